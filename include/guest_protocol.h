@@ -1,0 +1,97 @@
+/* The agent channel between the supervisor and the guest's init. Both ends come from one build and
+ * share a byte order. The host trusts nothing that it reads here.
+ *
+ * When init is ready it connects to GUEST_AGENT_PORT. That one connection carries frames both ways.
+ * For each command the host then makes one connection per standard stream to the same port in the
+ * guest, and starts it with a struct guest_stream; the rest is that stream's bytes. */
+#pragma once
+
+#include <stdint.h>
+
+#define GUEST_CID 3
+#define GUEST_AGENT_PORT 1024
+#define GUEST_FIRST_DOOR_PORT 1025 /* door i has this port + i */
+
+#define GUEST_UID 1000 /* the unprivileged user, and its group */
+#define GUEST_USER "guest"
+#define GUEST_HOME "/home/guest"
+#define GUEST_WORKSPACE "/workspace"
+#define GUEST_FS_TAG "workspace"
+
+#define GUEST_FRAME_MAX (4u << 20)  /* the largest body that the host sends */
+#define GUEST_REPLY_MAX (64u << 10) /* the largest that it accepts */
+
+enum guest_frame_type {
+    /* From the host. */
+    GUEST_SETUP = 1, /* struct guest_setup; first, and once */
+    GUEST_FILE,      /* struct guest_file, the path and its NUL, the content */
+    GUEST_DOORS,     /* see guest_doors.h */
+    GUEST_EXEC,      /* struct guest_exec, then strings with NULs: folder, arguments, variables */
+    GUEST_RESIZE,    /* struct guest_window */
+    GUEST_SIGNAL,    /* a uint32_t signal for the command's process group */
+    GUEST_CANCEL,    /* kill the command and all that it started */
+    GUEST_SYNC,      /* write cached changes to the workspace; answered by GUEST_SYNCED */
+    /* From the guest. */
+    GUEST_EXITED = 64, /* struct guest_exit */
+    GUEST_FAILED,      /* text: why init cannot go on */
+    GUEST_REPORT,      /* a kind, a NUL, and text: something that init saw */
+    GUEST_SYNCED,
+};
+
+struct guest_frame {
+    uint32_t type;
+    uint32_t id;   /* the command that it is about, or 0 */
+    uint32_t size; /* of the body that follows */
+};
+
+enum {
+    GUEST_HAS_WORKSPACE = 1 << 0,
+    GUEST_WORKSPACE_READ_ONLY = 1 << 1,
+};
+
+struct guest_setup {
+    uint64_t time; /* nanoseconds since 1970 */
+    uint8_t seed[32];
+    uint32_t flags;
+    uint32_t reserved;
+};
+
+enum {
+    GUEST_FILE_APPEND = 1 << 0,
+};
+
+/* Written to the guest's own disk. Missing parent folders are made, with the same owner. */
+struct guest_file {
+    uint32_t mode, owner, flags;
+};
+
+struct guest_window {
+    uint16_t rows, columns;
+};
+
+enum {
+    GUEST_EXEC_TERMINAL = 1 << 0,        /* stdin and stdout are a terminal */
+    GUEST_EXEC_TERMINAL_STDERR = 1 << 1, /* so is stderr, which then has no connection */
+    GUEST_EXEC_LAST = 1 << 2,            /* when it ends, kill all else and sync the workspace */
+};
+
+struct guest_exec {
+    uint32_t flags, user, argument_count, variable_count;
+    struct guest_window window;
+};
+
+struct guest_stream {
+    uint32_t id, fd;
+};
+
+enum {
+    GUEST_OUT_OF_MEMORY = 1 << 0, /* the kernel killed a process for memory */
+    GUEST_OUT_OF_DISK = 1 << 1,
+    GUEST_NO_INTERPRETER = 1 << 2, /* the program exists, but its interpreter does not */
+};
+
+struct guest_exit {
+    uint32_t status;      /* as a shell gives it */
+    uint32_t start_errno; /* why the command could not start, or 0 */
+    uint32_t flags;
+};

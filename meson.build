@@ -1,0 +1,74 @@
+project(
+  'scant',
+  'c',
+  version: '0.1.0',
+  meson_version: '>= 0.61',
+  default_options: [
+    'c_std=gnu11',
+    'buildtype=debugoptimized',
+    'warning_level=2',
+    'werror=true',
+    'b_pie=true',
+  ],
+)
+
+cc = meson.get_compiler('c')
+arch = host_machine.cpu_family()
+libexec_dir = get_option('libexecdir') / 'scant'
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DSCANT_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wshadow',
+    '-Wformat=2',
+    '-Wstrict-prototypes',
+    '-Wmissing-prototypes',
+    '-Wundef',
+    '-Wvla',
+    '-Wpointer-arith',
+    '-Wimplicit-fallthrough',
+    '-Wno-missing-field-initializers',
+    '-Wno-format-truncation',
+    '-fstack-protector-strong',
+    '-fstack-clash-protection',
+    '-fcf-protection=full',
+    '-ffunction-sections',
+    '-fdata-sections',
+  ),
+  language: 'c',
+)
+if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections', language: 'c')
+
+includes = include_directories('include', 'src')
+cjson = dependency('libcjson', include_type: 'system')
+nettle = dependency('nettle')
+threads = dependency('threads')
+uuid = dependency('uuid')
+
+# The folders below add their helper programs here, as {'name', 'sources', 'dependencies'}.
+# src/libexec builds them side by side, as they are when installed.
+helper_programs = []
+
+# Each folder uses only those before it.
+subdir('src/base')
+subdir('src/plan')
+subdir('src/jail')
+subdir('src/record')
+subdir('src/stage')
+subdir('src/fuse')
+subdir('src/virtio')
+subdir('src/kvm')
+subdir('src/vmm')
+subdir('src/door')
+subdir('src/image')
+subdir('src/review')
+subdir('src/engine')
+subdir('src/run')
+subdir('src/cli')
+subdir('guest')
+subdir('src/libexec')
+subdir('tests')

@@ -1,0 +1,36 @@
+/* Small additions to cJSON. Readers take any value, even NULL, and return the fallback if it is
+ * missing or of another type. */
+#pragma once
+
+#include <cJSON.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+static inline void json_free(cJSON **json)
+{
+    cJSON_Delete(*json);
+}
+#define AUTO_JSON __attribute__((cleanup(json_free)))
+
+const char *json_text(const cJSON *object, const char *key, const char *fallback);
+double json_number(const cJSON *object, const char *key, double fallback);
+bool json_flag(const cJSON *object, const char *key);
+
+/* A string of untrusted bytes. Those that are not UTF-8, and NULs, become the text \xNN. */
+cJSON *json_bytes(const char *data, size_t size);
+/* Sets a member, replacing any of that name. Takes `value`, even on failure. */
+bool json_set(cJSON *object, const char *key, cJSON *value);
+/* Sets a member to json_bytes of `text`, or to null. */
+bool json_set_text(cJSON *object, const char *key, const char *text);
+bool json_set_number(cJSON *object, const char *key, double number);
+bool json_set_strings(cJSON *object, const char *key, const struct strings *list);
+
+/* Adds the value as one line, without its newline. Characters that act on a terminal are written
+ * as \u escapes. */
+void json_format(struct buffer *out, const cJSON *json);
+/* Writes the value and a newline to stdout. */
+int json_print(const cJSON *json, struct error *err);
+cJSON *json_read_file(int dir, const char *path, size_t limit, struct error *err);
+int json_write_file(int dir, const char *name, const cJSON *json, struct error *err);

@@ -1,0 +1,13 @@
+/* Where scant keeps things. Each returns an absolute path to free, or NULL, and creates nothing. */
+#pragma once
+
+#include "base/error.h"
+
+/* $XDG_STATE_HOME/scant and $XDG_CACHE_HOME/scant, followed by `/name` unless it is NULL. */
+char *paths_state(const char *name, struct error *err);
+char *paths_cache(const char *name, struct error *err);
+/* A helper program, the kernel or a built-in image: `name` in the libexec folder, which is found
+ * from the running program, so that a build tree or an installation can be moved. */
+char *paths_libexec(const char *name, struct error *err);
+/* The user's home folder, not to be freed, or NULL. */
+const char *paths_home(void);

@@ -1,0 +1,41 @@
+/* Child processes, held by pidfd so that a reused process id can never be signalled. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct process {
+    pid_t pid;
+    int pidfd; /* -1 when there is none; readable once the process is dead */
+};
+
+#define PROCESS_FDS_MAX 64
+
+struct process_spec {
+    const char *path;
+    char *const *argv;
+    char *const *environment; /* NULL for this process's own */
+    const int *fds;           /* become 0, 1, 2, ... in the child; -1 gives /dev/null */
+    size_t fd_count;          /* at least 3; the child has no other descriptor */
+    uint64_t namespaces;      /* CLONE_NEW* flags; see jail_spawn */
+    bool own_session;         /* out of reach of the terminal and its signals */
+    /* Runs in the parent while the child waits to start. May be NULL. */
+    int (*prepare)(pid_t child, struct error *err);
+};
+
+/* Starts a program in "/". The kernel kills it when the calling thread ends. */
+int process_spawn(const struct process_spec *spec, struct process *out, struct error *err);
+/* These two report through errno. */
+int process_open(pid_t pid);
+int process_signal(int pidfd, int signal_number);
+/* Waits for a child and closes its pidfd. Returns its exit status, 128+N for signal N, or -1. */
+int process_wait(struct process *process);
+/* Runs the libexec program argv[0] to its end with this process's stdin and stderr. Its stdout goes
+ * to `output`, or to this process's if that is NULL. Returns as process_wait does. */
+int process_run_helper(char *const *argv, struct buffer *output, struct error *err);
+/* Replaces this process with the libexec program argv[0]. Returns only on failure. */
+int process_become_helper(char *const *argv, struct error *err);

@@ -1,0 +1,35 @@
+/* Text for people: making untrusted bytes safe to show, and sizes and times in both directions. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* Copies as much as fits, always ending with a NUL. */
+void text_copy(char *to, size_t capacity, const char *from);
+bool text_starts_with(const char *text, const char *prefix);
+/* The length of the well-formed UTF-8 character at `data`, or 0. */
+size_t text_decode(const char *data, size_t size, uint32_t *character);
+/* False for characters that act on a terminal or reorder the text around them. */
+bool text_is_harmless(uint32_t character);
+/* Adds `data` with control characters (newline and tab too), direction overrides and bytes that are
+ * not UTF-8 written as \xNN. The result is safe on a terminal and is valid UTF-8. */
+void text_escape(struct buffer *out, const char *data, size_t size);
+/* The edit distance, if small enough for one word to be a slip for the other; otherwise -1. */
+int text_nearness(const char *typed, const char *known);
+
+/* A whole number within [least, most]. */
+int text_parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *out,
+                     struct error *err);
+/* "512M", "1.5GiB", "100B": bytes. Units are powers of 1024, and one is required. */
+int text_parse_size(const char *text, uint64_t *bytes, struct error *err);
+/* "90", "250ms", "1h30m", "2d": nanoseconds. A bare number is seconds. */
+int text_parse_duration(const char *text, uint64_t *nanoseconds, struct error *err);
+
+/* Returned by value so that it can stand in an argument list: `text_size(n).text`. */
+struct short_text {
+    char text[32];
+};
+struct short_text text_size(uint64_t bytes);
+struct short_text text_duration(uint64_t nanoseconds);

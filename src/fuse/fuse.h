@@ -1,0 +1,44 @@
+/* The FUSE server for the workspace. It reads the host folder, writes only the stage, and trusts
+ * nothing in a request. It knows nothing of virtio, so tests drive it with plain buffers. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#include "base/error.h"
+
+#define FUSE_PATTERNS_MAX 16384
+
+/* Plain data: the supervisor fills it in (run/workspace.h) and sends it to the VMM as it is. */
+struct fuse_settings {
+    uint32_t owner; /* the guest's user and group */
+    uint64_t stage_bytes, stage_files;
+    char patterns[FUSE_PATTERNS_MAX];
+};
+
+struct fuse_setup {
+    const struct fuse_settings *settings;
+    int workspace; /* a folder; not taken */
+    int stage;     /* an empty folder, or -1 for a read-only mount; not taken */
+    int extra;     /* what workspace_prepare gave as `extra`, or -1; not taken */
+    /* Tells the supervisor something: see workspace_notice. */
+    void (*notice)(void *context, const char *kind, const char *text);
+    void *context;
+};
+
+struct fuse_server;
+
+struct fuse_server *fuse_server_open(const struct fuse_setup *setup, struct error *err);
+void fuse_server_close(struct fuse_server *server);
+
+struct fuse_buffers {
+    const struct iovec *parts; /* may be guest memory: split anywhere, and changing as it is read */
+    size_t count;
+};
+
+/* Answers one request, and returns how many bytes of `reply` it filled. Calls never overlap. */
+size_t fuse_server_handle(struct fuse_server *server, struct fuse_buffers request,
+                          struct fuse_buffers reply);
+/* Writes out what the server has held back. Called whenever the queue has run empty. */
+void fuse_server_idle(struct fuse_server *server);

@@ -1,0 +1,2 @@
+builtin_images = []
+builtin_image_inputs = []

@@ -1,0 +1,43 @@
+#include "jail/advice.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+
+static const struct {
+    const char *setting, *forbidding, *remedy;
+} causes[] = {
+    {"user/max_user_namespaces", "0\n",
+     "Allow them with: sudo sysctl -w user.max_user_namespaces=15000"},
+    {"kernel/unprivileged_userns_clone", "0\n",
+     "Allow them with: sudo sysctl -w kernel.unprivileged_userns_clone=1"},
+    {"kernel/apparmor_restrict_unprivileged_userns", "1\n",
+     "AppArmor restricts them. Allow them with: sudo sysctl -w "
+     "kernel.apparmor_restrict_unprivileged_userns=0 (docs/jail.md has a profile that allows "
+     "them for scant alone)"},
+};
+
+int jail_advise_from(const char *sysctl, struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(causes); i++) {
+        char path[PATH_MAX];
+        struct error ignored;
+        AUTO_BUFFER struct buffer value = {0};
+        snprintf(path, sizeof path, "%s/%s", sysctl, causes[i].setting);
+        if (file_read(AT_FDCWD, path, 64, &value, &ignored) == 0 &&
+            strcmp(buffer_text(&value), causes[i].forbidding) == 0)
+            return fail_advise(err, "%s. scant does not run without its jail", causes[i].remedy);
+    }
+    return fail_advise(err, "In a container, start it with --security-opt seccomp=unconfined "
+                            "--security-opt apparmor=unconfined. scant does not run without its "
+                            "jail");
+}
+
+int jail_advise(struct error *err)
+{
+    return jail_advise_from("/proc/sys", err);
+}

@@ -1,0 +1,9 @@
+/* Works out why a host forbids user namespaces. */
+#pragma once
+
+#include "base/error.h"
+
+/* Adds the remedy to `err`, and returns -1. */
+int jail_advise(struct error *err);
+/* The same, from the settings under `sysctl` rather than /proc/sys. */
+int jail_advise_from(const char *sysctl, struct error *err);

@@ -1,0 +1,48 @@
+/* The seccomp allow list of each role. A role's table is in role_NAME.c. The build compiles the
+ * tables to BPF, so that no start pays for it, and `jail_filter_NAME` is the result. */
+#pragma once
+
+#include <linux/filter.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct jail_filter {
+    const struct sock_filter *code;
+    unsigned short length;
+};
+
+extern const struct jail_filter jail_filter_vmm, jail_filter_devices, jail_filter_qemu,
+    jail_filter_door, jail_filter_image, jail_filter_review;
+
+/* Allows a system call when (argument & mask) == value; with no mask, always. A call may have
+ * several rules. One that the architecture lacks is skipped. A table ends with a {0} row. */
+struct jail_rule {
+    const char *call;
+    unsigned argument;
+    uint64_t mask, value;
+};
+
+#define ALLOW_IF(call, argument, value)                                                            \
+    {                                                                                              \
+        call, argument, UINT32_MAX, value                                                          \
+    }
+
+struct jail_role {
+    /* What other calls get. 0 kills the process, which suits code that is all ours. Libraries that
+     * try a call and fall back need an errno. */
+    int refusal;
+    const struct jail_rule *tables[6];
+};
+
+/* What any C program needs: memory that is not executable, time, exit, and plain reads and writes.
+ */
+extern const struct jail_rule jail_rules_basic[];
+/* Threads, but not processes. */
+extern const struct jail_rule jail_rules_threads[];
+/* The FUSE server and the stage. */
+extern const struct jail_rule jail_rules_workspace[];
+/* The requests on /dev/kvm that this architecture adds. */
+extern const struct jail_rule jail_rules_kvm_arch[];
+
+extern const struct jail_role jail_role_vmm, jail_role_devices, jail_role_qemu, jail_role_door,
+    jail_role_image, jail_role_review;

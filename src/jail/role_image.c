@@ -1,0 +1,5 @@
+#include "jail/role.h"
+
+#include <errno.h>
+
+const struct jail_role jail_role_image = {ENOSYS, {jail_rules_basic}};

@@ -1,0 +1,5 @@
+#include "jail/role.h"
+
+const struct jail_rule jail_rules_kvm_arch[] = {
+    {0},
+};

@@ -1,0 +1,44 @@
+/* Run records: one private folder per run under the state folder, holding record.json, the log and
+ * the stage. The supervisor holds a lock on it for as long as the run lives. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/buffer.h"
+#include "base/json.h"
+
+#define RECORD_VERSION 1
+#define RECORD_ID_SIZE 37
+#define RECORD_SHORT_ID 8 /* how much of the id messages show */
+#define RECORD_STAGE "stage"
+
+struct record {
+    char id[RECORD_ID_SIZE];
+    char *path;
+    int dir;
+    cJSON *json; /* "state" is "running", "ended" or "lost"; "workspace" is a path or null */
+};
+
+#define RECORD_NONE ((struct record){.dir = -1})
+
+void record_close(struct record *record);
+#define AUTO_RECORD __attribute__((cleanup(record_close)))
+
+/* Makes and locks a new record in the state "running". Takes `json`, its first fields. */
+int record_create(struct record *record, cJSON *json, struct error *err);
+int record_save(const struct record *record, struct error *err);
+/* Opens a record by its whole id. One whose supervisor has died is settled as "lost". */
+int record_open(struct record *record, const char *id, struct error *err);
+/* Opens the run with this name or unique id prefix; with NULL, the current directory's latest. */
+int record_find(struct record *record, const char *run, struct error *err);
+bool record_is_running(const struct record *record);
+int record_remove(struct record *record, struct error *err);
+
+struct records {
+    struct record *items; /* oldest first; their `dir` is -1 */
+    size_t count;
+};
+
+int records_read(struct records *records, struct error *err);
+void records_free(struct records *records);
+#define AUTO_RECORDS __attribute__((cleanup(records_free)))

@@ -1,0 +1,38 @@
+/* The supervisor's side of doors: starts one jailed process for each, and logs what they report.
+ * Every function takes NULL for a run with no doors. */
+#pragma once
+
+#include "base/loop.h"
+#include "base/process.h"
+#include "plan/plan.h"
+
+#define DOORS_MAX 32
+
+/* What the supervisor lends to the doors. All of it is used on its one thread. */
+struct door_host {
+    struct loop *loop;
+    void *context;
+    /* Takes `fields`. On failure the switch has tripped, and the request must not go on. */
+    int (*log)(void *context, const char *event, cJSON *fields);
+    /* `reason` is "budget" or "tripwire". */
+    void (*trip)(void *context, const char *reason, const char *detail);
+    /* Hands over a door's process: the switch kills and reaps it, and trips if it dies early. */
+    int (*adopt)(void *context, struct process *process, struct error *err);
+    /* Queues a frame of guest_protocol.h, to reach init before any command. */
+    void (*send)(void *context, uint32_t type, const void *body, size_t size);
+};
+
+struct doors;
+
+/* `ports` gets the VMM's end of one channel per door, in the order of their vsock ports; see
+ * virtio/vsock.h for what passes on them. The variables that the guest needs (placeholders, the CA)
+ * are added to `environment`. */
+int doors_start(struct doors **doors, const struct plan *plan, const struct door_host *host,
+                int ports[DOORS_MAX], size_t *port_count, struct strings *environment,
+                struct error *err);
+/* A GUEST_REPORT from init, both parts untrusted. */
+void doors_guest_report(struct doors *doors, const char *kind, const char *text);
+/* Once the doors are dead: logs what they left unread, prints the summary of refusals unless the
+ * plan is quiet, and returns their totals for the record, or NULL. */
+cJSON *doors_finish(struct doors *doors);
+void doors_free(struct doors *doors);

@@ -1,0 +1,15 @@
+/* The vsock device. Its host ends are Unix sockets, never AF_VSOCK. It trusts no packet.
+ *
+ * Each declared port has a channel (base/message.h) to the process that owns the port. A message on
+ * it is one byte and one stream socket. From the device, it is a connection that the guest made to
+ * that port. To the device, it asks for a connection to the same port in the guest, and the socket
+ * is closed if the guest refuses. Half-close passes both ways. */
+#pragma once
+
+#include "virtio/device.h"
+
+#define VSOCK_PORTS_MAX 40
+#define VSOCK_CONNECTIONS_MAX 512
+
+/* Channel i serves port GUEST_AGENT_PORT + i. */
+struct device *vsock_open(const int *channels, size_t count, struct error *err);

@@ -1,0 +1,32 @@
+"""Fixtures and marks for the end-to-end tests, which drive build/scant with real VMs.
+
+SCANT_TEST_ENGINE names the engine, qemu by default. tools/test runs the suite once on each.
+"""
+import pytest
+
+from harness import ENGINE, Scant
+
+MARKS = {
+    "quick": "part of `tools/test --quick`",
+    "slow": "runs only with `tools/test --slow`",
+    "once": "does not depend on the engine, so it runs only in the pass on qemu",
+    "kvm": "is about the kvm engine alone, so it runs only in that pass",
+}
+
+
+def pytest_configure(config):
+    for name, meaning in MARKS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+
+
+def pytest_collection_modifyitems(items):
+    other_pass = "once" if ENGINE == "kvm" else "kvm"
+    items[:] = [item for item in items if not item.get_closest_marker(other_pass)]
+
+
+@pytest.fixture
+def scant(tmp_path):
+    """scant with an empty workspace, state folder and home. No process may outlive the test."""
+    instance = Scant(tmp_path)
+    yield instance
+    instance.close()
