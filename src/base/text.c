@@ -220,3 +220,13 @@ struct short_text text_duration(uint64_t nanoseconds)
 {
     return format_quantity(nanoseconds, time_units, "");
 }
+
+struct short_text text_timestamp(void)
+{
+    struct timespec now = clock_timespec(clock_read(CLOCK_REALTIME));
+    struct tm parts;
+    struct short_text out;
+    size_t length = strftime(out.text, sizeof out.text, "%FT%T", gmtime_r(&now.tv_sec, &parts));
+    snprintf(out.text + length, sizeof out.text - length, ".%06ldZ", now.tv_nsec / 1000);
+    return out;
+}

@@ -1,0 +1,9 @@
+plan_door_sources = []
+if import('fs').exists('doors/meson.build')
+  subdir('doors')
+endif
+
+plan = declare_dependency(
+  link_with: static_library('plan', 'needs.c', 'plan.c', plan_door_sources, dependencies: base),
+  dependencies: base,
+)

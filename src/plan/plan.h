@@ -8,6 +8,10 @@
 #include "base/json.h"
 #include "base/options.h"
 
+#define PLAN_CPUS_MAX 64
+#define PLAN_NAME_MAX 64
+#define PLAN_MEMORY_UNIT (2u << 20) /* memory is rounded up to whole huge pages */
+
 enum engine_name {
     ENGINE_AUTO,
     ENGINE_KVM,
@@ -53,6 +57,8 @@ void plan_init(struct plan *plan);
 void plan_free(struct plan *plan);
 #define AUTO_PLAN __attribute__((cleanup(plan_free)))
 
+/* Whether plan_set knows this name: every row of plan_options but "manifest". */
+bool plan_has_need(const char *name);
 /* Sets one need from its text; `value` is "" for a need that takes none. A relative path is taken
  * from the folder `base`, or from the current one if that is NULL. */
 int plan_set(struct plan *plan, const char *need, const char *value, const char *base,

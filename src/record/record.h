@@ -1,5 +1,5 @@
 /* Run records: one private folder per run under the state folder, holding record.json, the log and
- * the stage. The supervisor holds a lock on it for as long as the run lives. */
+ * the stage. Whether the run still lives is told by its marker; see marker.h. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +11,7 @@
 #define RECORD_ID_SIZE 37
 #define RECORD_SHORT_ID 8 /* how much of the id messages show */
 #define RECORD_STAGE "stage"
+#define RECORD_SOCKET "control"
 
 struct record {
     char id[RECORD_ID_SIZE];
@@ -24,8 +25,9 @@ struct record {
 void record_close(struct record *record);
 #define AUTO_RECORD __attribute__((cleanup(record_close)))
 
-/* Makes and locks a new record in the state "running". Takes `json`, its first fields. */
-int record_create(struct record *record, cJSON *json, struct error *err);
+/* Makes a new record in the state "running", and its marker. Takes `json`, its first fields. */
+struct marker;
+int record_create(struct record *record, struct marker *marker, cJSON *json, struct error *err);
 int record_save(const struct record *record, struct error *err);
 /* Opens a record by its whole id. One whose supervisor has died is settled as "lost". */
 int record_open(struct record *record, const char *id, struct error *err);
@@ -33,6 +35,9 @@ int record_open(struct record *record, const char *id, struct error *err);
 int record_find(struct record *record, const char *run, struct error *err);
 bool record_is_running(const struct record *record);
 int record_remove(struct record *record, struct error *err);
+
+/* Settles every run whose supervisor has died, and lists the ids of those that live. */
+int records_settle(struct strings *running, struct error *err);
 
 struct records {
     struct record *items; /* oldest first; their `dir` is -1 */

@@ -1,0 +1,188 @@
+#include "plan/plan.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "plan/door.h"
+#include "plan/manifest.h"
+
+void plan_init(struct plan *plan)
+{
+    *plan = (struct plan){
+        .stage_bytes = 16 * GIB,
+        .stage_files = 1000000,
+        .cpus = 2,
+        .memory = GIB,
+        .disk = 8 * GIB,
+        .log_bytes = 256 * MIB,
+    };
+}
+
+void plan_free(struct plan *plan)
+{
+    free(plan->workspace);
+    free(plan->image);
+    free(plan->kill_file);
+    free(plan->name);
+    strings_free(&plan->hide);
+    strings_free(&plan->only);
+    strings_free(&plan->allow);
+    strings_free(&plan->tools);
+    strings_free(&plan->environment);
+    door_list_free(plan->doors);
+    *plan = (struct plan){0};
+}
+
+const char *plan_engine_text(enum engine_name engine)
+{
+    static const char *const names[] = {"auto", "kvm", "qemu"};
+    return names[engine];
+}
+
+/* Whether `path`, which need not exist yet, is or would be at or under the real path `folder`. */
+static bool lies_under(const char *path, const char *folder)
+{
+    char part[PATH_MAX], real[PATH_MAX];
+    text_copy(part, sizeof part, path);
+    while (!realpath(part, real)) {
+        char *slash = strrchr(part, '/');
+        if (!slash || slash == part)
+            return false;
+        *slash = '\0';
+    }
+    size_t length = strlen(folder);
+    return strncmp(real, folder, length) == 0 && (real[length] == '/' || real[length] == '\0');
+}
+
+static int check_implicit_workspace(const char *folder, struct error *err)
+{
+    AUTO_FREE char *state = paths_state(NULL, err);
+    if (!state)
+        return -1;
+    const char *home = paths_home(), *problem = NULL;
+    if (strcmp(folder, "/") == 0)
+        problem = "is the whole machine";
+    else if (home && access(home, F_OK) == 0 && lies_under(home, folder))
+        problem = "holds your whole home folder";
+    else if (lies_under(state, folder))
+        problem = "holds scant's own state";
+    if (!problem)
+        return 0;
+    return fail(err,
+                "%s %s, so it is not taken as the workspace unasked. Run from a project's "
+                "folder, or pass --no-workspace or --workspace DIR",
+                folder, problem);
+}
+
+static int settle_workspace(struct plan *plan, struct error *err)
+{
+    AUTO_FREE char *named = take_pointer(&plan->workspace);
+    struct stat status;
+    plan->workspace = realpath(named ? named : ".", NULL);
+    if (plan->workspace && stat(plan->workspace, &status) == 0) {
+        if (!S_ISDIR(status.st_mode))
+            errno = ENOTDIR;
+        else if (access(plan->workspace, R_OK | X_OK) == 0)
+            return named ? 0 : check_implicit_workspace(plan->workspace, err);
+    }
+    error_set_errno(err, "workspace %s", named ? named : ".");
+    return fail_advise(err, "Name a folder that you can read with --workspace, or pass "
+                            "--no-workspace");
+}
+
+static int check_contradictions(const struct plan *plan, struct error *err)
+{
+    if (plan->no_workspace && plan->workspace)
+        return fail(err, "--workspace and --no-workspace contradict each other. Give one");
+    if (plan->fate == STAGE_APPLY && (plan->no_workspace || plan->read_only))
+        return fail(err, "--apply has nothing to apply with %s. Leave one of them out",
+                    plan->read_only ? "--read-only" : "--no-workspace");
+    if (plan->allow.count > 0 && plan->fate != STAGE_APPLY)
+        return fail(err, "--allow only widens --apply. Add --apply, or give --allow to "
+                         "`scant apply` afterwards");
+    return 0;
+}
+
+int plan_finish(struct plan *plan, struct error *err)
+{
+    if (!plan->image && plan_set(plan, "image", "base", NULL, err) < 0)
+        return -1;
+    plan->memory = round_up(plan->memory, PLAN_MEMORY_UNIT);
+    if (check_contradictions(plan, err) < 0 || door_list_finish(plan->doors, err) < 0)
+        return -1;
+    return plan->no_workspace ? 0 : settle_workspace(plan, err);
+}
+
+int plan_from_arguments(struct plan *plan, const struct arguments *arguments, struct error *err)
+{
+    plan_init(plan);
+    for (size_t i = 0; i < arguments->option_count; i++) {
+        const struct option_given *given = &arguments->options[i];
+        if (strcmp(given->spec->name, "manifest") == 0 &&
+            manifest_load(plan, given->value, err) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < arguments->option_count; i++) {
+        const char *name = arguments->options[i].spec->name;
+        if (plan_has_need(name) && plan_set(plan, name, arguments->options[i].value, NULL, err) < 0)
+            return fail_within(err, "--%s", name);
+    }
+    return plan_finish(plan, err);
+}
+
+static bool describe_limits(cJSON *limits, const struct plan *plan)
+{
+    const struct {
+        const char *key;
+        uint64_t value, unit;
+    } rows[] = {
+        {"cpus", plan->cpus, 1},
+        {"memory_bytes", plan->memory, 1},
+        {"disk_bytes", plan->disk, 1},
+        {"stage_bytes", plan->stage_bytes, 1},
+        {"stage_files", plan->stage_files, 1},
+        {"log_bytes", plan->log_bytes, 1},
+        {"timeout_seconds", plan->timeout, SECOND},
+        {"cpu_seconds", plan->cpu_time, SECOND},
+        {"lease_seconds", plan->lease, SECOND},
+    };
+    bool whole = json_set_text(limits, "kill_file", plan->kill_file);
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+        double value = (double)rows[i].value / (double)rows[i].unit;
+        whole &= json_set(limits, rows[i].key,
+                          rows[i].value ? cJSON_CreateNumber(value) : cJSON_CreateNull());
+    }
+    return whole;
+}
+
+cJSON *plan_describe(const struct plan *plan)
+{
+    static const char *const fates[] = {"keep", "apply", "discard"};
+    AUTO_STRINGS struct strings names = {0};
+    for (size_t i = 0; i < plan->environment.count; i++) {
+        const char *assignment = plan->environment.items[i];
+        strings_printf(&names, "%.*s", (int)strcspn(assignment, "="), assignment);
+    }
+    AUTO_JSON cJSON *json = cJSON_CreateObject();
+    bool whole = !names.failed && json_set_text(json, "workspace", plan->workspace) &&
+                 cJSON_AddBoolToObject(json, "read_only", plan->read_only) &&
+                 json_set_strings(json, "hide", &plan->hide) &&
+                 json_set_strings(json, "only", &plan->only) &&
+                 json_set_text(json, "at_exit", fates[plan->fate]) &&
+                 json_set_strings(json, "allow", &plan->allow) &&
+                 json_set_text(json, "image", plan->image) &&
+                 json_set_strings(json, "tools", &plan->tools) &&
+                 json_set(json, "doors", door_list_describe(plan->doors)) &&
+                 cJSON_AddBoolToObject(json, "tripwire", plan->tripwire) &&
+                 json_set_strings(json, "variables", &names) &&
+                 cJSON_AddBoolToObject(json, "root", plan->root) &&
+                 describe_limits(cJSON_AddObjectToObject(json, "limits"), plan);
+    return whole ? take_pointer(&json) : NULL;
+}

@@ -1,0 +1,210 @@
+#include "record/record.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+#include <uuid.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "record/marker.h"
+
+#define FOLDER "runs"
+#define FILE_NAME "record.json"
+#define FILE_MAX (64 * MIB)
+
+void record_close(struct record *record)
+{
+    close_fd(&record->dir);
+    free(record->path);
+    cJSON_Delete(record->json);
+    *record = RECORD_NONE;
+}
+
+static int set_id(struct record *record, const char *id, struct error *err)
+{
+    char name[64];
+    text_copy(record->id, sizeof record->id, id);
+    snprintf(name, sizeof name, FOLDER "/%s", record->id);
+    return (record->path = paths_state(name, err)) ? 0 : -1;
+}
+
+static bool set_identity(struct record *record, const char *state)
+{
+    return json_set_number(record->json, "version", RECORD_VERSION) &&
+           json_set_text(record->json, "id", record->id) &&
+           json_set_text(record->json, "state", state);
+}
+
+int record_create(struct record *record, struct marker *marker, cJSON *json, struct error *err)
+{
+    uuid_t raw;
+    char id[RECORD_ID_SIZE];
+    uuid_generate_random(raw);
+    uuid_unparse_lower(raw, id);
+    *record = (struct record){.dir = -1, .json = json};
+    if (set_id(record, id, err) < 0)
+        return -1;
+    if (!set_identity(record, "running") || !json_set_text(json, "started", text_timestamp().text))
+        return fail_memory(err);
+    /* The marker comes first, so that whatever a kill leaves half made is found and swept. */
+    if (marker_create(marker, id, err) == 0 &&
+        (record->dir = folder_make(AT_FDCWD, record->path, err)) >= 0 &&
+        record_save(record, err) == 0)
+        return 0;
+    struct error ignored;
+    record_remove(record, &ignored);
+    marker_remove(marker);
+    return fail_advise(err, "scant keeps a record of each run there; make room, or set "
+                            "XDG_STATE_HOME to a folder that you can write");
+}
+
+int record_save(const struct record *record, struct error *err)
+{
+    if (json_write_file(record->dir, FILE_NAME, record->json, err) < 0)
+        return fail_within(err, "%s", record->path);
+    return 0;
+}
+
+bool record_is_running(const struct record *record)
+{
+    return strcmp(json_text(record->json, "state", ""), "running") == 0;
+}
+
+static int load(struct record *record, struct error *err)
+{
+    cJSON_Delete(record->json);
+    record->json = json_read_file(record->dir, FILE_NAME, FILE_MAX, err);
+    if (!record->json && err->code != 0)
+        return fail_within(err, "%s", record->path);
+    if (json_number(record->json, "version", 0) > RECORD_VERSION)
+        return fail(err, "run %.*s was recorded by a newer scant. Upgrade to read it",
+                    RECORD_SHORT_ID, record->id);
+    if (cJSON_IsObject(record->json))
+        return 0;
+    /* A power cut can leave the file empty. The log and the stage may still be worth reading. */
+    cJSON_Delete(record->json);
+    record->json = cJSON_CreateObject();
+    return set_identity(record, "lost") ? 0 : fail_memory(err);
+}
+
+static bool supervisor_lives(const char *id)
+{
+    AUTO_MARKER struct marker marker = MARKER_NONE;
+    struct error err;
+    return marker_open(&marker, id, &err) == 0 ? marker_is_held(&marker) : err.code != ENOENT;
+}
+
+/* Removes what file_replace leaves when it is killed half way. */
+static void remove_leftovers(const struct record *record)
+{
+    AUTO_STRINGS struct strings names = {0};
+    struct error ignored;
+    folder_list(record->dir, &names, &ignored);
+    for (size_t i = 0; i < names.count; i++)
+        if (text_starts_with(names.items[i], FILE_NAME ".") ||
+            strcmp(names.items[i], RECORD_SOCKET) == 0)
+            unlinkat(record->dir, names.items[i], 0);
+    unlinkat(record->dir, RECORD_STAGE, AT_REMOVEDIR);
+}
+
+int record_open(struct record *record, const char *id, struct error *err)
+{
+    *record = RECORD_NONE;
+    if (set_id(record, id, err) < 0)
+        return -1;
+    record->dir = open(record->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (record->dir < 0)
+        return fail_errno(err, "open %s", record->path);
+    if (load(record, err) < 0)
+        return -1;
+    if (!record_is_running(record) || supervisor_lives(id))
+        return 0;
+    /* Read again: the supervisor may have ended in good order between the two checks. */
+    if (load(record, err) < 0)
+        return -1;
+    if (!record_is_running(record))
+        return 0;
+    if (!json_set_text(record->json, "state", "lost"))
+        return fail_memory(err);
+    /* If the disk is full it is settled again next time; the caller sees "lost" either way. */
+    struct error ignored;
+    remove_leftovers(record);
+    record_save(record, &ignored);
+    return 0;
+}
+
+int record_remove(struct record *record, struct error *err)
+{
+    return tree_remove(AT_FDCWD, record->path, err);
+}
+
+int records_settle(struct strings *running, struct error *err)
+{
+    AUTO_STRINGS struct strings ids = {0};
+    if (marker_list(&ids, err) < 0)
+        return -1;
+    for (size_t i = 0; i < ids.count; i++) {
+        AUTO_MARKER struct marker marker = MARKER_NONE;
+        AUTO_RECORD struct record record = RECORD_NONE;
+        if (marker_open(&marker, ids.items[i], err) < 0) {
+            if (err->code != ENOENT)
+                return -1;
+        } else if (marker_is_held(&marker)) {
+            strings_add(running, ids.items[i]);
+        } else {
+            if (record_open(&record, ids.items[i], err) < 0 && err->code == ENOENT)
+                record_remove(&record, err);
+            marker_remove(&marker);
+        }
+    }
+    return running->failed ? fail_memory(err) : 0;
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+    return strcmp(json_text(((const struct record *)a)->json, "started", ""),
+                  json_text(((const struct record *)b)->json, "started", ""));
+}
+
+int records_read(struct records *records, struct error *err)
+{
+    *records = (struct records){0};
+    AUTO_STRINGS struct strings running = {0}, ids = {0};
+    AUTO_FREE char *path = paths_state(FOLDER, err);
+    AUTO_CLOSE int folder = path ? folder_make(AT_FDCWD, path, err) : -1;
+    if (folder < 0 || records_settle(&running, err) < 0 || folder_list(folder, &ids, err) < 0)
+        return -1;
+    if (!(records->items = calloc(ids.count + 1, sizeof *records->items)))
+        return fail_memory(err);
+    for (size_t i = 0; i < ids.count; i++) {
+        struct record *record = &records->items[records->count];
+        uuid_t raw;
+        if (uuid_parse(ids.items[i], raw) != 0)
+            continue;
+        if (record_open(record, ids.items[i], err) == 0) {
+            close_fd(&record->dir);
+            records->count++;
+            continue;
+        }
+        record_close(record);
+        /* Runs that are just being made or removed are passed over without a word. */
+        if (err->code != ENOENT)
+            say("%s", err->text);
+    }
+    qsort(records->items, records->count, sizeof *records->items, compare_starts);
+    return 0;
+}
+
+void records_free(struct records *records)
+{
+    for (size_t i = 0; i < records->count; i++)
+        record_close(&records->items[i]);
+    free(records->items);
+    *records = (struct records){0};
+}
