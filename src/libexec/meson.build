@@ -12,11 +12,11 @@ foreach program : helper_programs
   }
 endforeach
 
-foreach name : builtin_images
+foreach name, inputs : builtin_images
   custom_target(
     output: name + '.img',
-    command: [helpers['scant-image'], 'builtin', meson.project_source_root() / 'images' / name, '@OUTPUT@'],
-    depend_files: builtin_image_inputs,
+    command: [helpers['scant-image'], 'builtin', '@OUTPUT@', inputs],
+    depend_files: inputs,
     build_by_default: true,
     install: true,
     install_dir: libexec_dir,

@@ -1,0 +1,7 @@
+/* The two images that are made when scant is built. */
+#pragma once
+
+#include "base/error.h"
+
+/* Writes `base` from a static BusyBox, or `nothing` if `busybox` is NULL. */
+int builtin_write(const char *output, const char *busybox, struct error *err);
