@@ -1,0 +1,4 @@
+fuse = declare_dependency(
+  link_with: static_library('fuse', 'files.c', 'names.c', 'server.c', dependencies: stage),
+  dependencies: stage,
+)

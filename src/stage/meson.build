@@ -1,0 +1,20 @@
+stage = declare_dependency(
+  link_with: static_library(
+    'stage',
+    'content.c',
+    'folder.c',
+    'glob.c',
+    'host.c',
+    'journal.c',
+    'names.c',
+    'node.c',
+    'stage.c',
+    'table.c',
+    'tracked.c',
+    'view.c',
+    'xattr.c',
+    dependencies: base,
+  ),
+  dependencies: base,
+)
+run_sources += files('../run/workspace.c', '../run/workspace_git.c')

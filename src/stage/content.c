@@ -1,0 +1,272 @@
+/* What is in files. A host file is read where it is until the first write, which copies it into a
+ * content file. A new file has none while it is empty. */
+#include "stage/node.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+
+#define BLOCK_SIZE 4096
+
+static struct open_file *find_open(struct stage *stage, const struct node *node)
+{
+    struct open_file *file = &stage->open_files[node->open_file];
+    return file->node == node ? file : NULL;
+}
+
+void content_close(struct stage *stage, struct node *node)
+{
+    struct open_file *file = find_open(stage, node);
+    if (file) {
+        close_fd(&file->fd);
+        *file = (struct open_file){0};
+    }
+}
+
+/* Takes `fd`, in place of the one that has gone unused for longest. */
+static int keep_open(struct stage *stage, struct node *node, int fd)
+{
+    content_close(stage, node);
+    struct open_file *oldest = stage->open_files;
+    for (size_t i = 1; i < OPEN_FILES_MAX; i++)
+        if (stage->open_files[i].used < oldest->used)
+            oldest = &stage->open_files[i];
+    if (oldest->node)
+        content_close(stage, oldest->node);
+    *oldest = (struct open_file){node, fd, ++stage->uses};
+    node->open_file = (unsigned char)(oldest - stage->open_files);
+    return fd;
+}
+
+static int reuse_open(struct stage *stage, const struct node *node)
+{
+    struct open_file *file = find_open(stage, node);
+    if (!file)
+        return -1;
+    file->used = ++stage->uses;
+    return file->fd;
+}
+
+static int host_failure(void)
+{
+    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? -ESTALE : -errno;
+}
+
+/* The guest caches sizes. Reading a file that the host has changed since would give it new bytes
+ * cut to the old size, so that fails until the guest has asked for the attributes again. */
+static int open_host_file(struct stage *stage, struct node *node)
+{
+    struct stat status;
+    int fd = reuse_open(stage, node);
+    if (fd < 0) {
+        char path[PATH_MAX];
+        int result = node_host_path(node, path);
+        if (result < 0)
+            return result;
+        if ((fd = host_open_file(stage->setup.view->top, path, &status)) < 0)
+            return host_failure();
+        keep_open(stage, node, fd);
+    } else if (fstat(fd, &status) < 0) {
+        return -errno;
+    }
+    struct host_state now = host_state_of(&status);
+    if (now.size != node->attributes.size || now.modified != node->host_modified) {
+        node->stale = true;
+        content_close(stage, node);
+        return -ESTALE;
+    }
+    node->kept = true;
+    return fd;
+}
+
+/* Returns a descriptor that stays the stage's own. */
+static int open_content(struct stage *stage, struct node *node)
+{
+    if (!node->has_content)
+        return open_host_file(stage, node);
+    int fd = reuse_open(stage, node);
+    if (fd >= 0)
+        return fd;
+    fd = open_beneath(stage->setup.folder, journal_content_name(node->id).text, O_RDWR, 0);
+    return fd < 0 ? -EIO : keep_open(stage, node, fd);
+}
+
+static int check_regular(const struct node *node, uint64_t offset, uint64_t size)
+{
+    if (!S_ISREG(node->attributes.mode))
+        return node->folder ? -EISDIR : -EINVAL;
+    return offset > INT64_MAX || size > INT64_MAX - offset ? -EFBIG : 0;
+}
+
+/* Counts blocks, not sizes, so that a sparse file costs the stage what it costs the host. */
+static int recount(struct stage *stage, struct node *node, int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return -errno;
+    stage->bytes -= node->charged;
+    node->charged = node->attributes.bytes_used = (uint64_t)status.st_blocks * S_BLKSIZE;
+    stage->bytes += node->charged;
+    node->attributes.size = (uint64_t)status.st_size;
+    return 0;
+}
+
+static int make_content(struct stage *stage, struct node *node, uint64_t keep)
+{
+    keep = min_u64(keep, node->attributes.size);
+    int source = keep ? open_host_file(stage, node) : 0;
+    if (source < 0)
+        return source;
+    int result = stage_admit(stage, min_u64(keep, node->attributes.bytes_used), node->from_host);
+    if (result < 0)
+        return result;
+    struct content_name name = journal_content_name(node->id);
+    AUTO_CLOSE int fd =
+        open_beneath(stage->setup.folder, name.text, O_RDWR | O_CREAT | O_EXCL, 0600);
+    if (fd < 0)
+        return -errno;
+    result = keep && host_copy(source, fd, keep) < 0 ? -errno : 0;
+    if (result < 0 || (node->from_host && (result = recount(stage, node, fd)) < 0)) {
+        unlinkat(stage->setup.folder, name.text, 0);
+        return result;
+    }
+    node->has_content = true;
+    node->stale = false;
+    stage->files += node->from_host;
+    uint64_t id = node_journal_id(stage, node);
+    stage_record(stage, &(struct journal_record){JOURNAL_CONTENT, id});
+    return keep_open(stage, node, take_fd(&fd));
+}
+
+/* Opens the content file, making it from the first `keep` bytes of the host's if need be. */
+static int open_writable(struct stage *stage, struct node *node, uint64_t keep)
+{
+    int result = stage_admit(stage, 0, 0);
+    if (result < 0)
+        return result;
+    return node->has_content ? open_content(stage, node) : make_content(stage, node, keep);
+}
+
+void content_remove(struct stage *stage, struct node *node)
+{
+    content_close(stage, node);
+    if (!node->has_content)
+        return;
+    /* The journal on disk must never name a file whose content is gone. */
+    if (stage_flush(stage) == 0)
+        unlinkat(stage->setup.folder, journal_content_name(node->id).text, 0);
+    stage->bytes -= node->charged;
+    stage->files -= node->from_host;
+}
+
+/* Lets a full stage be written where that takes no more room. */
+static int admit_range(struct stage *stage, const struct node *node, int fd, uint64_t offset,
+                       uint64_t size)
+{
+    uint64_t start = offset / BLOCK_SIZE * BLOCK_SIZE, end = round_up(offset + size, BLOCK_SIZE);
+    struct stage_usage usage = stage_usage(stage);
+    if (usage.bytes + (end - start) <= usage.bytes_max)
+        return 0;
+    uint64_t covered = round_up(node->attributes.size, BLOCK_SIZE);
+    if (node->charged < covered) {
+        off_t hole = lseek(fd, (off_t)start, SEEK_HOLE);
+        covered = hole < 0 ? 0 : round_up((uint64_t)hole, BLOCK_SIZE);
+    }
+    return stage_admit(stage, end - min_u64(end, max_u64(start, covered)), 0);
+}
+
+static bool is_unwritten(const struct node *node)
+{
+    return !node->from_host && !node->has_content;
+}
+
+ssize_t stage_read(struct stage *stage, struct node *node, const struct iovec *parts, int count,
+                   uint64_t offset)
+{
+    int fd = check_regular(node, offset, 0);
+    if (fd < 0 || is_unwritten(node) || (fd = open_content(stage, node)) < 0)
+        return fd;
+    ssize_t got = preadv(fd, parts, count, (off_t)offset);
+    return got < 0 ? -errno : got;
+}
+
+ssize_t stage_write(struct stage *stage, struct node *node, const struct iovec *parts, int count,
+                    uint64_t offset)
+{
+    uint64_t size = 0;
+    for (int i = 0; i < count; i++)
+        size += parts[i].iov_len;
+    int result = check_regular(node, offset, size);
+    if (result < 0 || size == 0)
+        return result;
+    int fd = open_writable(stage, node, UINT64_MAX);
+    if ((result = fd) < 0 || (result = admit_range(stage, node, fd, offset, size)) < 0)
+        return result;
+    ssize_t put = pwritev(fd, parts, count, (off_t)offset);
+    if (put < 0)
+        return -errno;
+    node_touch(node, true);
+    result = recount(stage, node, fd);
+    return result < 0 ? result : put;
+}
+
+int content_resize(struct stage *stage, struct node *node, uint64_t size)
+{
+    int fd = check_regular(node, size, 0);
+    if (fd < 0 || (size == 0 && is_unwritten(node)) || (fd = open_writable(stage, node, size)) < 0)
+        return fd;
+    if (size == node->attributes.size && size == 0 && node->charged == 0)
+        return 0;
+    return ftruncate(fd, (off_t)size) < 0 ? -errno : recount(stage, node, fd);
+}
+
+int stage_allocate(struct stage *stage, struct node *node, int mode, uint64_t offset, uint64_t size)
+{
+    if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
+        return -EOPNOTSUPP;
+    int fd = check_regular(node, offset, size);
+    if (fd < 0 || (fd = open_writable(stage, node, UINT64_MAX)) < 0)
+        return fd;
+    int result = mode & FALLOC_FL_PUNCH_HOLE ? 0 : admit_range(stage, node, fd, offset, size);
+    if (result < 0)
+        return result;
+    /* One that fails may still have taken blocks. */
+    int failure = fallocate(fd, mode, (off_t)offset, (off_t)size) < 0 ? -errno : 0;
+    node_touch(node, true);
+    result = recount(stage, node, fd);
+    return failure ? failure : result;
+}
+
+off_t stage_seek(struct stage *stage, struct node *node, uint64_t offset, int whence)
+{
+    if (check_regular(node, 0, 0) < 0 || (whence != SEEK_DATA && whence != SEEK_HOLE))
+        return -EINVAL;
+    if (offset >= node->attributes.size)
+        return -ENXIO;
+    int fd = open_content(stage, node);
+    if (fd < 0)
+        return fd;
+    off_t found = lseek(fd, (off_t)offset, whence);
+    return found < 0 ? -errno : found;
+}
+
+int stage_read_link(struct stage *stage, struct node *node, char *out)
+{
+    if (!S_ISLNK(node->attributes.mode))
+        return -EINVAL;
+    if (node->target) {
+        text_copy(out, PATH_MAX, node->target);
+        return 0;
+    }
+    char path[PATH_MAX];
+    int result = node_host_path(node, path);
+    if (result < 0)
+        return result;
+    node->kept = true;
+    return host_read_link(stage->setup.view->top, path, out) < 0 ? host_failure() : 0;
+}

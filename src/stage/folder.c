@@ -1,0 +1,195 @@
+/* The names in a folder. The host's are taken in once, when the guest first looks inside. From then
+ * on a name exists only if it is here, byte for byte, so that a host file system that ignores case
+ * offers no second spelling of a hidden file. */
+#include "stage/node.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/fd.h"
+
+#define POSITION_SELF 1
+#define POSITION_PARENT 2
+
+static uint64_t hash_of(const struct stage *stage, const struct node *folder, const char *name)
+{
+    return table_hash_bytes(stage->seed + folder->id, name, strlen(name));
+}
+
+struct entry *folder_find(struct stage *stage, const struct node *folder, const char *name)
+{
+    uint64_t hash = hash_of(stage, folder, name);
+    for (struct table_link *link = NULL; (link = table_find(&stage->entries, hash, link));) {
+        struct entry *entry = CONTAINER_OF(link, struct entry, link);
+        if (entry->folder == folder && strcmp(entry->name, name) == 0)
+            return entry;
+    }
+    return NULL;
+}
+
+static bool make_room(struct folder *folder)
+{
+    if (folder->slot_count < folder->capacity)
+        return true;
+    size_t kept = 0;
+    for (size_t i = 0; i < folder->slot_count; i++)
+        if (folder->slots[i].entry)
+            folder->slots[kept++] = folder->slots[i];
+    folder->slot_count = kept;
+    size_t capacity = max_u64(4, 2 * kept);
+    struct slot *slots = reallocarray(folder->slots, capacity, sizeof *slots);
+    if (!slots)
+        return false;
+    folder->slots = slots;
+    folder->capacity = capacity;
+    return true;
+}
+
+struct entry *folder_add(struct stage *stage, struct node *folder, const char *name)
+{
+    struct folder *own = folder->folder;
+    size_t size = strlen(name) + 1;
+    struct entry *entry = make_room(own) ? malloc(sizeof *entry + size) : NULL;
+    if (!entry)
+        return NULL;
+    own->last_position = max_u64(own->last_position, POSITION_PARENT) + 1;
+    *entry = (struct entry){.folder = folder, .position = own->last_position};
+    memcpy(entry->name, name, size);
+    own->slots[own->slot_count++] = (struct slot){entry->position, entry};
+    own->entry_count++;
+    table_add(&stage->entries, &entry->link, hash_of(stage, folder, name));
+    return entry;
+}
+
+static size_t first_slot_after(const struct folder *folder, uint64_t position)
+{
+    size_t low = 0, high = folder->slot_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (folder->slots[middle].position <= position)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void folder_drop(struct stage *stage, struct entry *entry)
+{
+    struct folder *folder = entry->folder->folder;
+    folder->slots[first_slot_after(folder, entry->position - 1)].entry = NULL;
+    folder->entry_count--;
+    table_remove(&stage->entries, &entry->link);
+    free(entry);
+}
+
+struct intake {
+    struct stage *stage;
+    struct node *folder;
+    char path[PATH_MAX];
+};
+
+static int take_name(void *context, const char *name, mode_t type)
+{
+    struct intake *intake = context;
+    struct stage *stage = intake->stage;
+    char path[PATH_MAX];
+    if (host_path_join(path, intake->path, name) < 0)
+        return -1;
+    enum view_verdict verdict = view_judge(stage->setup.view, path, S_ISDIR(type));
+    if (verdict == VIEW_SECRET)
+        stage_notice(stage, &stage->told_secret, STAGE_NOTICE_SECRET, path);
+    if (verdict != VIEW_SHOWN || folder_find(stage, intake->folder, name))
+        return 0;
+    return folder_add(stage, intake->folder, name) ? 0 : -1;
+}
+
+static bool is_gone(int code)
+{
+    return code == ENOENT || code == ENOTDIR || code == ELOOP;
+}
+
+int folder_take_in(struct stage *stage, struct node *folder)
+{
+    if (!folder->folder)
+        return -ENOTDIR;
+    if (folder->folder->listed || !folder->from_host)
+        return 0;
+    struct intake intake = {.stage = stage, .folder = folder};
+    int result = node_host_path(folder, intake.path);
+    if (result < 0)
+        return result;
+    AUTO_CLOSE int fd = host_open_folder(stage->setup.view->top, intake.path);
+    if ((fd < 0 || host_list(fd, take_name, &intake) < 0) && !is_gone(errno))
+        return -errno;
+    folder->folder->listed = true;
+    return 0;
+}
+
+/* Gives an entry its node, or drops it if the host no longer has what the guest may see. `fd` is
+ * the host's folder, opened here if it is -1. Returns whether the entry is still there. */
+static int fill_entry(struct stage *stage, struct entry *entry, int *fd)
+{
+    if (entry->node)
+        return 1;
+    const struct view *view = stage->setup.view;
+    char path[PATH_MAX];
+    struct stat status;
+    int result = node_host_path(entry->folder, path);
+    if (result < 0)
+        return result;
+    if (*fd < 0)
+        *fd = host_open_folder(view->top, path);
+    if (*fd < 0 || fstatat(*fd, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+        if (!is_gone(errno))
+            return -errno;
+        status.st_mode = 0;
+    }
+    /* Judged again, since a file may have become a folder or the reverse. */
+    mode_t mode = status.st_mode;
+    if (!(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)) ||
+        host_path_join(path, path, entry->name) < 0 ||
+        view_judge(view, path, S_ISDIR(mode)) != VIEW_SHOWN) {
+        folder_drop(stage, entry);
+        return 0;
+    }
+    entry->node = node_from_host(stage, entry->folder, entry->name, &status);
+    return entry->node ? 1 : -ENOMEM;
+}
+
+int folder_resolve(struct stage *stage, struct stage_place place, struct entry **out)
+{
+    AUTO_CLOSE int fd = -1;
+    *out = NULL;
+    int result = folder_take_in(stage, place.folder);
+    struct entry *entry = result < 0 ? NULL : folder_find(stage, place.folder, place.name);
+    if (entry && (result = fill_entry(stage, entry, &fd)) > 0)
+        *out = entry;
+    return result < 0 ? result : 0;
+}
+
+int stage_list(struct stage *stage, struct node *folder, uint64_t after,
+               bool (*visit)(void *context, const char *name, struct node *node, uint64_t position),
+               void *context)
+{
+    int result = folder_take_in(stage, folder);
+    if (result < 0)
+        return result;
+    struct folder *own = folder->folder;
+    if (!own->parent || (after < POSITION_SELF && !visit(context, ".", folder, POSITION_SELF)) ||
+        (after < POSITION_PARENT && !visit(context, "..", own->parent, POSITION_PARENT)))
+        return 0;
+    AUTO_CLOSE int fd = -1;
+    for (size_t i = first_slot_after(own, after); i < own->slot_count; i++) {
+        struct entry *entry = own->slots[i].entry;
+        if (!entry || (result = fill_entry(stage, entry, &fd)) == 0)
+            continue;
+        if (result < 0)
+            return result;
+        if (!visit(context, entry->name, entry->node, entry->position))
+            break;
+    }
+    return 0;
+}

@@ -1,0 +1,123 @@
+/* The live stage: a file system that starts as the host's folder and keeps every change to itself.
+ * It serves one thread. It checks no permissions, since the guest does that, and expects names that
+ * pass host_name_is_valid; it trusts no other argument. Functions that return a number return a
+ * negated errno on failure. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+#include <time.h>
+
+#include "base/memory.h"
+#include "stage/view.h"
+
+#define STAGE_TOP 1
+#define STAGE_LINKS_MAX 65000
+#define STAGE_XATTR_BYTES_MAX (64 * KIB) /* names and values, of one file */
+#define STAGE_MEMORY_MAX (256 * MIB)     /* all symlink targets and xattrs together */
+#define STAGE_JOURNAL_LEAST (16 * MIB)   /* the journal may be as large as this or the byte cap */
+
+/* Kinds of notice. Each is given at most once. */
+#define STAGE_NOTICE_SECRET "hidden" /* text: the path of a file that is hidden by default */
+#define STAGE_NOTICE_FULL "full"     /* text: "bytes" or "files", the cap that was met */
+#define STAGE_NOTICE_BROKEN "broken" /* text: why no more changes can be recorded */
+
+struct stage_setup {
+    const struct view *view; /* outlives the stage */
+    int folder;              /* empty, or -1 to refuse every change; not taken */
+    uint32_t owner;          /* of all the host's files, as the guest sees them */
+    uint64_t bytes_max, files_max;
+    void (*notice)(void *context, const char *kind, const char *text);
+    void *context;
+};
+
+struct stage_attributes {
+    uint64_t inode, size, bytes_used;
+    struct timespec accessed, modified, changed;
+    uint32_t mode, user, group, links, device;
+};
+
+struct stage_usage {
+    uint64_t bytes, bytes_max, files, files_max;
+};
+
+struct stage;
+struct node;
+
+struct stage *stage_open(const struct stage_setup *setup, struct error *err);
+void stage_close(struct stage *stage);
+/* Writes out the journal, after which every change so far outlives this process. */
+int stage_flush(struct stage *stage);
+struct stage_usage stage_usage(const struct stage *stage);
+
+/* A node stays valid while it is held. Otherwise it is valid until it is released or removed. */
+struct node *stage_node(struct stage *stage, uint64_t id);
+/* Returns the node's id, which is never used again for another. */
+uint64_t stage_hold(struct node *node);
+void stage_release(struct stage *stage, struct node *node, uint64_t holds);
+const struct stage_attributes *stage_attributes(struct stage *stage, struct node *node);
+
+enum {
+    STAGE_SET_MODE = 1,
+    STAGE_SET_USER = 2,
+    STAGE_SET_GROUP = 4,
+    STAGE_SET_SIZE = 8,
+    STAGE_SET_ACCESSED = 16, /* the two times may be UTIME_NOW */
+    STAGE_SET_MODIFIED = 32,
+};
+int stage_set_attributes(struct stage *stage, struct node *node, unsigned which,
+                         const struct stage_attributes *to);
+/* Clears the setuid and setgid bits as a write does. */
+int stage_drop_privileges(struct stage *stage, struct node *node);
+
+/* Names */
+
+struct stage_place {
+    struct node *folder;
+    const char *name;
+};
+
+struct stage_new {
+    uint32_t mode, user, group, device;
+    const char *target; /* of a symlink */
+};
+
+int stage_lookup(struct stage *stage, struct stage_place place, struct node **out);
+/* With no name, makes a file that can be linked later. */
+int stage_make(struct stage *stage, struct stage_place place, const struct stage_new *what,
+               struct node **out);
+int stage_link(struct stage *stage, struct stage_place place, struct node *node);
+int stage_remove(struct stage *stage, struct stage_place place, bool is_folder);
+/* `flags` is 0, RENAME_NOREPLACE or RENAME_EXCHANGE. */
+int stage_rename(struct stage *stage, struct stage_place from, struct stage_place to,
+                 unsigned flags);
+/* Visits the names after position `after`, which is 0 or one given earlier, "." and ".." first,
+ * until `visit` returns false. A name keeps its position whatever else changes. */
+int stage_list(struct stage *stage, struct node *folder, uint64_t after,
+               bool (*visit)(void *context, const char *name, struct node *node, uint64_t position),
+               void *context);
+
+/* Content */
+
+/* Writes a symlink's target to PATH_MAX bytes at `out`. */
+int stage_read_link(struct stage *stage, struct node *node, char *out);
+/* These two take at most IOV_MAX parts. */
+ssize_t stage_read(struct stage *stage, struct node *node, const struct iovec *parts, int count,
+                   uint64_t offset);
+ssize_t stage_write(struct stage *stage, struct node *node, const struct iovec *parts, int count,
+                    uint64_t offset);
+int stage_allocate(struct stage *stage, struct node *node, int mode, uint64_t offset,
+                   uint64_t size);
+/* `whence` is SEEK_DATA or SEEK_HOLE. */
+off_t stage_seek(struct stage *stage, struct node *node, uint64_t offset, int whence);
+
+/* Extended attributes. They last for the run, and the host's own are not shown. */
+
+int stage_set_xattr(struct stage *stage, struct node *node, const char *name, const void *value,
+                    size_t size, unsigned flags);
+int stage_remove_xattr(struct stage *stage, struct node *node, const char *name);
+/* Returns the size, and points `value` at it until the next change. */
+ssize_t stage_get_xattr(const struct node *node, const char *name, const void **value);
+/* Writes the names, each with its NUL, to STAGE_XATTR_BYTES_MAX bytes at `out`. */
+size_t stage_list_xattrs(const struct node *node, char *out);

@@ -1,0 +1,162 @@
+#include "stage/tracked.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "stage/host.h"
+
+#define POINTER_PREFIX "gitdir: "
+#define ENTRY_STATUS_SIZE 40
+#define FLAG_EXTENDED 0x4000
+#define FLAG_NAME_SIZE 0xfff
+#define SHA1_SIZE 20
+#define SHA256_SIZE 32
+
+/* Reads where the .git file in `folder` points. */
+static bool read_pointer(int top, const char *folder, char *out)
+{
+    char text[PATH_MAX];
+    struct stat status;
+    if (host_path_join(text, folder, ".git") < 0)
+        return false;
+    AUTO_CLOSE int fd = host_open_file(top, text, &status);
+    ssize_t size = fd < 0 ? -1 : read_full(fd, text, sizeof text - 1);
+    if (size < 0)
+        return false;
+    text[size] = '\0';
+    text[strcspn(text, "\r\n")] = '\0';
+    if (!text_starts_with(text, POINTER_PREFIX))
+        return false;
+    text_copy(out, PATH_MAX, text + strlen(POINTER_PREFIX));
+    return true;
+}
+
+static bool find_git_dir(const char *top, char *out)
+{
+    char path[PATH_MAX], pointer[PATH_MAX];
+    struct stat status;
+    if (host_path_join(path, top, ".git") < 0 || stat(path, &status) < 0)
+        return false;
+    if (!S_ISDIR(status.st_mode)) {
+        AUTO_CLOSE int folder = open(top, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (!read_pointer(folder, "", pointer) ||
+            host_path_join(path, *pointer == '/' ? "" : top, pointer) < 0)
+            return false;
+    }
+    return realpath(path, out) != NULL;
+}
+
+bool tracked_find_repository(const char *workspace, struct repository_place *out)
+{
+    text_copy(out->top, sizeof out->top, workspace);
+    for (char *slash; (slash = strrchr(out->top, '/')); *slash = '\0') {
+        if (!find_git_dir(out->top, out->git_dir))
+            continue;
+        out->prefix = workspace + strlen(out->top);
+        out->prefix += *out->prefix == '/';
+        return true;
+    }
+    return false;
+}
+
+int tracked_open_index(const struct repository_place *place)
+{
+    struct stat status;
+    AUTO_CLOSE int folder = open(place->git_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return folder < 0 ? -1 : host_open_file(folder, "index", &status);
+}
+
+int tracked_open_inner_index(int top, const char *folder)
+{
+    char pointer[PATH_MAX] = ".git", path[PATH_MAX];
+    struct stat status;
+    read_pointer(top, folder, pointer);
+    if (host_path_follow(path, folder, pointer) < 0 || host_path_join(path, path, "index") < 0)
+        return -1;
+    return host_open_file(top, path, &status);
+}
+
+struct index_reader {
+    int fd;
+    bool ended;
+    off_t position, chunk_start, chunk_end;
+    unsigned char chunk[8192];
+};
+
+static unsigned next_byte(struct index_reader *reader)
+{
+    if (reader->position >= reader->chunk_end) {
+        ssize_t got = pread_full(reader->fd, reader->chunk, sizeof reader->chunk, reader->position);
+        if (got <= 0) {
+            reader->ended = true;
+            return 0;
+        }
+        reader->chunk_start = reader->position;
+        reader->chunk_end = reader->position + got;
+    }
+    return reader->chunk[reader->position++ - reader->chunk_start];
+}
+
+static uint32_t next_number(struct index_reader *reader, int bytes)
+{
+    uint32_t number = 0;
+    while (bytes-- > 0)
+        number = number << 8 | next_byte(reader);
+    return number;
+}
+
+/* Version 4 gives each name as how much to cut from the one before, and what to add. */
+static size_t next_cut(struct index_reader *reader)
+{
+    unsigned byte = next_byte(reader);
+    size_t cut = byte & 0x7f;
+    while ((byte & 0x80) && cut < PATH_MAX) {
+        byte = next_byte(reader);
+        cut = (cut + 1) << 7 | (byte & 0x7f);
+    }
+    return cut;
+}
+
+static bool next_name(struct index_reader *reader, uint32_t version, int hash_size, char *name)
+{
+    off_t start = reader->position;
+    reader->position += ENTRY_STATUS_SIZE + hash_size;
+    uint32_t flags = next_number(reader, 2);
+    reader->position += flags & FLAG_EXTENDED ? 2 : 0;
+    size_t size = strlen(name), cut = version == 4 ? next_cut(reader) : size;
+    if (cut > size)
+        return false;
+    for (size -= cut; (name[size] = (char)next_byte(reader));)
+        if (++size == PATH_MAX)
+            return false;
+    if (version < 4)
+        reader->position += (start - reader->position) & 7;
+    return !reader->ended && size > 0 && size == (flags & FLAG_NAME_SIZE);
+}
+
+/* Returns 1 or 0, or -1 if the index makes no sense with hashes of this size. */
+static int search_index(int index, const char *path, int hash_size)
+{
+    struct index_reader reader = {.fd = index};
+    uint32_t signature = next_number(&reader, 4), version = next_number(&reader, 4);
+    if (signature != ('D' << 24 | 'I' << 16 | 'R' << 8 | 'C') || version < 2 || version > 4)
+        return -1;
+    char name[PATH_MAX] = "";
+    for (uint32_t left = next_number(&reader, 4); left > 0; left--) {
+        if (!next_name(&reader, version, hash_size, name))
+            return -1;
+        int order = strcmp(name, path);
+        if (order >= 0)
+            return order == 0;
+    }
+    return 0;
+}
+
+bool tracked_in_index(int index, const char *path)
+{
+    int found = search_index(index, path, SHA1_SIZE);
+    return (found < 0 ? search_index(index, path, SHA256_SIZE) : found) > 0;
+}

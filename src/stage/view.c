@@ -1,0 +1,124 @@
+#include "stage/view.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "stage/glob.h"
+#include "stage/host.h"
+#include "stage/tracked.h"
+
+/* Packed, each string follows one of these letters, and an empty string ends the list. */
+enum {
+    PACKED_HIDE = 'h',
+    PACKED_ONLY = 'o',
+    PACKED_PREFIX = 'p'
+};
+
+void view_free(struct view *view)
+{
+    strings_free(&view->hide);
+    strings_free(&view->only);
+    free(view->prefix);
+    view->prefix = NULL;
+}
+
+static void pack(struct buffer *out, char letter, const char *text)
+{
+    buffer_add(out, &letter, 1);
+    buffer_add(out, text, strlen(text) + 1);
+}
+
+int view_pack(const struct view *view, char *out, size_t capacity, struct error *err)
+{
+    AUTO_BUFFER struct buffer packed = {0};
+    for (size_t i = 0; i < view->hide.count; i++)
+        pack(&packed, PACKED_HIDE, view->hide.items[i]);
+    for (size_t i = 0; i < view->only.count; i++)
+        pack(&packed, PACKED_ONLY, view->only.items[i]);
+    if (view->prefix)
+        pack(&packed, PACKED_PREFIX, view->prefix);
+    if (packed.failed)
+        return fail_memory(err);
+    if (packed.size >= capacity)
+        return fail(err,
+                    "the --hide and --only patterns take more than %zu bytes. Use fewer and "
+                    "wider ones",
+                    capacity - 1);
+    memcpy(out, buffer_text(&packed), packed.size + 1);
+    return 0;
+}
+
+int view_unpack(struct view *view, const char *packed, size_t capacity, struct error *err)
+{
+    if (packed[capacity - 1])
+        return fail(err, "the workspace's patterns have no end");
+    for (const char *at = packed; at < packed + capacity && *at; at += strlen(at) + 1) {
+        if (*at != PACKED_PREFIX)
+            strings_add(*at == PACKED_ONLY ? &view->only : &view->hide, at + 1);
+        else if (!view->prefix && !(view->prefix = strdup(at + 1)))
+            return fail_memory(err);
+    }
+    return view->hide.failed || view->only.failed ? fail_memory(err) : 0;
+}
+
+/* Asks the nearest repository above the path. */
+static bool is_tracked(const struct view *view, const char *path)
+{
+    char other[PATH_MAX];
+    text_copy(other, sizeof other, path);
+    for (char *slash; (slash = strrchr(other, '/'));) {
+        *slash = '\0';
+        AUTO_CLOSE int index = tracked_open_inner_index(view->top, other);
+        if (index >= 0)
+            return tracked_in_index(index, path + (slash - other) + 1);
+    }
+    return view->index >= 0 && host_path_join(other, view->prefix ? view->prefix : "", path) == 0 &&
+           tracked_in_index(view->index, other);
+}
+
+static bool is_wanted(const struct strings *only, const char *path, bool is_folder)
+{
+    if (only->count == 0 || glob_covers(only, path, is_folder))
+        return true;
+    const char *match = glob_last_match(only, path, is_folder);
+    for (size_t i = 0; is_folder && !match && i < only->count; i++)
+        if (*only->items[i] != '!' && glob_leads_into(only->items[i], path))
+            return true;
+    return false;
+}
+
+/* A pattern such as "src" or "*" is about other files, and does not ask for a secret. */
+static bool is_asked_for(const struct strings *only, const char *path)
+{
+    for (size_t i = 0; i < only->count; i++)
+        if (*only->items[i] != '!' && strstr(path_last_name(only->items[i]), ".env") &&
+            glob_matches(only->items[i], path, false))
+            return true;
+    return false;
+}
+
+enum view_verdict view_judge(const struct view *view, const char *path, bool is_folder)
+{
+    const char *rule = glob_last_match(&view->hide, path, is_folder);
+    if ((rule && *rule != '!') || !is_wanted(&view->only, path, is_folder))
+        return VIEW_HIDDEN;
+    const char *name = path_last_name(path);
+    if (is_folder || rule || (strcmp(name, ".env") != 0 && !text_starts_with(name, ".env.")))
+        return VIEW_SHOWN;
+    return is_asked_for(&view->only, path) || is_tracked(view, path) ? VIEW_SHOWN : VIEW_SECRET;
+}
+
+bool view_shows(const struct view *view, const char *path, bool is_folder)
+{
+    char part[PATH_MAX];
+    text_copy(part, sizeof part, path);
+    for (char *slash = part; slash; is_folder = true) {
+        if (view_judge(view, part, is_folder) != VIEW_SHOWN)
+            return false;
+        if ((slash = strrchr(part, '/')))
+            *slash = '\0';
+    }
+    return true;
+}

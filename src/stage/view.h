@@ -1,0 +1,31 @@
+/* Which of the host's files exist for the guest. A file is judged by its path on the host, so
+ * nothing that the guest renames or links can change the answer. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/buffer.h"
+
+struct view {
+    struct strings hide, only;
+    int top;      /* the workspace; not owned */
+    int index;    /* git's index, or -1; not owned */
+    char *prefix; /* the workspace as that index sees it, or NULL */
+};
+
+enum view_verdict {
+    VIEW_SHOWN,
+    VIEW_HIDDEN,
+    VIEW_SECRET, /* hidden by default: an untracked .env file */
+};
+
+void view_free(struct view *view);
+
+/* The patterns and the prefix as plain data, for another process. */
+int view_pack(const struct view *view, char *out, size_t capacity, struct error *err);
+int view_unpack(struct view *view, const char *packed, size_t capacity, struct error *err);
+
+/* Judges a path whose folder is shown. */
+enum view_verdict view_judge(const struct view *view, const char *path, bool is_folder);
+/* Judges each folder on the way as well. */
+bool view_shows(const struct view *view, const char *path, bool is_folder);
