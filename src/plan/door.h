@@ -1,12 +1,44 @@
-/* Declared doors: parsing, presets, and the rules that each door enforces. */
+/* Declared doors: the list that --door and --publish build. */
 #pragma once
 
 #include "base/json.h"
+#include "plan/door_rules.h"
 
-struct door_list;
+enum door_source {
+    DOOR_NO_SECRET,
+    DOOR_FROM_VARIABLE,
+    DOOR_FROM_FILE,
+    DOOR_FROM_COMMAND,
+    DOOR_FROM_SETTINGS, /* the user and password in a mirror's URL */
+};
+
+#define DOOR_SECRET_SIZE 16384
+
+struct door_secret {
+    enum door_source source;
+    char from[PATH_MAX];           /* the variable, the absolute path, or the command */
+    char variable[DOOR_WORD_SIZE]; /* gets a placeholder in the guest, unless it is "" */
+    uint64_t refresh;              /* nanoseconds for which a command's output is used */
+    char value[DOOR_SECRET_SIZE];  /* "" if the source is a command, or is missing */
+};
+
+struct door_entry {
+    struct door door;
+    struct door_secret secret;
+    const struct preset *preset; /* or NULL */
+    /* Doors whose hosts overlap on one port share a listener in the guest. The first of them, their
+     * front, takes its connections and passes on each request that is another's. */
+    size_t front;
+};
+
+struct door_list {
+    struct door_entry entries[DOORS_MAX];
+    size_t count;
+    struct strings environment; /* NAME=VALUE, which presets set in the guest */
+};
 
 /* Adds the doors of one --door SPEC, or one --publish SPEC, making the list if it is NULL. `base`
- * is as for plan_set. */
+ * is as for plan_set. A door replaces an earlier one with the same origin and rules. */
 int door_list_add(struct door_list **list, const char *spec, const char *base, struct error *err);
 int door_list_publish(struct door_list **list, const char *spec, struct error *err);
 /* Checks the doors against each other. `list` may be NULL, here and below. */

@@ -4,9 +4,8 @@
 
 #include "base/loop.h"
 #include "base/process.h"
+#include "plan/door_rules.h"
 #include "plan/plan.h"
-
-#define DOORS_MAX 32
 
 /* What the supervisor lends to the doors. All of it is used on its one thread. */
 struct door_host {

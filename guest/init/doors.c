@@ -1,0 +1,185 @@
+#include "doors.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <net/if.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "agent.h"
+#include "base/fd.h"
+#include "base/memory.h"
+#include "guest_doors.h"
+#include "pump.h"
+#include "resolver.h"
+
+struct listener {
+    struct watch watch;
+    const struct guest_door *row;
+};
+
+struct relay {
+    struct half {
+        struct pump pump;
+        struct relay *relay;
+    } halves[2];
+    int running;
+};
+
+/* These last as long as the guest. */
+static struct {
+    struct loop *loop;
+    struct guest_door *table;
+    struct listener *listeners;
+    size_t count;
+    struct watch resolver;
+} doors;
+
+static void half_done(struct pump *pump)
+{
+    struct relay *relay = CONTAINER_OF(pump, struct half, pump)->relay;
+    if (--relay->running == 0)
+        free(relay);
+}
+
+/* Both sockets stay the caller's. */
+static void relay_start(int one, int other)
+{
+    struct relay *relay = calloc(1, sizeof *relay);
+    for (int i = 0; relay && i < 2; i++) {
+        AUTO_CLOSE int from = fcntl(i ? other : one, F_DUPFD_CLOEXEC, 0);
+        AUTO_CLOSE int to = fcntl(i ? one : other, F_DUPFD_CLOEXEC, 0);
+        struct half *half = &relay->halves[i];
+        half->relay = relay;
+        if (from < 0 || to < 0 ||
+            pump_start(&half->pump, doors.loop, take_fd(&from), take_fd(&to), half_done) < 0)
+            break;
+        relay->running++;
+    }
+    if (relay && relay->running == 1)
+        pump_stop(&relay->halves[0].pump);
+    else if (relay && relay->running == 0)
+        free(relay);
+}
+
+static struct sockaddr_in address_of(uint32_t address, uint32_t port)
+{
+    return (struct sockaddr_in){
+        .sin_family = AF_INET, .sin_addr.s_addr = address, .sin_port = htons((uint16_t)port)};
+}
+
+/* It must not block: the server may have stopped accepting. */
+static int connect_to(const struct sockaddr *address, socklen_t size)
+{
+    AUTO_CLOSE int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || (connect(fd, address, size) < 0 && errno != EINPROGRESS))
+        return -1;
+    /* On loopback a refusal has already arrived. */
+    int problem = 0;
+    getsockopt(fd, SOL_SOCKET, SO_ERROR, &problem, &(socklen_t){sizeof problem});
+    return problem ? -1 : take_fd(&fd);
+}
+
+/* A server that listens on "localhost" may have taken either family. */
+static int connect_local(uint32_t port)
+{
+    struct sockaddr_in four = address_of(htonl(INADDR_LOOPBACK), port);
+    struct sockaddr_in6 six = {
+        .sin6_family = AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT, .sin6_port = four.sin_port};
+    int fd = connect_to((struct sockaddr *)&four, sizeof four);
+    return fd >= 0 ? fd : connect_to((struct sockaddr *)&six, sizeof six);
+}
+
+static void on_connection(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    const struct guest_door *row = CONTAINER_OF(watch, struct listener, watch)->row;
+    AUTO_CLOSE int accepted = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
+    if (accepted < 0)
+        return;
+    bool inward = row->kind == GUEST_DOOR_IN;
+    AUTO_CLOSE int onward = inward ? connect_local(row->port) : agent_connect(row->vsock_port);
+    if (onward < 0)
+        return;
+    setsockopt(inward ? onward : accepted, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    relay_start(accepted, onward);
+}
+
+static void on_query(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    unsigned char packet[RESOLVER_PACKET_MAX];
+    char undeclared[NS_MAXDNAME];
+    struct sockaddr_in peer;
+    socklen_t peer_size = sizeof peer;
+    ssize_t got = recvfrom(watch->fd, packet, sizeof packet, 0, (void *)&peer, &peer_size);
+    if (got < 0)
+        return;
+    size_t size = resolver_answer(doors.table, doors.count, packet, (size_t)got, undeclared);
+    if (undeclared[0])
+        agent_report(GUEST_REPORT_NAME, undeclared);
+    if (size > 0)
+        sendto(watch->fd, packet, size, 0, (void *)&peer, peer_size);
+}
+
+static int bind_to(int type, uint32_t address, uint32_t port)
+{
+    struct sockaddr_in name = address_of(address, port);
+    AUTO_CLOSE int fd = socket(AF_INET, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || bind(fd, (void *)&name, sizeof name) < 0 ||
+        (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0))
+        return -1;
+    return take_fd(&fd);
+}
+
+/* Needed even within 127/8: with 127.0.0.1 alone, getaddrinfo's AI_ADDRCONFIG finds no IPv4. */
+static int add_address(uint32_t address, size_t index)
+{
+    if (address == htonl(INADDR_LOOPBACK))
+        return 0;
+    struct ifreq request = {0};
+    snprintf(request.ifr_name, sizeof request.ifr_name, "lo:%zu", index);
+    struct sockaddr_in own = address_of(address, 0), mask = address_of(UINT32_MAX, 0);
+    memcpy(&request.ifr_addr, &own, sizeof own);
+    if (ioctl(doors.resolver.fd, SIOCSIFADDR, &request) < 0)
+        return -1;
+    memcpy(&request.ifr_netmask, &mask, sizeof mask);
+    return ioctl(doors.resolver.fd, SIOCSIFNETMASK, &request);
+}
+
+static int open_row(size_t index)
+{
+    const struct guest_door *row = &doors.table[index];
+    if (row->kind == GUEST_DOOR_NAME)
+        return add_address(row->address, index);
+    struct listener *listener = &doors.listeners[index];
+    int fd = row->kind == GUEST_DOOR_IN ? agent_listen(row->vsock_port)
+                                        : bind_to(SOCK_STREAM, row->address, row->port);
+    *listener = (struct listener){{fd, on_connection}, row};
+    return fd < 0 || set_nonblocking(fd) < 0 ? -1
+                                             : loop_watch(doors.loop, &listener->watch, EPOLLIN);
+}
+
+int doors_setup(struct loop *loop, const void *body, size_t size, struct error *err)
+{
+    doors.loop = loop;
+    doors.count = size / sizeof *doors.table;
+    doors.table = calloc(doors.count + 1, sizeof *doors.table);
+    doors.listeners = calloc(doors.count + 1, sizeof *doors.listeners);
+    if (!doors.table || !doors.listeners)
+        return fail_memory(err);
+    if (doors.count > 0)
+        memcpy(doors.table, body, doors.count * sizeof *doors.table);
+    doors.resolver =
+        (struct watch){bind_to(SOCK_DGRAM, htonl(INADDR_LOOPBACK), RESOLVER_PORT), on_query};
+    if (doors.resolver.fd < 0 || loop_watch(loop, &doors.resolver, EPOLLIN) < 0)
+        return fail_errno(err, "start the resolver");
+    for (size_t i = 0; i < doors.count; i++)
+        if (open_row(i) < 0)
+            return fail_errno(err, "open the door to %s", doors.table[i].name);
+    return 0;
+}

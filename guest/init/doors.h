@@ -1,0 +1,10 @@
+/* The guest's side of doors: a loopback address for each name, a listener for each door that relays
+ * to its vsock port, and the resolver. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/loop.h"
+
+/* `body` is that of the GUEST_DOORS frame. Loopback must be up. */
+int doors_setup(struct loop *loop, const void *body, size_t size, struct error *err);

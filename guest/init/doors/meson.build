@@ -1,0 +1,1 @@
+init_door_sources = files('../doors.c', '../resolver.c')

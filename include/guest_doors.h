@@ -1,0 +1,21 @@
+/* The body of a GUEST_DOORS frame: an array of struct guest_door, which may be empty. It only makes
+ * doors convenient. Every rule is enforced on the host, whatever the guest does with this. */
+#pragma once
+
+#include <stdint.h>
+
+#define GUEST_DOOR_NAME_SIZE 256
+#define GUEST_REPORT_NAME "name" /* the kind of report for a name that no door declares */
+
+enum guest_door_kind {
+    GUEST_DOOR_NAME = 1, /* `name` resolves to `address`, which is added to the loopback device */
+    GUEST_DOOR_OUT,      /* connections to `address` and `port` go to the host's `vsock_port` */
+    GUEST_DOOR_IN,       /* the host's connections to `vsock_port` go to `port` on loopback */
+};
+
+struct guest_door {
+    uint32_t kind;
+    uint32_t address; /* IPv4, in network order */
+    uint32_t port, vsock_port;
+    char name[GUEST_DOOR_NAME_SIZE]; /* lower case; "*.example.com" stands for its subdomains */
+};

@@ -1,0 +1,182 @@
+#include "plan/door.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "plan/door_secret.h"
+#include "plan/door_spec.h"
+#include "plan/preset.h"
+
+#define LOOPBACK "127.0.0.1"
+
+static bool same_endpoint(const struct door_endpoint *one, const struct door_endpoint *other)
+{
+    return one->port == other->port && strcmp(one->host, other->host) == 0;
+}
+
+static bool same_target(const struct door *one, const struct door *other)
+{
+    bool same = one->kind == other->kind && same_endpoint(&one->at, &other->at) &&
+                one->rule_count == other->rule_count;
+    for (size_t i = 0; same && i < one->rule_count; i++)
+        same = door_rule_covers(&one->rules[i], &other->rules[i]) &&
+               door_rule_covers(&other->rules[i], &one->rules[i]);
+    return same;
+}
+
+static int insert(struct door_list **list, const struct door_entry *entry, struct error *err)
+{
+    if (!*list && !(*list = calloc(1, sizeof **list)))
+        return fail_memory(err);
+    size_t at = 0;
+    while (at < (*list)->count && !same_target(&(*list)->entries[at].door, &entry->door))
+        at++;
+    if (at == DOORS_MAX)
+        return fail(err, "a run has at most %d doors", DOORS_MAX);
+    (*list)->entries[at] = *entry;
+    (*list)->count = max_u64((*list)->count, at + 1);
+    return 0;
+}
+
+/* The three sources of a secret count as one key. */
+static int check_repeats(const struct strings *parts, struct error *err)
+{
+    for (size_t i = 2; i < parts->count; i++) {
+        size_t length = strcspn(parts->items[i], "=-");
+        for (size_t j = 1; j < i; j++)
+            if (length == strcspn(parts->items[j], "=-") &&
+                strncmp(parts->items[i], parts->items[j], length) == 0)
+                return fail(err, "%.*s is given twice. Keep one", (int)length, parts->items[i]);
+    }
+    return 0;
+}
+
+/* Applies the keys to each door of one spec. A credential is for one origin: the first. */
+static int add_all(struct door_list **list, struct door_list *fresh, const struct strings *parts,
+                   const char *base, struct error *err)
+{
+    if (check_repeats(parts, err) < 0)
+        return -1;
+    for (size_t i = 0; i < fresh->count; i++) {
+        struct door_entry *entry = &fresh->entries[i];
+        for (size_t j = 1; j < parts->count; j++)
+            if ((i == 0 || !door_spec_key_is_credential(parts->items[j])) &&
+                door_spec_key(entry, parts->items[j], base, err) < 0)
+                return -1;
+        if (preset_finish(entry, err) < 0 || door_spec_finish(entry, err) < 0 ||
+            door_secret_load(entry, err) < 0 || insert(list, entry, err) < 0)
+            return -1;
+    }
+    for (size_t i = 0; *list && i < fresh->environment.count; i++)
+        strings_set_variable(&(*list)->environment, fresh->environment.items[i]);
+    return fresh->environment.failed || (*list && (*list)->environment.failed) ? fail_memory(err)
+                                                                               : 0;
+}
+
+static void list_free(struct door_list **list)
+{
+    door_list_free(*list);
+}
+#define AUTO_DOOR_LIST __attribute__((cleanup(list_free)))
+
+int door_list_add(struct door_list **list, const char *spec, const char *base, struct error *err)
+{
+    AUTO_STRINGS struct strings parts = {0};
+    AUTO_DOOR_LIST struct door_list *fresh = calloc(1, sizeof *fresh);
+    if (!fresh)
+        return fail_memory(err);
+    if (door_spec_split(spec, &parts, err) < 0)
+        return -1;
+    const char *target = parts.items[0];
+    if (!strstr(target, "://") || text_starts_with(target, "git:")) {
+        if (preset_expand(fresh, target, err) < 0)
+            return -1;
+    } else {
+        door_spec_init(&fresh->entries[fresh->count++]);
+        if (door_spec_target(&fresh->entries[0].door, target, err) < 0)
+            return -1;
+    }
+    return add_all(list, fresh, &parts, base, err);
+}
+
+int door_list_publish(struct door_list **list, const char *spec, struct error *err)
+{
+    AUTO_STRINGS struct strings parts = {0};
+    AUTO_DOOR_LIST struct door_list *fresh = calloc(1, sizeof *fresh);
+    if (!fresh)
+        return fail_memory(err);
+    if (door_spec_split(spec, &parts, err) < 0)
+        return -1;
+    char *colon = strchr(parts.items[0], ':');
+    if (colon)
+        *colon = '\0';
+    uint64_t outer, inner;
+    if (text_parse_count(parts.items[0], 1, UINT16_MAX, &outer, err) < 0 ||
+        text_parse_count(colon ? colon + 1 : parts.items[0], 1, UINT16_MAX, &inner, err) < 0)
+        return fail_advise(err, "Write PORT or PORT:GUEST_PORT; it is always on " LOOPBACK);
+    for (size_t i = 1; i < parts.count; i++)
+        if (text_starts_with(parts.items[i], "to="))
+            return fail(err, "to does not apply to a published port. Write PORT:GUEST_PORT");
+    struct door_entry *entry = &fresh->entries[fresh->count++];
+    door_spec_init(entry);
+    entry->door.kind = DOOR_INWARD;
+    entry->door.at = (struct door_endpoint){LOOPBACK, (uint16_t)outer};
+    entry->door.to = (struct door_endpoint){LOOPBACK, (uint16_t)inner};
+    return add_all(list, fresh, &parts, NULL, err);
+}
+
+/* "localhost" and 127.0.0.1 are one address in the guest. */
+static const char *guest_host(const struct door *door)
+{
+    return strcmp(door->at.host, "localhost") == 0 ? LOOPBACK : door->at.host;
+}
+
+static bool overlap(const struct door *one, const struct door *other)
+{
+    return one->kind != DOOR_INWARD && other->kind != DOOR_INWARD &&
+           one->at.port == other->at.port &&
+           (door_host_covers(guest_host(one), guest_host(other)) ||
+            door_host_covers(guest_host(other), guest_host(one)));
+}
+
+static int join(struct door_list *list, size_t earlier, size_t later, struct error *err)
+{
+    const struct door *one = &list->entries[earlier].door, *other = &list->entries[later].door;
+    if (one->kind != other->kind || !door_is_http(one))
+        return fail(err, "the %s door to %s and the %s door to %s both need port %u. Keep one",
+                    door_kind_text(one->kind), one->at.host, door_kind_text(other->kind),
+                    other->at.host, one->at.port);
+    size_t kept = min_u64(list->entries[earlier].front, list->entries[later].front);
+    size_t gone = max_u64(list->entries[earlier].front, list->entries[later].front);
+    for (size_t i = 0; i <= later; i++)
+        if (list->entries[i].front == gone)
+            list->entries[i].front = kept;
+    return 0;
+}
+
+int door_list_finish(struct door_list *list, struct error *err)
+{
+    for (size_t i = 0; list && i < list->count; i++) {
+        struct door_entry *entry = &list->entries[i];
+        entry->front = i;
+        for (size_t j = 0; j < i; j++) {
+            const struct door_entry *other = &list->entries[j];
+            if (door_secret_check_pair(&other->door, other->secret.value, &entry->door,
+                                       entry->secret.value, err) < 0 ||
+                (overlap(&other->door, &entry->door) && join(list, j, i, err) < 0))
+                return -1;
+        }
+    }
+    return 0;
+}
+
+void door_list_free(struct door_list *list)
+{
+    if (!list)
+        return;
+    for (size_t i = 0; i < list->count; i++)
+        explicit_bzero(list->entries[i].secret.value, DOOR_SECRET_SIZE);
+    strings_free(&list->environment);
+    free(list);
+}
