@@ -1,1 +1,34 @@
-run_sources += files('../run/doors.c')
+gnutls = dependency('gnutls')
+
+# The parts that do no input or output, which the unit tests link too.
+door_core = declare_dependency(
+  link_with: static_library(
+    'door-core',
+    'authority.c',
+    'credential.c',
+    'request.c',
+    'scrub.c',
+    dependencies: [plan, gnutls],
+  ),
+  dependencies: [plan, gnutls, threads],
+)
+
+helper_programs += {
+  'name': 'scant-door',
+  'sources': files('control.c', 'dial.c', 'main.c', 'raw.c', 'server.c', 'slots.c', 'upstream.c'),
+  'dependencies': [
+    door_core,
+    jail,
+    dependency('libcurl', version: '>= 7.84'),
+    dependency('libmicrohttpd', version: '>= 0.9.75'),
+  ],
+}
+
+run_sources += files(
+  '../run/doors.c',
+  '../run/doors_command.c',
+  '../run/doors_events.c',
+  '../run/doors_guest.c',
+  '../run/doors_spawn.c',
+  '../run/doors_tally.c',
+)

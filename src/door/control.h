@@ -1,0 +1,26 @@
+/* The door's line to the supervisor, its meter, and its settings. Any thread may use these. */
+#pragma once
+
+#include "door/credential.h"
+#include "door/protocol.h"
+
+/* Set once by control_open. setup->doors[0] is this door. */
+extern const struct door_setup *setup;
+
+int control_open(struct error *err);
+/* DOOR_READY, or DOOR_FAILED. */
+void control_announce(const struct error *failure);
+
+/* Returns once the request is in the log, with whether it may go on. */
+bool control_request(size_t slot, const char *method, const char *url);
+/* Ends a request that was let through. `problem` may be NULL. */
+void control_ended(size_t slot, const char *problem);
+/* Returns once the refusal is in the log. */
+void control_refused(const char *const texts[DOOR_TEXT_COUNT]);
+
+/* The current credential, to be released, or NULL if the door has none. */
+struct credential *control_credential(void);
+
+/* Counts bytes before they are passed on. If they would exceed a budget, it never returns. */
+void control_count(size_t slot, enum door_direction direction, size_t size);
+void control_status(size_t slot, unsigned status);

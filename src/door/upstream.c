@@ -1,0 +1,388 @@
+#include "door/upstream.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "door/control.h"
+
+#define SPARE_CLIENTS_MAX 64
+#define CONNECTIONS_PER_CLIENT 2L
+#define REUSE_SECONDS 50L /* less than most servers keep an idle connection */
+#define POLL_MS 1000
+#define CHUNK_SIZE 65536
+
+/* Holds the connections that can be used again. Spare ones wait on a stack, so that a new
+ * connection from the guest need not cost a new handshake upstream. */
+struct client {
+    CURLM *multi;
+    CURL *easy;
+};
+
+static struct client *spares[SPARE_CLIENTS_MAX];
+static size_t spare_count;
+static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void client_free(struct client *client)
+{
+    curl_easy_cleanup(client->easy);
+    curl_multi_cleanup(client->multi);
+    free(client);
+}
+
+static struct client *client_take(void)
+{
+    pthread_mutex_lock(&spares_lock);
+    struct client *client = spare_count > 0 ? spares[--spare_count] : NULL;
+    pthread_mutex_unlock(&spares_lock);
+    if (client || !(client = malloc(sizeof *client)))
+        return client;
+    *client = (struct client){curl_multi_init(), curl_easy_init()};
+    if (client->multi && client->easy &&
+        !curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, CONNECTIONS_PER_CLIENT))
+        return client;
+    client_free(client);
+    return NULL;
+}
+
+static void client_return(struct client *client)
+{
+    curl_easy_reset(client->easy);
+    pthread_mutex_lock(&spares_lock);
+    bool kept = spare_count < SPARE_CLIENTS_MAX;
+    if (kept)
+        spares[spare_count++] = client;
+    pthread_mutex_unlock(&spares_lock);
+    if (!kept)
+        client_free(client);
+}
+
+static void count(struct upstream *upstream, enum door_direction direction, size_t size)
+{
+    upstream->last_progress = 0;
+    if (upstream->metered)
+        control_count(upstream->slot, direction, size);
+}
+
+/* The first problem is the cause; libcurl's account of being stopped would only hide it. */
+static size_t note_problem(struct upstream *upstream, const char *problem)
+{
+    if (!upstream->problem[0])
+        text_copy(upstream->problem, sizeof upstream->problem, problem);
+    return 0;
+}
+
+static size_t on_read(char *data, size_t one, size_t capacity, void *context)
+{
+    struct upstream *upstream = context;
+    size_t size = min_u64(one * capacity, upstream->input_size);
+    if (size == 0) {
+        upstream->paused = !upstream->input_ended;
+        return upstream->paused ? CURL_READFUNC_PAUSE : 0;
+    }
+    count(upstream, DOOR_UP, size);
+    memcpy(data, upstream->input, size);
+    upstream->input += size;
+    upstream->input_size -= size;
+    upstream->input_left -= size;
+    return size;
+}
+
+static size_t on_header(char *line, size_t one, size_t size, void *context)
+{
+    struct upstream *upstream = context;
+    count(upstream, DOOR_DOWN, size);
+    if ((upstream->head_size += one * size) > UPSTREAM_HEAD_MAX)
+        return note_problem(upstream, "the head of the server's reply is too large");
+    long status = 0;
+    curl_easy_getinfo(upstream->client->easy, CURLINFO_RESPONSE_CODE, &status);
+    if (size <= 2 && strchr("\r\n", line[0]) && (status >= 200 || status == UPSTREAM_SWITCHING)) {
+        upstream->status = (unsigned)status;
+        if (upstream->metered)
+            control_status(upstream->slot, upstream->status);
+    }
+    return size;
+}
+
+static size_t on_body(char *data, size_t one, size_t size, void *context)
+{
+    struct upstream *upstream = context;
+    struct scrub *body = &upstream->body;
+    if (body->bytes.size - body->taken + one * size > UPSTREAM_BACKLOG_MAX)
+        return note_problem(upstream, "the server sent too much before the guest could take it");
+    count(upstream, DOOR_DOWN, size);
+    scrub_add(body, data, size);
+    return body->bytes.failed ? note_problem(upstream, "the door is out of memory") : size;
+}
+
+static bool add_header(struct upstream *upstream, const char *line)
+{
+    struct curl_slist *longer = curl_slist_append(upstream->headers, line);
+    if (longer)
+        upstream->headers = longer;
+    return longer;
+}
+
+static bool set_headers(struct upstream *upstream, const struct request *request)
+{
+    bool whole = true;
+    for (size_t i = 0; i < request->headers.count; i++)
+        whole = whole && add_header(upstream, request->headers.items[i]);
+    if (upstream->credential && request->door == 0)
+        whole = whole && add_header(upstream, upstream->credential->header.data);
+    /* A name with no value keeps libcurl from adding that header of its own accord. */
+    return whole && add_header(upstream, "Accept:") && add_header(upstream, "Expect:") &&
+           (!request->upgrades || add_header(upstream, "Transfer-Encoding:")) &&
+           !curl_easy_setopt(upstream->client->easy, CURLOPT_HTTPHEADER, upstream->headers);
+}
+
+/* After an upgrade, what the guest sends is a body of unknown size with no framing. */
+static bool set_body(struct upstream *upstream, const struct request *request)
+{
+    CURL *easy = upstream->client->easy;
+    upstream->input_left = request->upgrades ? REQUEST_SIZE_UNKNOWN : request->body_size;
+    if (request->method == DOOR_HEAD)
+        return !curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
+    if (upstream->input_left == 0 && !(request->method & (DOOR_POST | DOOR_PUT | DOOR_PATCH)))
+        return true;
+    return !curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L) &&
+           !curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)upstream->input_left) &&
+           !curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)request->upgrades) &&
+           !curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_read) &&
+           !curl_easy_setopt(easy, CURLOPT_READDATA, upstream);
+}
+
+static bool set_options(struct upstream *upstream, const struct request *request,
+                        const char *method)
+{
+    CURL *easy = upstream->client->easy;
+    AUTO_BUFFER struct buffer url = {0};
+    buffer_printf(&url, "%s%s", request->door ? "http" : door_kind_text(setup->doors[0].kind),
+                  strchr(request->url.data, ':'));
+    /* Asking for "identity" also makes libcurl decode a reply that is compressed regardless. */
+    return !url.failed && !curl_easy_setopt(easy, CURLOPT_URL, url.data) &&
+           !curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L) &&
+           !curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, method) &&
+           !curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) &&
+           !curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING,
+                             upstream->credential ? "identity" : NULL) &&
+           !curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, REUSE_SECONDS) &&
+           !curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)CHUNK_SIZE) &&
+           !curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, upstream->detail) &&
+           !curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header) &&
+           !curl_easy_setopt(easy, CURLOPT_HEADERDATA, upstream) &&
+           !curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body) &&
+           !curl_easy_setopt(easy, CURLOPT_WRITEDATA, upstream) && set_headers(upstream, request) &&
+           set_body(upstream, request) &&
+           dial_prepare(&upstream->dial, easy, request->door, request->at.host) == 0;
+}
+
+void upstream_open(struct upstream *upstream, const struct request *request, const char *method,
+                   size_t slot)
+{
+    upstream->slot = slot;
+    upstream->upgrades = request->upgrades;
+    upstream->idle = setup->doors[request->door].idle;
+    upstream->metered = request->door == 0;
+    if (upstream->metered && !control_request(slot, method, request->url.data)) {
+        upstream_finish(upstream, "the door's secret could not be renewed");
+        return;
+    }
+    size_t head_size = request->url.size;
+    for (size_t i = 0; i < request->headers.count; i++)
+        head_size += strlen(request->headers.items[i]);
+    count(upstream, DOOR_UP, head_size);
+    upstream->credential = control_credential();
+    upstream->body.spellings = upstream->credential ? &upstream->credential->spellings : NULL;
+    if (!(upstream->client = client_take()) || !set_options(upstream, request, method) ||
+        curl_multi_add_handle(upstream->client->multi, upstream->client->easy))
+        upstream_finish(upstream, "the door could not start the request");
+}
+
+void upstream_finish(struct upstream *upstream, const char *problem)
+{
+    if (upstream->done)
+        return;
+    upstream->done = true;
+    if (dial_was_refused(&upstream->dial))
+        problem = DOOR_ADDRESS_REFUSED;
+    if (problem)
+        note_problem(upstream, problem);
+    else
+        scrub_end(&upstream->body);
+    scrub_text(upstream->body.spellings, upstream->problem, strlen(upstream->problem));
+    if (upstream->metered)
+        control_ended(upstream->slot, upstream->problem);
+}
+
+/* Moves what can be moved without waiting. */
+static void advance(struct upstream *upstream)
+{
+    CURLM *multi = upstream->client->multi;
+    if (upstream->paused && (upstream->input_size > 0 || upstream->input_ended)) {
+        upstream->paused = false;
+        curl_easy_pause(upstream->client->easy, CURLPAUSE_CONT);
+    }
+    int running, queued;
+    CURLMcode code = curl_multi_perform(multi, &running);
+    const CURLMsg *message = curl_multi_info_read(multi, &queued);
+    if (code != CURLM_OK)
+        upstream_finish(upstream, curl_multi_strerror(code));
+    else if (message && message->data.result == CURLE_OK)
+        upstream_finish(upstream, NULL);
+    else if (message)
+        upstream_finish(upstream, upstream->detail[0] ? upstream->detail
+                                                      : curl_easy_strerror(message->data.result));
+}
+
+static void advance_until(struct upstream *upstream, bool (*reached)(const struct upstream *))
+{
+    upstream->last_progress = 0;
+    while (!upstream->done && !reached(upstream)) {
+        advance(upstream);
+        if (upstream->done || reached(upstream))
+            break;
+        uint64_t now = clock_now();
+        if (upstream->last_progress == 0)
+            upstream->last_progress = now;
+        if (now - upstream->last_progress >= upstream->idle) {
+            upstream->timed_out = true;
+            upstream_finish(upstream, "the server made no progress within the door's idle time");
+        } else {
+            curl_multi_poll(upstream->client->multi, NULL, 0, POLL_MS, NULL);
+        }
+    }
+}
+
+/* libcurl asks for more only when it has written what it took. */
+static bool has_sent(const struct upstream *upstream)
+{
+    return upstream->input_size == 0 && (upstream->paused || upstream->input_left == 0);
+}
+
+static bool has_head(const struct upstream *upstream)
+{
+    return upstream->status != 0;
+}
+
+static bool has_body(const struct upstream *upstream)
+{
+    return upstream->body.ready > upstream->body.taken;
+}
+
+void upstream_send(struct upstream *upstream, const char *data, size_t size)
+{
+    upstream->input = data;
+    upstream->input_size = size;
+    advance_until(upstream, has_sent);
+    upstream->input_size = 0;
+}
+
+bool upstream_await_reply(struct upstream *upstream)
+{
+    upstream->input_ended = !upstream->upgrades;
+    advance_until(upstream, has_head);
+    if (upstream->status == UPSTREAM_SWITCHING && !upstream->upgrades) {
+        upstream_finish(upstream, "the server switched protocols unasked");
+        return false;
+    }
+    upstream->input_ended = upstream->status != UPSTREAM_SWITCHING;
+    /* libcurl notices the end of a reply only once it has noticed the end of the request. */
+    if (upstream->upgrades && upstream->input_ended && !upstream->done)
+        advance(upstream);
+    return upstream->status != 0;
+}
+
+static bool is_decoded(const struct upstream *upstream)
+{
+    struct curl_header *header;
+    return upstream->credential && curl_easy_header(upstream->client->easy, "Content-Encoding", 0,
+                                                    CURLH_HEADER, -1, &header) == CURLHE_OK;
+}
+
+void upstream_headers(const struct upstream *upstream,
+                      void (*add)(void *context, const char *name, const char *value),
+                      void *context)
+{
+    CURL *easy = upstream->client->easy;
+    unsigned origin = upstream->status == UPSTREAM_SWITCHING ? CURLH_1XX : CURLH_HEADER;
+    AUTO_BUFFER struct buffer copy = {0};
+    for (struct curl_header *at = NULL; (at = curl_easy_nextheader(easy, origin, -1, at));) {
+        if (!request_keeps_reply_header(at->name) ||
+            (upstream->credential && strcasecmp(at->name, "Content-Encoding") == 0))
+            continue;
+        size_t name_size = strlen(at->name) + 1;
+        copy.size = 0;
+        buffer_add(&copy, at->name, name_size);
+        buffer_add_text(&copy, at->value);
+        if (copy.failed)
+            return;
+        scrub_text(upstream->body.spellings, copy.data, copy.size);
+        add(context, copy.data, copy.data + name_size);
+    }
+}
+
+uint64_t upstream_body_size(const struct upstream *upstream)
+{
+    curl_off_t size = -1;
+    curl_easy_getinfo(upstream->client->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &size);
+    return size < 0 || is_decoded(upstream) ? REQUEST_SIZE_UNKNOWN : (uint64_t)size;
+}
+
+size_t upstream_receive(struct upstream *upstream, char *data, size_t capacity)
+{
+    advance_until(upstream, has_body);
+    const char *ready;
+    size_t size = min_u64(capacity, scrub_peek(&upstream->body, &ready));
+    memcpy(data, ready, size);
+    scrub_take(&upstream->body, size);
+    return size;
+}
+
+void upstream_tunnel(struct upstream *upstream, int guest, const char *early, size_t early_size)
+{
+    char chunk[CHUNK_SIZE];
+    upstream->input = early;
+    upstream->input_size = early_size;
+    for (bool guest_ended = false;;) {
+        if (!upstream->done)
+            advance(upstream);
+        const char *ready;
+        size_t size = scrub_peek(&upstream->body, &ready);
+        if (write_full(guest, ready, size) < 0 || upstream->done)
+            break;
+        scrub_take(&upstream->body, size);
+        bool wants_input = has_sent(upstream);
+        if (wants_input && guest_ended)
+            break;
+        struct curl_waitfd readable = {guest, CURL_WAIT_POLLIN, 0};
+        curl_multi_poll(upstream->client->multi, &readable, wants_input, POLL_MS, NULL);
+        if (wants_input) {
+            ssize_t got = recv(guest, chunk, sizeof chunk, MSG_DONTWAIT);
+            guest_ended = got == 0 || (got < 0 && errno != EAGAIN);
+            upstream->input = chunk;
+            upstream->input_size = got > 0 ? (size_t)got : 0;
+        }
+    }
+    upstream->input_size = 0;
+    upstream_finish(upstream, NULL);
+}
+
+void upstream_close(struct upstream *upstream)
+{
+    upstream_finish(upstream, DOOR_ABANDONED);
+    if (upstream->client) {
+        curl_multi_remove_handle(upstream->client->multi, upstream->client->easy);
+        client_return(upstream->client);
+    }
+    curl_slist_free_all(upstream->headers);
+    dial_free(&upstream->dial);
+    credential_release(upstream->credential);
+    buffer_free(&upstream->body.bytes);
+}
