@@ -1,8 +1,9 @@
 # The part that finds finished images. It is light enough for the supervisor.
-image_store_sources = files('label.c')
+image_store_sources = files('label.c', 'request.c', 'stamps.c', 'store.c')
 run_sources += image_store_sources + files('../run/root.c')
 
 image_libraries = [
+  uuid,
   dependency('ext2fs', include_type: 'system'),
   dependency('com_err', include_type: 'system'),
 ]
@@ -11,11 +12,21 @@ image = declare_dependency(
     'image',
     image_store_sources,
     'builtin.c',
+    'dpkg.c',
     'elf_needs.c',
     'ext4_folder.c',
+    'ext4_read.c',
     'ext4_write.c',
     'furnish.c',
+    'host.c',
+    'installation.c',
+    'libraries.c',
+    'map.c',
+    'packages.c',
     'progress.c',
+    'shims.c',
+    'tool_cache.c',
+    'tools.c',
     'tree.c',
     dependencies: [jail] + image_libraries,
   ),

@@ -18,21 +18,26 @@
 #define ERASE_LINE "\r\033[K"
 
 static struct {
-    enum progress_style style;
+    const char *style;
     char title[128];
     uint64_t due;
     bool drawn;
-} state;
+} state = {"quiet"};
 
-void progress_set_style(enum progress_style style)
+void progress_set_style(const char *style)
 {
     state.style = style;
     state.due = clock_now() + SLOW_AFTER;
 }
 
-enum progress_style progress_style(void)
+const char *progress_style(void)
 {
     return state.style;
+}
+
+bool progress_is_quiet(void)
+{
+    return strcmp(state.style, "quiet") == 0;
 }
 
 void progress_begin(const char *format, ...)
@@ -61,13 +66,14 @@ static void draw_bar(const char *amount, uint64_t done, uint64_t total)
 void progress_update(uint64_t done, uint64_t total)
 {
     uint64_t now = clock_now();
-    if (state.style == PROGRESS_NONE || now < state.due)
+    if (progress_is_quiet() || now < state.due)
         return;
-    state.due = now + (state.style == PROGRESS_BAR ? BAR_EVERY : LINE_EVERY);
+    bool is_bar = strcmp(state.style, "bar") == 0;
+    state.due = now + (is_bar ? BAR_EVERY : LINE_EVERY);
     char amount[80];
     snprintf(amount, sizeof amount, "%s%s%s", text_size(done).text, total ? " of " : "",
              total ? text_size(total).text : "");
-    if (state.style == PROGRESS_BAR)
+    if (is_bar)
         draw_bar(amount, done, total);
     else
         say("%s: %s", state.title, amount);

@@ -7,14 +7,10 @@
 
 #include "base/error.h"
 
-enum progress_style {
-    PROGRESS_NONE,
-    PROGRESS_LINES,
-    PROGRESS_BAR,
-};
-
-void progress_set_style(enum progress_style style);
-enum progress_style progress_style(void);
+/* "quiet", "lines" or "bar". */
+void progress_set_style(const char *style);
+const char *progress_style(void);
+bool progress_is_quiet(void);
 /* Names the step that is under way. */
 void progress_begin(const char *format, ...) PRINTF_LIKE(1);
 /* In bytes. `total` is 0 if it is not known. */

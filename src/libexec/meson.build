@@ -15,7 +15,7 @@ endforeach
 foreach name, inputs : builtin_images
   custom_target(
     output: name + '.img',
-    command: [helpers['scant-image'], 'builtin', '@OUTPUT@', inputs],
+    command: [helpers['scant-image'], 'builtin', 'quiet', '@OUTPUT@', inputs],
     depend_files: inputs,
     build_by_default: true,
     install: true,
