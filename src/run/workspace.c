@@ -98,6 +98,9 @@ static int prepare_stage(struct workspace *workspace, const struct plan *plan,
         workspace->stage_path = NULL;
         return fail_memory(err);
     }
+    /* A review after a crash must hide what the run hid. */
+    if (plan->hide.count + plan->only.count > 0 && record_save(record, err) < 0)
+        return -1;
     struct statvfs disk;
     if (mkdirat(record->dir, RECORD_STAGE, 0700) < 0 || fstatvfs(record->dir, &disk) < 0)
         return fail_errno(err, "make the stage %s", workspace->stage_path);
@@ -150,16 +153,44 @@ bool workspace_notice(struct workspace *workspace, const struct plan *plan, cons
     return strcmp(kind, STAGE_NOTICE_BROKEN) == 0;
 }
 
+static void add_review_words(struct strings *argv, const struct plan *plan,
+                             const struct record *record, bool succeeded)
+{
+    strings_add(argv, "scant-review");
+    strings_add(argv, "finish");
+    strings_add(argv, record->id);
+    if (plan->quiet)
+        strings_add(argv, "--quiet");
+    if (plan->fate == STAGE_DISCARD)
+        strings_add(argv, "--discard");
+    if (plan->fate == STAGE_APPLY)
+        strings_add(argv, succeeded ? "--apply" : "--unapplied");
+    for (size_t i = 0; i < plan->allow.count; i++)
+        strings_printf(argv, "--allow=%s", plan->allow.items[i]);
+}
+
 int workspace_finish(struct workspace *workspace, const struct plan *plan,
                      const struct record *record, bool succeeded, cJSON **changes,
                      struct error *err)
 {
-    (void)succeeded;
     *changes = NULL;
     /* The first change makes the journal, so the stage of most runs is simply empty. */
     if (!workspace->stage_path || unlinkat(record->dir, RECORD_STAGE, AT_REMOVEDIR) == 0)
         return 0;
-    return plan->fate == STAGE_DISCARD ? tree_remove(record->dir, RECORD_STAGE, err) : 0;
+    AUTO_STRINGS struct strings argv = {0};
+    AUTO_BUFFER struct buffer output = {0};
+    add_review_words(&argv, plan, record, succeeded);
+    int status = argv.failed ? fail_memory(err) : process_run_helper(argv.items, &output, err);
+    *changes = cJSON_Parse(buffer_text(&output));
+    if (status == 0)
+        return 0;
+    if (plan->fate == STAGE_DISCARD)
+        return tree_remove(record->dir, RECORD_STAGE, err);
+    if (status < 0)
+        return -1;
+    return fail(err, "the changes were not %s. They are kept: see `scant diff %.*s`",
+                plan->fate == STAGE_APPLY && succeeded ? "applied" : "summed up", RECORD_SHORT_ID,
+                record->id);
 }
 
 void workspace_free(struct workspace *workspace)

@@ -16,12 +16,6 @@ static bool may_have_git(const struct plan *plan)
     return plan->image && strcmp(plan->image, "base") != 0 && strcmp(plan->image, "nothing") != 0;
 }
 
-static bool is_within(const char *path, const char *folder)
-{
-    size_t size = strlen(folder);
-    return strncmp(path, folder, size) == 0 && (path[size] == '/' || !path[size]);
-}
-
 /* Adds " FLAG WORD", with the word quoted for a shell if it needs to be. */
 static void add_flag(struct buffer *out, const char *flag, const char *start, const char *path)
 {
@@ -43,8 +37,8 @@ static void add_flags_for_both(struct buffer *out, const struct repository_place
     if (parent && text_starts_with(parent, "/worktrees/"))
         *parent = '\0';
     text_copy(common, sizeof common, repository->top);
-    while (!is_within(shared, common))
-        *strrchr(common, '/') = '\0';
+    while (!path_is_within(shared, common))
+        path_go_up(common);
     size_t size = strlen(common);
     add_flag(out, "--workspace", size ? "" : "/", common);
     if (repository->top[size]) {
@@ -57,13 +51,13 @@ static void add_flags_for_both(struct buffer *out, const struct repository_place
 
 void workspace_advise_git(const struct plan *plan, const struct repository_place *repository)
 {
-    if (plan->quiet || !may_have_git(plan) || is_within(repository->git_dir, plan->workspace))
+    if (plan->quiet || !may_have_git(plan) || path_is_within(repository->git_dir, plan->workspace))
         return;
     for (size_t i = 0; i < plan->environment.count; i++)
         if (text_starts_with(plan->environment.items[i], "GIT_DIR="))
             return;
     AUTO_BUFFER struct buffer flags = {0};
-    if (is_within(repository->git_dir, repository->top))
+    if (path_is_within(repository->git_dir, repository->top))
         add_flag(&flags, "--workspace", "", repository->top);
     else
         add_flags_for_both(&flags, repository);

@@ -54,7 +54,7 @@ static int reuse_open(struct stage *stage, const struct node *node)
 
 static int host_failure(void)
 {
-    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? -ESTALE : -errno;
+    return host_is_gone(errno) ? -ESTALE : -errno;
 }
 
 /* The guest caches sizes. Reading a file that the host has changed since would give it new bytes

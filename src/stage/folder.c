@@ -106,11 +106,6 @@ static int take_name(void *context, const char *name, mode_t type)
     return folder_add(stage, intake->folder, name) ? 0 : -1;
 }
 
-static bool is_gone(int code)
-{
-    return code == ENOENT || code == ENOTDIR || code == ELOOP;
-}
-
 int folder_take_in(struct stage *stage, struct node *folder)
 {
     if (!folder->folder)
@@ -122,7 +117,7 @@ int folder_take_in(struct stage *stage, struct node *folder)
     if (result < 0)
         return result;
     AUTO_CLOSE int fd = host_open_folder(stage->setup.view->top, intake.path);
-    if ((fd < 0 || host_list(fd, take_name, &intake) < 0) && !is_gone(errno))
+    if ((fd < 0 || host_list(fd, take_name, &intake) < 0) && !host_is_gone(errno))
         return -errno;
     folder->folder->listed = true;
     return 0;
@@ -143,7 +138,7 @@ static int fill_entry(struct stage *stage, struct entry *entry, int *fd)
     if (*fd < 0)
         *fd = host_open_folder(view->top, path);
     if (*fd < 0 || fstatat(*fd, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
-        if (!is_gone(errno))
+        if (!host_is_gone(errno))
             return -errno;
         status.st_mode = 0;
     }

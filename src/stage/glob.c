@@ -103,3 +103,16 @@ bool glob_covers(const struct strings *patterns, const char *path, bool is_folde
         *slash = '\0';
     }
 }
+
+bool path_is_within(const char *path, const char *folder)
+{
+    size_t size = strlen(folder);
+    return strncmp(path, folder, size) == 0 && (!size || path[size] == '/' || !path[size]);
+}
+
+bool path_go_up(char *path)
+{
+    char *slash = strrchr(path, '/');
+    *(slash ? slash : path) = '\0';
+    return *path;
+}

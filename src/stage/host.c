@@ -90,13 +90,17 @@ int host_path_follow(char *out, const char *folder, const char *relative)
         if (strcmp(name, "..") == 0) {
             if (!*out)
                 return refuse(EXDEV);
-            char *slash = strrchr(out, '/');
-            *(slash ? slash : out) = '\0';
+            path_go_up(out);
         } else if (strcmp(name, ".") != 0 && host_path_join(out, out, name) < 0) {
             return -1;
         }
     }
     return 0;
+}
+
+bool host_is_gone(int code)
+{
+    return code == ENOENT || code == ENOTDIR || code == ELOOP;
 }
 
 int host_open_folder(int top, const char *path)

@@ -26,6 +26,9 @@ int host_path_join(char *out, const char *folder, const char *name);
 /* Follows `relative` from `folder` by its text alone. Fails with EXDEV if it leaves the top. */
 int host_path_follow(char *out, const char *folder, const char *relative);
 
+/* Whether an errno says that nothing is at a path, as far as it can be followed. */
+bool host_is_gone(int code);
+
 /* "" is the top itself. */
 int host_open_folder(int top, const char *path);
 /* Opens the folder that holds `path`, for use with the *at calls. */

@@ -1,9 +1,12 @@
 stage = declare_dependency(
   link_with: static_library(
     'stage',
+    'changes.c',
     'content.c',
+    'flatten.c',
     'folder.c',
     'glob.c',
+    'history.c',
     'host.c',
     'journal.c',
     'names.c',

@@ -137,8 +137,9 @@ static bool next_name(struct index_reader *reader, uint32_t version, int hash_si
     return !reader->ended && size > 0 && size == (flags & FLAG_NAME_SIZE);
 }
 
-/* Returns 1 or 0, or -1 if the index makes no sense with hashes of this size. */
-static int search_index(int index, const char *path, int hash_size)
+/* Reads as far as `path`, or to the end if that is NULL, adding to `all` unless that is NULL.
+ * Returns whether `path` is there, or -1 if the index makes no sense with hashes of this size. */
+static int scan_index(int index, int hash_size, const char *path, struct strings *all)
 {
     struct index_reader reader = {.fd = index};
     uint32_t signature = next_number(&reader, 4), version = next_number(&reader, 4);
@@ -148,15 +149,25 @@ static int search_index(int index, const char *path, int hash_size)
     for (uint32_t left = next_number(&reader, 4); left > 0; left--) {
         if (!next_name(&reader, version, hash_size, name))
             return -1;
-        int order = strcmp(name, path);
+        int order = path ? strcmp(name, path) : -1;
         if (order >= 0)
             return order == 0;
+        if (all)
+            strings_add(all, name);
     }
     return 0;
 }
 
 bool tracked_in_index(int index, const char *path)
 {
-    int found = search_index(index, path, SHA1_SIZE);
-    return (found < 0 ? search_index(index, path, SHA256_SIZE) : found) > 0;
+    int found = scan_index(index, SHA1_SIZE, path, NULL);
+    return (found < 0 ? scan_index(index, SHA256_SIZE, path, NULL) : found) > 0;
+}
+
+void tracked_list(int index, struct strings *out)
+{
+    if (scan_index(index, SHA1_SIZE, NULL, out) == 0)
+        return;
+    strings_free(out);
+    scan_index(index, SHA256_SIZE, NULL, out);
 }

@@ -5,6 +5,8 @@
 #include <limits.h>
 #include <stdbool.h>
 
+#include "base/buffer.h"
+
 struct repository_place {
     char top[PATH_MAX];     /* the top of the work tree */
     char git_dir[PATH_MAX]; /* its .git folder, or where its .git file points */
@@ -19,3 +21,5 @@ int tracked_open_index(const struct repository_place *place);
 int tracked_open_inner_index(int top, const char *folder);
 /* Reads the index, which is sorted, only as far as `path`. */
 bool tracked_in_index(int index, const char *path);
+/* Adds every path in the index, in the order of strcmp. */
+void tracked_list(int index, struct strings *out);

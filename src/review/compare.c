@@ -1,0 +1,152 @@
+/* Sets each change against what the host has now. */
+#include "review/review.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/memory.h"
+
+#define COMPARE_STEP (32 * KIB)
+
+static uint64_t next_data(int fd, uint64_t offset, uint64_t size)
+{
+    off_t found = lseek(fd, (off_t)offset, SEEK_DATA);
+    return found >= 0 ? (uint64_t)found : errno == ENXIO ? size : offset;
+}
+
+/* Passes over holes that both have, so that a huge sparse file takes no time. */
+static bool same_bytes(int one, int other, uint64_t size)
+{
+    char a[COMPARE_STEP], b[COMPARE_STEP];
+    for (uint64_t at = 0; at < size;) {
+        if (size > COMPARE_STEP &&
+            (at = min_u64(next_data(one, at, size), next_data(other, at, size))) >= size)
+            break;
+        ssize_t got = pread_full(one, a, sizeof a, (off_t)at);
+        if (got <= 0 || pread_full(other, b, sizeof b, (off_t)at) != got ||
+            memcmp(a, b, (size_t)got) != 0)
+            return false;
+        at += (uint64_t)got;
+    }
+    return true;
+}
+
+static bool has_new_privilege(const struct change *change)
+{
+    return S_ISREG(change->mode) && (change->mode & ~change->before.mode & (S_ISUID | S_ISGID));
+}
+
+static bool is_already_so(const struct review *review, const struct item *item, int content)
+{
+    const struct change *change = item->change;
+    if ((change->mode & S_IFMT) != (item->now.mode & S_IFMT) || item->host_hidden)
+        return false;
+    if (S_ISLNK(change->mode)) {
+        char target[PATH_MAX];
+        return host_read_link(review->top, change->path, target) == 0 &&
+               strcmp(target, change->text) == 0;
+    }
+    if (!S_ISREG(change->mode))
+        return !change->mode || S_ISDIR(change->mode);
+    if (((item->mode ^ item->now.mode) & ACCESSPERMS) || item->size != item->now.size ||
+        item->unreadable)
+        return false;
+    struct stat status;
+    AUTO_CLOSE int host = item->size ? host_open_file(review->top, change->path, &status) : -1;
+    return item->size == 0 || (host >= 0 && same_bytes(content, host, item->size));
+}
+
+static const char *find_conflict(const struct item *item)
+{
+    const struct host_state *before = &item->change->before;
+    if (item->host_hidden)
+        return "the host has a file there that is hidden from the guest";
+    if (item->unreadable)
+        return "the host's file that it was made from can no longer be read";
+    if (host_state_same(before, &item->now))
+        return NULL;
+    return !before->mode     ? "the host has made one too"
+           : !item->now.mode ? "the host has removed it"
+                             : "the host has changed it since the guest saw it";
+}
+
+/* The guest can keep a permission that the file had, and add only what the user's umask lets by. */
+static uint32_t mode_to_apply(const struct change *change, mode_t mask)
+{
+    uint32_t had = S_ISREG(change->before.mode) ? change->before.mode : 0;
+    if (S_ISREG(change->mode))
+        return S_IFREG | (change->mode & ACCESSPERMS & (had | ~mask));
+    if (S_ISDIR(change->mode))
+        return S_IFDIR | S_IRWXU | (change->mode & ACCESSPERMS & ~mask);
+    return change->mode;
+}
+
+/* Returns whether the change is one. */
+static int examine(const struct review *review, struct item *item, struct error *err)
+{
+    const struct change *change = item->change;
+    struct stat status;
+    if (host_status(review->top, change->path, &status) == 0)
+        item->now = host_state_of(&status);
+    else if (!host_is_gone(errno))
+        item->conflict = "the host does not let scant look at it";
+    /* Two folders of one name are no obstacle, whatever is hidden in the host's. */
+    item->host_hidden = item->now.mode && !(S_ISDIR(item->now.mode) && S_ISDIR(change->mode)) &&
+                        !view_shows(&review->view, change->path, S_ISDIR(item->now.mode));
+
+    AUTO_CLOSE int content = -1;
+    const char *source = change_source(change);
+    if (source && !view_shows(&review->view, source, false)) {
+        item->unreadable = true;
+    } else if (S_ISREG(change->mode)) {
+        item->unreadable = review_open_content(review, change, &content, &status, err) < 0;
+        if (item->unreadable && !source)
+            return -1;
+        item->size = item->unreadable ? 0 : (uint64_t)status.st_size;
+    }
+    if (item->conflict)
+        return true;
+    item->conflict = find_conflict(item);
+    if (!is_already_so(review, item, content))
+        return true;
+    if (!has_new_privilege(change))
+        return false;
+    item->verdict = VERDICT_NEVER;
+    item->reason = "only a setuid or setgid bit changed";
+    item->conflict = NULL;
+    return true;
+}
+
+int review_compare(struct review *review, struct error *err)
+{
+    struct changes *changes = &review->changes;
+    if (!(review->items = calloc(changes->count + 1, sizeof *review->items)))
+        return fail_errno(err, "list the changes");
+    mode_t mask = umask(0);
+    umask(mask);
+    size_t total = changes->count;
+    for (size_t i = 0; i < total; i++) {
+        /* Swapped rather than moved, so that the list can be freed at any point. */
+        struct change *kept = &changes->items[review->count], next = changes->items[i];
+        changes->items[i] = *kept;
+        *kept = next;
+        struct item *item = &review->items[review->count];
+        *item = (struct item){kept, .mode = mode_to_apply(kept, mask), .named = true};
+        int is_change = examine(review, item, err);
+        if (is_change < 0)
+            return -1;
+        review->count += (size_t)is_change;
+    }
+    while (changes->count > review->count) {
+        free(changes->items[--changes->count].path);
+        free(changes->items[changes->count].text);
+    }
+    for (size_t i = 0; i < review->count; i++) {
+        struct item *above = review_find_above(review, &review->items[i]);
+        if (above && !(above->change->mode && above->change->before.mode))
+            above->implied = true;
+    }
+    return 0;
+}

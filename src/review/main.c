@@ -1,0 +1,276 @@
+/* scant-review: diff, apply and discard for the command line, and `finish` for the supervisor. */
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "review/apply.h"
+#include "review/branch.h"
+#include "review/objects.h"
+#include "review/options.h"
+#include "review/patch.h"
+#include "review/policy.h"
+#include "review/report.h"
+#include "review/transaction.h"
+
+#define SUMMARY_FILES_MAX 8
+
+static int check_ended(const struct review *review, struct error *err)
+{
+    if (!record_is_running(&review->record))
+        return 0;
+    return fail(err, "run %s is still running. Wait for it to end, or stop it with `scant kill %s`",
+                review_id(review).text, review_id(review).text);
+}
+
+/* With no "--", the first word is a run if it names one, unless the latest run changed such a path:
+ * a folder called "db" may well be the start of some run's id too. */
+static bool starts_with_run(const struct arguments *arguments)
+{
+    if (arguments->words_before_dashes < arguments->word_count || arguments->word_count == 0)
+        return arguments->words_before_dashes > 0;
+    const char *word = arguments->words[0];
+    AUTO_RECORD struct record named = RECORD_NONE;
+    AUTO_REVIEW struct review latest = REVIEW_NONE;
+    struct error ignored;
+    bool is_run = record_find(&named, word, &ignored) == 0;
+    if (is_run && (strlen(word) >= RECORD_SHORT_ID && strncmp(named.id, word, strlen(word)) == 0))
+        return true;
+    if (review_open(&latest, NULL, &ignored) < 0)
+        return true;
+    if (review_load(&latest, &ignored) == 0 && review_has_path(&latest, word))
+        return false;
+    return is_run || !(strpbrk(word, "/.") || access(word, F_OK) == 0);
+}
+
+/* Returns how many words named the run. */
+static int open_named(struct review *review, const struct arguments *arguments, struct error *err)
+{
+    if (arguments->words_before_dashes > 1 &&
+        arguments->words_before_dashes < arguments->word_count)
+        return fail(err, "only a run's name or id can come before --");
+    bool named = starts_with_run(arguments);
+    if (review_open(review, named ? arguments->words[0] : NULL, err) < 0) {
+        if (named && arguments->words_before_dashes == arguments->word_count)
+            error_append(err, "If it is a path, no change is staged there");
+        return -1;
+    }
+    return check_ended(review, err) < 0 ? -1 : named;
+}
+
+static int load_judged(struct review *review, const struct arguments *arguments, size_t first_path,
+                       struct error *err)
+{
+    AUTO_STRINGS struct strings allow = {0};
+    for (size_t i = 0; i < arguments->option_count; i++)
+        if (strcmp(arguments->options[i].spec->name, "allow") == 0)
+            strings_add(&allow, arguments->options[i].value);
+    if (allow.failed)
+        return fail_memory(err);
+    if (review_load(review, err) < 0 || policy_judge(review, &allow, err) < 0)
+        return -1;
+    return review_name(review, arguments->words + first_path, arguments->word_count - first_path,
+                       err);
+}
+
+static int check_settled(const struct review *review, struct error *err)
+{
+    if (!transaction_was_interrupted(review))
+        return 0;
+    return fail(err,
+                "an apply of run %s is under way or was interrupted. `scant apply %s` settles it",
+                review_id(review).text, review_id(review).text);
+}
+
+/* Selects what a person reviews. */
+static void select_shown(struct review *review, bool ignored_too)
+{
+    for (size_t i = 0; i < review->count; i++) {
+        struct item *item = &review->items[i];
+        item->selected = item->named && !item->implied &&
+                         (item->verdict == VERDICT_APPLY || item->verdict == VERDICT_HELD ||
+                          (item->verdict == VERDICT_IGNORED && ignored_too));
+    }
+}
+
+static void say_no_changes(const struct review *review)
+{
+    say("run %s has no staged changes", review_id(review).text);
+}
+
+static int run_diff(struct review *review, const struct arguments *arguments, struct error *err)
+{
+    const char *colour = arguments_value(arguments, "color");
+    if (colour && strcmp(colour, "auto") != 0 && strcmp(colour, "always") != 0 &&
+        strcmp(colour, "never") != 0)
+        return fail(err, "--color takes auto, always or never");
+    int first_path = open_named(review, arguments, err);
+    if (first_path < 0 || check_settled(review, err) < 0 ||
+        load_judged(review, arguments, (size_t)first_path, err) < 0)
+        return -1;
+    bool all = arguments_has(arguments, "all") || arguments->word_count > (size_t)first_path;
+    select_shown(review, all);
+    if (arguments_has(arguments, "json"))
+        return report_json(review, REPORT_DIFF, err);
+    if (review->count == 0) {
+        say_no_changes(review);
+        return 0;
+    }
+    struct printer out = printer_for(stdout, colour ? colour : "auto");
+    struct printer aside = printer_for(stderr, colour ? colour : "auto");
+    bool stat = arguments_has(arguments, "stat");
+    if ((stat ? report_stat : patch_print_selected)(review, &out, err) < 0)
+        return -1;
+    fflush(stdout);
+    report_left(review, stat ? &out : &aside,
+                1u << VERDICT_NEVER | 1u << VERDICT_GIT | (all ? 0 : 1u << VERDICT_IGNORED));
+    return 0;
+}
+
+static int run_apply(struct review *review, const struct arguments *arguments, struct error *err)
+{
+    struct apply_options options = {
+        .dry_run = arguments_has(arguments, "dry-run"),
+        .interactive = arguments_has(arguments, "interactive"),
+        .skip_conflicts = arguments_has(arguments, "skip-conflicts"),
+        .json = arguments_has(arguments, "json"),
+        .list = stdout,
+    };
+    const char *branch = arguments_value(arguments, "branch");
+    if (options.interactive && options.json)
+        return fail(err, "-i and --json cannot be used together");
+    int first_path = open_named(review, arguments, err);
+    if (first_path < 0)
+        return -1;
+    if (branch && (options.interactive || options.skip_conflicts ||
+                   arguments_has(arguments, "allow") || arguments->word_count > (size_t)first_path))
+        return fail(err, "--branch takes whole commits, so it cannot be used with paths, -i, "
+                         "--allow or --skip-conflicts");
+    if (review_lock(review, err) < 0 ||
+        (options.dry_run ? check_settled(review, err) : transaction_recover(review, err)) < 0 ||
+        load_judged(review, arguments, (size_t)first_path, err) < 0)
+        return -1;
+    if (branch)
+        return branch_apply(review, branch, options.dry_run, options.json, err);
+    if (review->count == 0 && !options.json) {
+        say_no_changes(review);
+        options.quiet = true;
+    }
+    return apply_review(review, &options, err);
+}
+
+static int run_discard(struct review *review, const struct arguments *arguments, struct error *err)
+{
+    if (review_open(review, arguments->words[0], err) < 0 || check_ended(review, err) < 0 ||
+        review_lock(review, err) < 0)
+        return -1;
+    if (review->stage < 0) {
+        say_no_changes(review);
+        return 0;
+    }
+    /* With the workspace gone, there is nothing to undo an interrupted apply in. */
+    struct error gone;
+    if ((review_open_workspace(review, &gone) == 0 && transaction_recover(review, err) < 0) ||
+        review_remove_stage(review, err) < 0)
+        return -1;
+    say("discarded the changes of run %s", review_id(review).text);
+    return 0;
+}
+
+static void summarise(struct review *review, const char *fate)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct printer printer = printer_for(stderr, "auto");
+    struct short_id id = review_id(review);
+    select_shown(review, false);
+    struct tally tally = report_tally(review);
+    report_add_kinds(&text, &tally);
+    size_t ignored = tally.verdicts[VERDICT_IGNORED], never = tally.verdicts[VERDICT_NEVER];
+    if (tally.verdicts[VERDICT_HELD])
+        buffer_printf(&text, ", %zu held", tally.verdicts[VERDICT_HELD]);
+    if (ignored)
+        buffer_printf(&text, "; %zu more that git ignores", ignored);
+    if (never)
+        buffer_printf(&text, "; %zu more that scant never applies", never);
+    say("%s %s", fate ? fate : "discarded", buffer_text(&text));
+    if (!fate)
+        return;
+    report_selected(review, &printer, SUMMARY_FILES_MAX);
+    say("next: scant diff %s, then scant apply %s%s or scant discard %s", id.text, id.text,
+        tally.verdicts[VERDICT_GIT] > 1 ? " (--branch NAME for commits)" : "", id.text);
+}
+
+/* stdout is for the supervisor: what goes in the log. */
+static int run_finish(struct review *review, const struct arguments *arguments, struct error *err)
+{
+    bool quiet = arguments_has(arguments, "quiet"), discard = arguments_has(arguments, "discard");
+    if (review_open(review, arguments->words[0], err) < 0 || review_lock(review, err) < 0 ||
+        load_judged(review, arguments, 1, err) < 0)
+        return -1;
+    if (!apply_leaves_changes(review))
+        return review_remove_stage(review, err);
+    AUTO_JSON cJSON *changes = report_for_log(review);
+    if (json_print(changes, err) < 0)
+        return -1;
+    if (arguments_has(arguments, "apply"))
+        return apply_review(review, &(struct apply_options){.quiet = quiet, .list = stderr}, err);
+    bool unapplied = arguments_has(arguments, "unapplied");
+    if (!quiet)
+        summarise(review, discard     ? NULL
+                          : unapplied ? "not applied, since the run did not succeed; staged"
+                                      : "staged");
+    return discard ? review_remove_stage(review, err) : 0;
+}
+
+static int run_verify(struct review *review, const struct arguments *arguments, struct error *err)
+{
+    (void)review;
+    return objects_verify(arguments->words[0], arguments->words[1], arguments->words[2], err);
+}
+
+static const struct option_spec finish_options[] = {
+    {"quiet"}, {"discard"}, {"apply"}, {"unapplied"}, {"allow", "GLOB"}, {0},
+};
+
+static const struct {
+    const char *name;
+    int (*run)(struct review *review, const struct arguments *arguments, struct error *err);
+    const struct option_spec *options;
+    size_t words_least;
+} commands[] = {
+    {"diff", run_diff, review_diff_options},
+    {"apply", run_apply, review_apply_options},
+    {"discard", run_discard},
+    {"finish", run_finish, finish_options, 1},
+    {"verify", run_verify, NULL, 3},
+};
+
+static int dispatch(char **argv, struct error *err)
+{
+    for (size_t i = 0; argv[0] && i < ARRAY_SIZE(commands); i++) {
+        if (strcmp(argv[0], commands[i].name) != 0)
+            continue;
+        const struct option_spec *tables[] = {commands[i].options, NULL};
+        AUTO_ARGUMENTS struct arguments arguments = {0};
+        AUTO_REVIEW struct review review = REVIEW_NONE;
+        if (arguments_parse(&arguments, argv + 1, tables, 0, err) < 0)
+            return -1;
+        if (arguments.word_count >= commands[i].words_least)
+            return commands[i].run(&review, &arguments, err);
+    }
+    return fail(err, "this helper is started by scant, not by hand");
+}
+
+int main(int argc, char **argv)
+{
+    /* Past a limit on file sizes, a write should fail and be undone. `scant diff | head` should
+     * end without a word. */
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_DFL);
+    struct error err = {0};
+    int status = dispatch(argv + (argc > 0), &err);
+    if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+        status = fail_errno(&err, "write the output");
+    if (status < 0)
+        say("%s", err.text);
+    return status < 0 ? EXIT_REFUSED : status;
+}

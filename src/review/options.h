@@ -1,0 +1,10 @@
+/* The command lines of diff, apply and discard. scant parses them, for --help and for mistakes, and
+ * then hands them to scant-review, which parses them again from the same tables. */
+#pragma once
+
+#include "base/options.h"
+
+extern const struct option_spec review_diff_options[], review_apply_options[];
+
+/* Becomes `scant-review COMMAND` with these arguments. Returns only on failure. */
+int review_hand_over(const char *command, const struct arguments *arguments, struct error *err);

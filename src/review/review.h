@@ -1,0 +1,89 @@
+/* One run's staged changes, set against the workspace as it is now. scant-review is the only part
+ * of scant that writes the user's files. It trusts the record, and nothing in the stage. */
+#pragma once
+
+#include <limits.h>
+
+#include "record/record.h"
+#include "stage/changes.h"
+#include "stage/tracked.h"
+
+/* In the record's folder, out of the VMM's reach. Once there, it stands in for the journal. */
+#define REVIEW_PENDING "pending"
+#define EXIT_CONFLICT 1
+
+enum verdict {
+    VERDICT_APPLY,
+    VERDICT_HELD,    /* unless allowed */
+    VERDICT_IGNORED, /* by git; unless allowed */
+    VERDICT_NEVER,
+    VERDICT_GIT, /* git's objects, references and index, which only --branch brings across */
+    VERDICT_COUNT
+};
+
+struct item {
+    struct change *change;
+    struct host_state now; /* what the host has there */
+    uint32_t mode;         /* what apply would give it */
+    uint64_t size;         /* of the guest's content */
+    enum verdict verdict;
+    const char *reason;   /* for VERDICT_HELD and VERDICT_NEVER */
+    size_t group;         /* how much of the path earned the verdict */
+    const char *conflict; /* why it cannot be applied, or NULL */
+    bool host_hidden;     /* the guest may not see what the host has there */
+    bool unreadable;      /* the content that it takes from the host cannot be had */
+    bool is_build_file;
+    bool implied; /* a folder that comes or goes only with what it holds */
+    bool named;   /* by the paths on the command line */
+    bool selected;
+};
+
+struct review {
+    struct record record;
+    const char *workspace; /* in the record */
+    int top, stage;        /* `stage` is -1 if the run has none */
+    struct view view;
+    bool in_repository;
+    struct repository_place repository;
+    struct changes changes;
+    struct item *items; /* one for each change, in the same order */
+    size_t count;
+};
+
+#define REVIEW_NONE                                                                                \
+    ((struct review){.record = RECORD_NONE, .top = -1, .stage = -1, .view.index = -1})
+
+void review_close(struct review *review);
+#define AUTO_REVIEW __attribute__((cleanup(review_close)))
+
+/* The steps, in order. Between the first and the second, an interrupted apply can be settled. */
+int review_open(struct review *review, const char *run, struct error *err);
+int review_open_workspace(struct review *review, struct error *err);
+int review_load(struct review *review, struct error *err);
+/* Keeps others from applying or discarding until this process ends. */
+int review_lock(struct review *review, struct error *err);
+int review_remove_stage(struct review *review, struct error *err);
+
+struct item *review_find(const struct review *review, const char *path);
+/* The change to the nearest folder above that has one, or NULL. */
+struct item *review_find_above(const struct review *review, const struct item *item);
+/* Opens a regular file's content. Sets `fd` to -1 if it has none. */
+int review_open_content(const struct review *review, const struct change *change, int *fd,
+                        struct stat *status, struct error *err);
+/* The run as a command line should name it. */
+struct short_id {
+    char text[RECORD_SHORT_ID + 1];
+};
+struct short_id review_id(const struct review *review);
+
+/* compare.c: makes the items, and leaves out the changes that would change nothing. */
+int review_compare(struct review *review, struct error *err);
+/* select.c: marks as named what lies under the paths, which are as the user typed them. */
+int review_name(struct review *review, char *const *paths, size_t count, struct error *err);
+/* Selects what is named and may be applied. */
+void review_select(struct review *review);
+/* Brings the folders in line with the files that are selected, and finds what stands in the way.
+ * Returns how many of the selected changes are in conflict. */
+size_t review_settle(struct review *review);
+/* Whether a path as the user typed it is one of the changes or a folder above one. */
+bool review_has_path(const struct review *review, const char *typed);

@@ -1,0 +1,20 @@
+/* What a path's spelling alone says about how the host's tools treat it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct hold {
+    const char *reason; /* NULL if the path is not held */
+    size_t size;        /* how much of the path it is about */
+};
+
+/* The innermost name in the path that host tools run or obey unasked. */
+struct hold shape_hold(const char *path);
+/* How much of the path leads up to and includes ".git", or 0. */
+size_t shape_git_folder(const char *path);
+/* Whether a path inside a .git folder is one that git writes in the course of any commit. */
+bool shape_is_git_bookkeeping(const char *inside);
+/* Whether git gives this name a meaning in a repository's own folder. */
+bool shape_is_repository_part(const char *name, size_t size);
+bool shape_is_build_file(const char *path);

@@ -1,0 +1,247 @@
+#include "review/transaction.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "review/swap.h"
+#include "stage/journal.h"
+
+/* Lists in the record's folder. Which of the first three is there says how far an apply has got. */
+#define PREPARING "apply.preparing"
+#define SWAPPING "apply.swapping"
+#define DONE "apply.done"
+#define REMAINING "apply.remaining"
+
+#define FLUSH_EACH_MAX 64
+
+typedef int step_action(struct swap swap, struct error *err);
+
+static bool has_list(const struct review *review, const char *name)
+{
+    return faccessat(review->record.dir, name, F_OK, 0) == 0;
+}
+
+static int load_list(const struct review *review, const char *name, struct changes *out,
+                     struct error *err)
+{
+    struct stat status;
+    AUTO_CLOSE int fd = host_open_file(review->record.dir, name, &status);
+    if (fd < 0)
+        return fail_errno(err, "open %s/%s", review->record.path, name);
+    return changes_load(out, fd, err) < 0 ? fail_within(err, "%s/%s", review->record.path, name)
+                                          : 0;
+}
+
+static int each_step(const struct review *review, struct changes *steps, bool backwards,
+                     step_action *action, struct error *err)
+{
+    for (size_t i = 0; i < steps->count; i++)
+        if (action((struct swap){review, steps, backwards ? steps->count - 1 - i : i}, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int flush_steps(const struct review *review, struct changes *steps, struct error *err)
+{
+    if (steps->count <= FLUSH_EACH_MAX)
+        return each_step(review, steps, false, swap_flush, err);
+    return syncfs(review->top) < 0 ? fail_errno(err, "write the workspace to its disk") : 0;
+}
+
+static int undo(struct review *review, struct changes *steps, struct error *err)
+{
+    int folder = review->record.dir;
+    if (has_list(review, SWAPPING)) {
+        if (each_step(review, steps, true, swap_undo_put_in, err) < 0 ||
+            each_step(review, steps, false, swap_undo_take_out, err) < 0 ||
+            flush_steps(review, steps, err) < 0)
+            return -1;
+        if (renameat(folder, SWAPPING, folder, PREPARING) < 0)
+            return fail_errno(err, "note that the apply is undone");
+    }
+    if (each_step(review, steps, false, swap_clean, err) < 0 ||
+        tree_remove(folder, REMAINING, err) < 0)
+        return -1;
+    return tree_remove(folder, PREPARING, err);
+}
+
+static int finish(struct review *review, struct changes *steps, struct error *err)
+{
+    int folder = review->record.dir;
+    if (renameat(folder, REMAINING, folder, REVIEW_PENDING) < 0 && errno != ENOENT)
+        return fail_errno(err, "note what is left to apply");
+    if (each_step(review, steps, false, swap_clean, err) < 0 ||
+        tree_remove(folder, PREPARING, err) < 0)
+        return -1;
+    return tree_remove(folder, DONE, err);
+}
+
+bool transaction_was_interrupted(const struct review *review)
+{
+    return review->stage >= 0 &&
+           (has_list(review, PREPARING) || has_list(review, SWAPPING) || has_list(review, DONE));
+}
+
+int transaction_recover(struct review *review, struct error *err)
+{
+    if (!transaction_was_interrupted(review))
+        return 0;
+    bool done = has_list(review, DONE);
+    const char *name = done ? DONE : has_list(review, SWAPPING) ? SWAPPING : PREPARING;
+    AUTO_CHANGES struct changes steps = {0};
+    if (review_open_workspace(review, err) < 0 || load_list(review, name, &steps, err) < 0 ||
+        (done ? finish(review, &steps, err) : undo(review, &steps, err)) < 0)
+        return fail_within(err, "settle an interrupted apply");
+    say("an earlier apply was interrupted, and is now %s", done ? "finished" : "undone");
+    return 0;
+}
+
+/* A change that stays behind must not depend on a host file that this apply replaces or removes. */
+static int copy_into_stage(const struct review *review, struct change *change, uint64_t number,
+                           struct error *err)
+{
+    AUTO_CLOSE int source = -1;
+    struct stat status;
+    struct content_name name = journal_content_name(number);
+    if (review_open_content(review, change, &source, &status, err) < 0 ||
+        tree_remove(review->stage, name.text, err) < 0)
+        return -1;
+    AUTO_CLOSE int fd = open_beneath(review->stage, name.text, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    if (fd < 0 || host_copy(source, fd, (uint64_t)status.st_size) < 0 || fsync(fd) < 0)
+        return fail_errno(err, "keep the content of %s in the stage", change->path);
+    change->content = number;
+    change->text = NULL;
+    return 0;
+}
+
+static int save_remaining(const struct review *review, struct error *err)
+{
+    uint64_t number = 0;
+    for (size_t i = 0; i < review->count; i++)
+        number = max_u64(number, review->items[i].change->content);
+    if (number > UINT64_MAX - review->count)
+        return fail(err, "the stage is forged: no run makes that many files");
+    AUTO_CHANGES struct changes remaining = {0};
+    for (size_t i = 0; i < review->count; i++) {
+        const struct item *item = &review->items[i];
+        if (item->selected)
+            continue;
+        struct change change = *item->change;
+        const struct item *source =
+            change_source(&change) ? review_find(review, change_source(&change)) : NULL;
+        if ((source && source->selected && !item->unreadable &&
+             copy_into_stage(review, &change, ++number, err) < 0) ||
+            changes_add(&remaining, &change, err) < 0)
+            return -1;
+    }
+    return changes_save(&remaining, review->record.dir, REMAINING, err);
+}
+
+/* Undoing an apply renames files back, which moves their change times. So that those are not then
+ * taken for the host's own edits, the list of changes stops relying on them. */
+static int save_pending(struct review *review, struct error *err)
+{
+    for (size_t i = 0; i < review->count; i++)
+        if (review->items[i].selected)
+            review->items[i].change->before.changed = 0;
+    return changes_save(&review->changes, review->record.dir, REVIEW_PENDING, err);
+}
+
+/* Hard links are applied as copies, so a small stage can ask for a great deal. */
+static int check_room(const struct review *review, struct error *err)
+{
+    struct statvfs disk;
+    if (fstatvfs(review->top, &disk) < 0 || disk.f_blocks == 0)
+        return 0;
+    uint64_t needed = 0, spare = (geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize;
+    for (size_t i = 0; i < review->count; i++) {
+        const struct item *item = &review->items[i];
+        struct stat status;
+        if (item->selected && item->change->content &&
+            host_status(review->stage, journal_content_name(item->change->content).text, &status) ==
+                0)
+            needed += min_u64(item->size, (uint64_t)status.st_blocks * S_BLKSIZE);
+    }
+    if (needed <= spare)
+        return 0;
+    return fail(err,
+                "the changes take %s, and the workspace's disk has %s free. Nothing was "
+                "applied; make room and try again",
+                text_size(needed).text, text_size(spare).text);
+}
+
+static int prepare_all(struct review *review, struct changes *steps, struct error *err)
+{
+    bool few = steps->count <= FLUSH_EACH_MAX;
+    if (changes_save(steps, review->record.dir, PREPARING, err) < 0)
+        return -1;
+    for (size_t i = 0; i < steps->count; i++)
+        if (swap_prepare((struct swap){review, steps, i}, review_find(review, steps->items[i].path),
+                         few, err) < 0)
+            return -1;
+    if ((!few && flush_steps(review, steps, err) < 0) || save_remaining(review, err) < 0 ||
+        save_pending(review, err) < 0)
+        return -1;
+    return changes_save(steps, review->record.dir, SWAPPING, err);
+}
+
+static int swap_all(struct review *review, struct changes *steps, struct error *err)
+{
+    for (size_t i = steps->count; i-- > 0;)
+        if (swap_take_out((struct swap){review, steps, i},
+                          review_find(review, steps->items[i].path), err) < 0)
+            return -1;
+    for (size_t i = 0; i < steps->count; i++)
+        if (swap_put_in((struct swap){review, steps, i}, review_find(review, steps->items[i].path),
+                        err) < 0)
+            return -1;
+    if (flush_steps(review, steps, err) < 0)
+        return -1;
+    if (renameat(review->record.dir, SWAPPING, review->record.dir, DONE) < 0)
+        return fail_errno(err, "note that the apply is done");
+    return 0;
+}
+
+/* From the first rename on, it is quicker to finish than to be interrupted. */
+static void put_off_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
+int transaction_run(struct review *review, struct error *err)
+{
+    AUTO_CHANGES struct changes steps = {0};
+    for (size_t i = 0; i < review->count; i++)
+        if (review->items[i].selected &&
+            changes_add(&steps, &(struct change){review->items[i].change->path}, err) < 0)
+            return -1;
+    if (steps.count == 0 || check_room(review, err) < 0)
+        return steps.count ? -1 : 0;
+    int result = prepare_all(review, &steps, err);
+    put_off_signals();
+    if (result < 0 || swap_all(review, &steps, err) < 0) {
+        struct error second;
+        if (undo(review, &steps, &second) == 0)
+            return fail_advise(err, "Nothing was applied, and the changes are still staged");
+        return fail_advise(err, "Undoing the apply failed too (%s). Run `scant apply %s` again",
+                           second.text, review_id(review).text);
+    }
+    if ((fsync(review->record.dir) < 0 ? fail_errno(err, "note that the apply is done")
+                                       : finish(review, &steps, err)) < 0)
+        return fail_advise(err, "The changes are applied; run `scant apply %s` again to tidy up",
+                           review_id(review).text);
+    return 0;
+}

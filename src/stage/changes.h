@@ -1,0 +1,45 @@
+/* A stage as a flat list: for each path that differs, what the host had and what the guest left.
+ * All that is read here was written by the VMM, so none of it is trusted. */
+#pragma once
+
+#include "stage/host.h"
+#include "stage/view.h"
+
+/* What a list and the making of it may take. A million changes take about a tenth of it. */
+#define CHANGES_MEMORY_MAX (UINT64_C(4) << 30)
+
+struct change {
+    char *path;
+    struct host_state before; /* as the guest first saw it; mode 0 if it saw nothing there */
+    uint32_t mode;            /* as the guest left it; 0 if it is gone */
+    uint64_t content;         /* the number of a regular file's content file, or 0 */
+    /* A symlink's target. For a regular file with no content file, the host path whose content it
+     * has, or NULL if it is empty. */
+    char *text;
+};
+
+struct changes {
+    struct change *items; /* sorted by path, so a folder comes before what it holds */
+    size_t count, capacity;
+    uint64_t memory;
+    uint64_t too_long; /* names left out because their paths would not fit in PATH_MAX */
+};
+
+void changes_free(struct changes *changes);
+#define AUTO_CHANGES __attribute__((cleanup(changes_free)))
+
+/* Adds a copy. */
+int changes_add(struct changes *changes, const struct change *change, struct error *err);
+struct change *changes_find(const struct changes *changes, const char *path);
+
+static inline const char *change_source(const struct change *change)
+{
+    return S_ISREG(change->mode) ? change->text : NULL;
+}
+
+/* Plays a journal. Reads the host only to list the folders that the guest moved. */
+int changes_from_journal(struct changes *out, int journal, const struct view *view,
+                         struct error *err);
+int changes_load(struct changes *out, int fd, struct error *err);
+/* Replaces the file `name` in one step, and returns once it is on the disk. */
+int changes_save(const struct changes *changes, int folder, const char *name, struct error *err);

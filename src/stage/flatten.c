@@ -1,0 +1,169 @@
+/* From a journal's tree to a list of changes. It lists what the host had and what the guest left as
+ * separate halves, sorts them, and joins the two halves of each path. */
+#include "stage/changes.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/fd.h"
+#include "base/memory.h"
+#include "stage/glob.h"
+#include "stage/history.h"
+
+struct walk {
+    struct history *history;
+    const struct view *view;
+    struct changes *out;
+    /* Shared by all levels, to keep the recursion's frames small. */
+    char path[PATH_MAX], origin[PATH_MAX], target[PATH_MAX];
+};
+
+static bool enter(struct walk *walk, const char *name)
+{
+    bool fits = host_path_join(walk->path, walk->path, name) == 0;
+    walk->out->too_long += !fits;
+    return fits;
+}
+
+/* Adds the guest's half for the host's file at `origin`, whose content the guest left alone. */
+static int add_unwritten(struct walk *walk, const char *origin, uint32_t mode, struct error *err)
+{
+    struct change change = {walk->path, .mode = mode,
+                            .text = S_ISREG(mode) ? (char *)origin : NULL};
+    if (S_ISLNK(mode)) {
+        /* If the host has removed or replaced it, there is nothing left to move. */
+        if (host_read_link(walk->view->top, origin, walk->target) < 0)
+            return 0;
+        change.text = walk->target;
+    }
+    return changes_add(walk->out, &change, err);
+}
+
+static int collect(void *context, const char *name, mode_t type)
+{
+    (void)type;
+    strings_add(context, name);
+    return 0;
+}
+
+static int walk_moved(struct walk *walk, const struct past_node *folder, struct error *err);
+
+static int add_moved(struct walk *walk, struct error *err)
+{
+    struct stat status;
+    if (host_status(walk->view->top, walk->origin, &status) < 0)
+        return errno == ENOENT ? 0 : fail_errno(err, "look at %s", walk->origin);
+    if (view_judge(walk->view, walk->origin, S_ISDIR(status.st_mode)) != VIEW_SHOWN)
+        return 0;
+    if (changes_add(walk->out, &(struct change){walk->origin, host_state_of(&status)}, err) < 0 ||
+        add_unwritten(walk, walk->origin, status.st_mode, err) < 0)
+        return -1;
+    return S_ISDIR(status.st_mode) ? walk_moved(walk, NULL, err) : 0;
+}
+
+/* Moves along all in the host's folder `walk->origin` of which the journal says nothing. */
+static int walk_moved(struct walk *walk, const struct past_node *folder, struct error *err)
+{
+    AUTO_STRINGS struct strings names = {0};
+    AUTO_CLOSE int fd = host_open_folder(walk->view->top, walk->origin);
+    if (fd < 0 && host_is_gone(errno))
+        return 0;
+    if (fd < 0 || host_list(fd, collect, &names) < 0)
+        return fail_errno(err, "list %s", walk->origin);
+    close_fd(&fd);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        if ((folder && history_find(walk->history, folder, name)) || !enter(walk, name))
+            continue;
+        if (host_path_join(walk->origin, walk->origin, name) < 0)
+            return fail_errno(err, "look into %s", walk->origin);
+        if (add_moved(walk, err) < 0)
+            return -1;
+        path_go_up(walk->origin);
+        path_go_up(walk->path);
+    }
+    return names.failed ? fail_memory(err) : 0;
+}
+
+static int add_node(struct walk *walk, struct past_node *node, struct error *err)
+{
+    if (node->seen.mode && !node->has_content)
+        return add_unwritten(walk, node->text, node->mode, err);
+    struct change change = {walk->path, .mode = node->mode,
+                            .content = node->has_content ? node->id : 0,
+                            .text = S_ISLNK(node->mode) ? node->text : NULL};
+    return changes_add(walk->out, &change, err);
+}
+
+static int walk_folder(struct walk *walk, struct past_node *folder, struct error *err)
+{
+    if (folder->visited)
+        return fail(err, "it has one folder in two places");
+    folder->visited = true;
+    if (folder->seen.mode && strcmp(folder->text, walk->path) != 0 &&
+        view_shows(walk->view, folder->text, true) &&
+        host_path_join(walk->origin, folder->text, "") == 0 && walk_moved(walk, folder, err) < 0)
+        return -1;
+    for (struct past_name *name = LIST_FIRST(&folder->names); name;
+         name = LIST_NEXT(name, siblings)) {
+        if (!name->node || !enter(walk, name->text))
+            continue;
+        if (add_node(walk, name->node, err) < 0 ||
+            (S_ISDIR(name->node->mode) && walk_folder(walk, name->node, err) < 0))
+            return -1;
+        path_go_up(walk->path);
+    }
+    return 0;
+}
+
+/* By path, with the host's half first. */
+static int compare_halves(const void *a, const void *b)
+{
+    const struct change *one = a, *other = b;
+    int order = strcmp(one->path, other->path);
+    return order ? order : (one->mode != 0) - (other->mode != 0);
+}
+
+static bool is_unchanged(const struct change *change)
+{
+    const char *source = change_source(change);
+    if (S_ISDIR(change->mode))
+        return S_ISDIR(change->before.mode);
+    return source && change->mode == change->before.mode && strcmp(source, change->path) == 0;
+}
+
+static void join_halves(struct changes *changes)
+{
+    if (changes->count > 1)
+        qsort(changes->items, changes->count, sizeof *changes->items, compare_halves);
+    size_t kept = 0;
+    for (size_t i = 0; i < changes->count; i++) {
+        struct change change = changes->items[i];
+        struct change *next = i + 1 < changes->count ? &changes->items[i + 1] : NULL;
+        bool joins = next && strcmp(next->path, change.path) == 0;
+        if (joins)
+            next->before = change.before;
+        if (joins || is_unchanged(&change)) {
+            free(change.path);
+            free(change.text);
+        } else {
+            changes->items[kept++] = change;
+        }
+    }
+    changes->count = kept;
+}
+
+int changes_from_journal(struct changes *out, int journal, const struct view *view,
+                         struct error *err)
+{
+    AUTO_HISTORY struct history history = {0};
+    struct walk walk = {.history = &history, .view = view, .out = out};
+    if (history_read(&history, journal, err) < 0 || walk_folder(&walk, history.top, err) < 0)
+        return -1;
+    for (struct past_node *node = LIST_FIRST(&history.hosts); node; node = LIST_NEXT(node, hosts))
+        if (changes_add(out, &(struct change){node->text, node->seen}, err) < 0)
+            return -1;
+    join_halves(out);
+    return 0;
+}
