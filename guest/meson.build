@@ -1,0 +1,20 @@
+subdir('init/doors')
+
+init = executable(
+  'scant-init',
+  files(
+    'init/agent.c',
+    'init/disk.c',
+    'init/exec.c',
+    'init/launch.c',
+    'init/main.c',
+    'init/pump.c',
+    'init/system.c',
+  ) + init_door_sources + base_plain_sources,
+  include_directories: includes,
+  link_args: '-static',
+  pie: false,
+  override_options: ['b_sanitize=none'],
+)
+
+kernel_configuration = files('kernel/common.config', 'kernel/@0@.config'.format(arch))

@@ -18,6 +18,18 @@
 #define GUEST_WORKSPACE "/workspace"
 #define GUEST_FS_TAG "workspace"
 
+/* Two variables reach init from the kernel's command line: how many block groups of the root image
+ * to use, and how many bytes to leave free in them. */
+#define GUEST_DISK_GROUPS "disk_groups"
+#define GUEST_DISK_FREE "disk_free"
+#define GUEST_BLOCK_SIZE 4096
+#define GUEST_GROUP_BLOCKS 32768
+#define GUEST_GROUPS_MAX 2048
+
+/* Starts the line in the kernel's log with which init explains a failure before it has connected.
+ */
+#define GUEST_INIT_FAILED "init failed: "
+
 #define GUEST_FRAME_MAX (4u << 20)  /* the largest body that the host sends */
 #define GUEST_REPLY_MAX (64u << 10) /* the largest that it accepts */
 
@@ -71,8 +83,9 @@ struct guest_window {
 
 enum {
     GUEST_EXEC_TERMINAL = 1 << 0,        /* stdin and stdout are a terminal */
-    GUEST_EXEC_TERMINAL_STDERR = 1 << 1, /* so is stderr, which then has no connection */
+    GUEST_EXEC_TERMINAL_STDERR = 1 << 1, /* so is stderr, whose connection stays empty */
     GUEST_EXEC_LAST = 1 << 2,            /* when it ends, kill all else and sync the workspace */
+    GUEST_EXEC_SYNC_DISK = 1 << 3,       /* and the guest's own disk */
 };
 
 struct guest_exec {
@@ -88,6 +101,7 @@ enum {
     GUEST_OUT_OF_MEMORY = 1 << 0, /* the kernel killed a process for memory */
     GUEST_OUT_OF_DISK = 1 << 1,
     GUEST_NO_INTERPRETER = 1 << 2, /* the program exists, but its interpreter does not */
+    GUEST_NO_FOLDER = 1 << 3,      /* the folder to start in cannot be entered */
 };
 
 struct guest_exit {

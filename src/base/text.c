@@ -221,12 +221,17 @@ struct short_text text_duration(uint64_t nanoseconds)
     return format_quantity(nanoseconds, time_units, "");
 }
 
-struct short_text text_timestamp(void)
+struct short_text text_time(uint64_t since_1970)
 {
-    struct timespec now = clock_timespec(clock_read(CLOCK_REALTIME));
+    struct timespec now = clock_timespec(since_1970);
     struct tm parts;
     struct short_text out;
     size_t length = strftime(out.text, sizeof out.text, "%FT%T", gmtime_r(&now.tv_sec, &parts));
     snprintf(out.text + length, sizeof out.text - length, ".%06ldZ", now.tv_nsec / 1000);
     return out;
+}
+
+struct short_text text_timestamp(void)
+{
+    return text_time(clock_read(CLOCK_REALTIME));
 }

@@ -33,5 +33,7 @@ struct short_text {
 };
 struct short_text text_size(uint64_t bytes);
 struct short_text text_duration(uint64_t nanoseconds);
-/* The time now in UTC, as RFC 3339 with microseconds. Such texts sort as their times do. */
+/* A time, or the time now, in UTC, as RFC 3339 with microseconds. Such texts sort as their times
+ * do. */
+struct short_text text_time(uint64_t since_1970);
 struct short_text text_timestamp(void);

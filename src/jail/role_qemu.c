@@ -38,6 +38,7 @@ static const struct jail_rule qemu_rules[] = {
     {"mprotect"},
     {"memfd_create"},
     {"ftruncate"},
+    {"fallocate"},
     {"membarrier"},
     ALLOW_IF("fcntl", 1, F_ADD_SEALS),
     /* The main loop. Its signals go to its own threads: it is alone in its PID namespace. */

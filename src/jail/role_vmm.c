@@ -1,4 +1,5 @@
-/* scant-vmm has two roles: "vmm" on the kvm engine, and "devices" when it serves QEMU. */
+/* scant-vmm has three roles: "vmm" on the kvm engine, "template" when it saves a fresh guest, and
+ * "devices" when it serves QEMU. */
 #include "jail/role.h"
 
 #include <linux/kvm.h>
@@ -33,6 +34,8 @@ static const struct jail_rule kvm_rules[] = {
 const struct jail_role jail_role_devices = {
     0, {jail_rules_basic, jail_rules_threads, jail_rules_workspace, device_rules}};
 
-const struct jail_role jail_role_vmm = {0,
-                                        {jail_rules_basic, jail_rules_threads, jail_rules_workspace,
-                                         device_rules, kvm_rules, jail_rules_kvm_arch}};
+const struct jail_role jail_role_vmm = {
+    0, {jail_rules_basic, jail_rules_threads, jail_rules_workspace, device_rules, kvm_rules}};
+
+const struct jail_role jail_role_template = {
+    0, {jail_rules_basic, jail_rules_threads, device_rules, kvm_rules, jail_rules_kvm_save}};

@@ -1,7 +1,4 @@
-plan_door_sources = []
-if import('fs').exists('doors/meson.build')
-  subdir('doors')
-endif
+subdir('doors')
 
 plan = declare_dependency(
   link_with: static_library('plan', 'needs.c', 'plan.c', plan_door_sources, dependencies: base),

@@ -46,7 +46,7 @@ struct plan {
 
     enum engine_name engine;
     char *name;
-    bool quiet, verbose;
+    bool no_template, quiet, verbose;
 };
 
 /* One row for each need. Its name is the flag and the manifest's key. */

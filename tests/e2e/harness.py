@@ -38,6 +38,8 @@ class Scant:
             # Shared between tests, so that each image is built once.
             "XDG_CACHE_HOME": str(BUILD / "test-cache"),
         }
+        if IN_RIG:
+            self.env["SCANT_TEMPLATE_DIR"] = os.environ["SCANT_TEMPLATE_DIR"]
         self.prefix = []  # words before the program, such as setpriv's
         self.started = []
 

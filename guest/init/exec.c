@@ -1,0 +1,261 @@
+#include "exec.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agent.h"
+#include "base/fd.h"
+#include "base/memory.h"
+#include "launch.h"
+#include "pump.h"
+#include "system.h"
+
+struct stream {
+    struct pump pump;
+    int connection; /* the host's, while it waits for the command */
+    bool attached;
+};
+
+struct exec {
+    struct exec *next;
+    uint32_t id, flags;
+    enum {
+        AWAITED,
+        RUNNING,
+        EXITED
+    } state;
+    struct launched child;
+    struct stream streams[3];
+    char cgroup[48]; /* "" if it has none */
+};
+
+static struct loop *exec_loop;
+static struct watch children;
+static struct exec *execs;
+
+static struct exec *find(uint32_t id)
+{
+    struct exec *exec = execs;
+    while (exec && exec->id != id)
+        exec = exec->next;
+    return exec;
+}
+
+static struct exec *find_or_add(uint32_t id)
+{
+    struct exec *exec = find(id);
+    if (exec || !(exec = calloc(1, sizeof *exec)))
+        return exec;
+    *exec = (struct exec){.next = execs, .id = id, .child = {-1, {-1, -1, -1}, -1, -1}};
+    for (int i = 0; i < 3; i++)
+        exec->streams[i].connection = -1;
+    return execs = exec;
+}
+
+/* A cgroup can be removed only once all that the command left running has ended too. */
+static bool is_finished(const struct exec *exec)
+{
+    for (int i = 0; i < 3; i++)
+        if (!exec->streams[i].attached || pump_is_running(&exec->streams[i].pump))
+            return false;
+    return exec->state == EXITED && (!exec->cgroup[0] || rmdir(exec->cgroup) == 0);
+}
+
+static void forget_finished(void)
+{
+    for (struct exec **link = &execs; *link;) {
+        struct exec *exec = *link;
+        if (is_finished(exec)) {
+            *link = exec->next;
+            close_fd(&exec->child.terminal);
+            free(exec);
+        } else {
+            link = &exec->next;
+        }
+    }
+}
+
+/* Callers may still hold the command, so it is forgotten later, from the loop. */
+static void on_pump_done(struct pump *pump)
+{
+    (void)pump;
+    raise(SIGCHLD);
+}
+
+/* Starts what can be started of a command's streams, and winds them up once it has exited. */
+static void update_streams(struct exec *exec)
+{
+    for (int i = 0; i < 3 && exec->state != AWAITED; i++) {
+        struct stream *stream = &exec->streams[i];
+        if (stream->connection >= 0 && exec->child.ends[i] >= 0) {
+            int outer = take_fd(&stream->connection), inner = take_fd(&exec->child.ends[i]);
+            pump_start(&stream->pump, exec_loop, i == STDIN_FILENO ? outer : inner,
+                       i == STDIN_FILENO ? inner : outer, on_pump_done);
+        }
+        close_fd(&stream->connection);
+        if (exec->state == EXITED && i == STDIN_FILENO)
+            pump_stop(&stream->pump);
+        else if (exec->state == EXITED)
+            pump_drain(&stream->pump);
+    }
+}
+
+/* What a process has written through a shared mapping is complete only once it is dead. */
+static void end_everything(uint32_t flags)
+{
+    do
+        kill(-1, SIGKILL);
+    while (wait(NULL) > 0);
+    system_sync_workspace();
+    if (flags & GUEST_EXEC_SYNC_DISK)
+        sync();
+}
+
+static void report_exit(struct exec *exec, struct guest_exit outcome)
+{
+    exec->state = EXITED;
+    close_fd(&exec->child.failure);
+    if (outcome.status != 0 && !outcome.start_errno)
+        outcome.flags |= system_shortages();
+    if (exec->flags & GUEST_EXEC_LAST)
+        end_everything(exec->flags);
+    update_streams(exec);
+    agent_send(GUEST_EXITED, exec->id, &outcome, sizeof outcome);
+}
+
+static void on_children(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    struct signalfd_siginfo info;
+    while (read(watch->fd, &info, sizeof info) > 0)
+        continue;
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        struct exec *exec = execs;
+        while (exec && !(exec->state == RUNNING && exec->child.pid == pid))
+            exec = exec->next;
+        if (!exec)
+            continue;
+        struct guest_exit outcome;
+        if (read(exec->child.failure, &outcome, sizeof outcome) != sizeof outcome)
+            outcome = (struct guest_exit){WIFEXITED(status) ? WEXITSTATUS(status)
+                                                            : EXIT_SIGNAL_BASE + WTERMSIG(status)};
+        report_exit(exec, outcome);
+    }
+    forget_finished();
+}
+
+int exec_open(struct loop *loop, struct error *err)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    exec_loop = loop;
+    children = (struct watch){signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), on_children};
+    if (children.fd < 0 || loop_watch(loop, &children, EPOLLIN) < 0)
+        return fail_errno(err, "watch for children");
+    return 0;
+}
+
+/* Points `launch` into the frame's body. Returns the array behind its two lists, to free. */
+static char **parse_request(struct launch *launch, char *body, size_t size)
+{
+    if (size <= sizeof launch->request || body[size - 1] != '\0')
+        return NULL;
+    memcpy(&launch->request, body, sizeof launch->request);
+    size_t arguments = launch->request.argument_count;
+    size_t count = arguments + 1 + launch->request.variable_count;
+    AUTO_FREE char **words = arguments > 0 ? calloc(count + 1, sizeof *words) : NULL;
+    char *at = body + sizeof launch->request;
+    launch->folder = at;
+    for (size_t i = 0; words && i < count; i++) {
+        if (i == arguments)
+            continue;
+        at += strlen(at) + 1;
+        if (at >= body + size)
+            return NULL;
+        words[i] = at;
+    }
+    launch->arguments = words;
+    launch->variables = words ? words + arguments + 1 : NULL;
+    return take_pointer(&words);
+}
+
+static int open_cgroup(struct exec *exec)
+{
+    snprintf(exec->cgroup, sizeof exec->cgroup, SYSTEM_CGROUPS "/%u", exec->id);
+    if (mkdir(exec->cgroup, 0755) == 0)
+        return open(exec->cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    exec->cgroup[0] = '\0';
+    return -1;
+}
+
+int exec_start(uint32_t id, char *body, size_t size, struct error *err)
+{
+    struct launch launch = {.cgroup = -1};
+    AUTO_FREE char **words = parse_request(&launch, body, size);
+    struct exec *exec = words ? find_or_add(id) : NULL;
+    if (!exec)
+        return fail(err, "a command could not be read or stored");
+    exec->flags = launch.request.flags;
+    /* The last command needs no cgroup: its end takes every process with it. */
+    bool last = exec->flags & GUEST_EXEC_LAST;
+    AUTO_CLOSE int cgroup = launch.cgroup = last ? -1 : open_cgroup(exec);
+    if ((last || cgroup >= 0) && launch_command(&launch, &exec->child) == 0) {
+        exec->state = RUNNING;
+        update_streams(exec);
+    } else {
+        report_exit(exec, (struct guest_exit){EXIT_CANNOT_RUN, (uint32_t)errno});
+    }
+    return 0;
+}
+
+void exec_attach(uint32_t id, int stream, int connection)
+{
+    struct exec *exec = find_or_add(id);
+    if (!exec || exec->streams[stream].attached) {
+        close(connection);
+        return;
+    }
+    exec->streams[stream].attached = true;
+    exec->streams[stream].connection = connection;
+    update_streams(exec);
+    forget_finished();
+}
+
+void exec_resize(uint32_t id, const struct guest_window *window)
+{
+    const struct exec *exec = find(id);
+    struct winsize size = {window->rows, window->columns};
+    if (exec && exec->child.terminal >= 0)
+        ioctl(exec->child.terminal, TIOCSWINSZ, &size);
+}
+
+void exec_signal(uint32_t id, int signal_number)
+{
+    const struct exec *exec = find(id);
+    /* A child that has only just started has no process group of its own yet. */
+    if (exec && exec->state == RUNNING && kill(-exec->child.pid, signal_number) < 0)
+        kill(exec->child.pid, signal_number);
+}
+
+void exec_cancel(uint32_t id)
+{
+    const struct exec *exec = find(id);
+    if (!exec)
+        return;
+    char path[sizeof exec->cgroup + 16];
+    snprintf(path, sizeof path, "%s/cgroup.kill", exec->cgroup);
+    AUTO_CLOSE int switch_file = exec->cgroup[0] ? open(path, O_WRONLY | O_CLOEXEC) : -1;
+    if (switch_file < 0 || write_full(switch_file, "1", 1) < 0)
+        exec_signal(id, SIGKILL);
+}

@@ -1,0 +1,143 @@
+#include "launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <limits.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "base/memory.h"
+
+static void try_program(const char *path, const struct launch *launch, struct guest_exit *why)
+{
+    execve(path, launch->arguments, launch->variables);
+    int cause = errno;
+    bool exists = access(path, F_OK) == 0;
+    if (!exists || why->status == EXIT_CANNOT_RUN)
+        return;
+    *why = (struct guest_exit){EXIT_CANNOT_RUN, (uint32_t)cause,
+                               cause == ENOENT ? GUEST_NO_INTERPRETER : 0};
+}
+
+/* Unlike execvp, this never hands a file to a shell. */
+static struct guest_exit run_program(const struct launch *launch)
+{
+    struct guest_exit why = {EXIT_NOT_FOUND, ENOENT};
+    const char *name = launch->arguments[0];
+    if (strchr(name, '/')) {
+        try_program(name, launch, &why);
+        return why;
+    }
+    environ = launch->variables;
+    const char *search = getenv("PATH");
+    for (const char *at = search ? search : ""; *at && *name; at += strspn(at, ":")) {
+        int length = (int)strcspn(at, ":");
+        char path[PATH_MAX];
+        if (snprintf(path, sizeof path, "%.*s/%s", length, at, name) < (int)sizeof path)
+            try_program(path, launch, &why);
+        at += length;
+    }
+    return why;
+}
+
+static int become_user(const struct launch *launch, const int streams[3])
+{
+    uid_t user = launch->request.user;
+    sigset_t none;
+    sigemptyset(&none);
+    signal(SIGPIPE, SIG_DFL);
+    umask(022);
+    if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 || setsid() < 0)
+        return -1;
+    /* The streams must be the user's, or opening /dev/stdout would fail. */
+    for (int fd = 0; fd < 3; fd++)
+        if (dup2(streams[fd], fd) < 0 || fchown(fd, user, user) < 0)
+            return -1;
+    if ((launch->request.flags & GUEST_EXEC_TERMINAL) && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
+        return -1;
+    if (setgroups(0, NULL) < 0 || setgid(user) < 0 || setuid(user) < 0)
+        return -1;
+    return 0;
+}
+
+static _Noreturn void become_command(const struct launch *launch, const int streams[3], int failure)
+{
+    struct guest_exit why;
+    if (become_user(launch, streams) < 0)
+        why = (struct guest_exit){EXIT_CANNOT_RUN, (uint32_t)errno};
+    else if (chdir(launch->folder) < 0)
+        why = (struct guest_exit){EXIT_CANNOT_RUN, (uint32_t)errno, GUEST_NO_FOLDER};
+    else
+        why = run_program(launch);
+    (void)write_full(failure, &why, sizeof why);
+    _exit((int)why.status);
+}
+
+static int open_pipe(int *reader, int *writer, int flags)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | flags) < 0)
+        return -1;
+    *reader = ends[0];
+    *writer = ends[1];
+    return 0;
+}
+
+static int open_terminal(const struct guest_exec *request, struct launched *out, int streams[3])
+{
+    struct winsize size = {request->window.rows, request->window.columns};
+    out->terminal = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (out->terminal < 0 || unlockpt(out->terminal) < 0 ||
+        ioctl(out->terminal, TIOCSWINSZ, &size) < 0)
+        return -1;
+    int count = request->flags & GUEST_EXEC_TERMINAL_STDERR ? 3 : 2;
+    for (int fd = 0; fd < count; fd++) {
+        streams[fd] = ioctl(out->terminal, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+        if (streams[fd] < 0)
+            return -1;
+        if (fd != STDERR_FILENO && (out->ends[fd] = fcntl(out->terminal, F_DUPFD_CLOEXEC, 0)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int open_streams(const struct guest_exec *request, struct launched *out, int streams[3])
+{
+    if (request->flags & GUEST_EXEC_TERMINAL) {
+        if (open_terminal(request, out, streams) < 0)
+            return -1;
+    } else if (open_pipe(&streams[0], &out->ends[0], 0) < 0 ||
+               open_pipe(&out->ends[1], &streams[1], 0) < 0) {
+        return -1;
+    }
+    return streams[2] >= 0 ? 0 : open_pipe(&out->ends[2], &streams[2], 0);
+}
+
+int launch_command(const struct launch *launch, struct launched *out)
+{
+    *out = (struct launched){-1, {-1, -1, -1}, -1, -1};
+    int streams[3] = {-1, -1, -1};
+    AUTO_CLOSE int failure = -1;
+    struct clone_args how = {.exit_signal = SIGCHLD};
+    if (launch->cgroup >= 0) {
+        how.flags = CLONE_INTO_CGROUP;
+        how.cgroup = (unsigned)launch->cgroup;
+    }
+    if (open_streams(&launch->request, out, streams) == 0 &&
+        open_pipe(&out->failure, &failure, O_NONBLOCK) == 0)
+        out->pid = (pid_t)syscall(SYS_clone3, &how, sizeof how);
+    if (out->pid == 0)
+        become_command(launch, streams, failure);
+    for (int fd = 0; fd < 3; fd++)
+        close_fd(&streams[fd]);
+    return out->pid < 0 ? -1 : 0;
+}

@@ -1,0 +1,18 @@
+/* Makes the guest a working system: its disk, mounts, loopback, clock and entropy. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/error.h"
+#include "guest_protocol.h"
+
+#define SYSTEM_CGROUPS "/sys/fs/cgroup"
+
+int system_boot(uint64_t disk_groups, uint64_t free_bytes, struct error *err);
+/* The part that belongs to one run. */
+int system_setup(const struct guest_setup *setup, struct error *err);
+int system_write_file(const struct guest_file *file, char *path, const void *content, size_t size,
+                      struct error *err);
+void system_sync_workspace(void);
+/* GUEST_OUT_OF_MEMORY and GUEST_OUT_OF_DISK, as far as they explain a command's failure. */
+uint32_t system_shortages(void);

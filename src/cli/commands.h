@@ -1,0 +1,6 @@
+/* Every command, in the order of --help, and then NULL. The build makes the list. */
+#pragma once
+
+#include "cli/command.h"
+
+extern const struct command *const commands[];

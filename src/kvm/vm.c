@@ -1,0 +1,175 @@
+#include "kvm/vm.h"
+
+#include <errno.h>
+#include <linux/virtio_mmio.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "base/fd.h"
+#include "base/memory.h"
+#include "base/thread.h"
+#include "kvm/arch.h"
+
+#define PAUSE_SIGNAL SIGUSR1
+
+static int open_memory(struct vm *vm, struct error *err)
+{
+    uint64_t size = vm->setup.memory_size;
+    char *mapping = mmap(NULL, size + VM_CHUNK, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapping == MAP_FAILED) {
+        error_set_errno(err, "reserve the guest's memory");
+        return fail_advise(err, "Lower --memory");
+    }
+    vm->mapping = mapping;
+    vm->ram = mapping + (round_up((uintptr_t)mapping, VM_CHUNK) - (uintptr_t)mapping);
+    madvise(vm->ram, size, MADV_HUGEPAGE); /* where the host has them */
+    arch_place_memory(vm);
+    for (unsigned i = 0; i < vm->memory.count; i++) {
+        const struct memory_region *region = &vm->memory.regions[i];
+        struct kvm_userspace_memory_region slot = {.slot = i,
+                                                   .guest_phys_addr = region->address,
+                                                   .memory_size = region->size,
+                                                   .userspace_addr = (uintptr_t)region->host};
+        if (ioctl(vm->fd, KVM_SET_USER_MEMORY_REGION, &slot) < 0)
+            return fail_errno(err, "give the guest its memory");
+    }
+    return 0;
+}
+
+static int open_cpu(struct vm *vm, struct vcpu *cpu, struct error *err)
+{
+    cpu->fd = ioctl(vm->fd, KVM_CREATE_VCPU, (unsigned long)cpu->index);
+    if (cpu->fd < 0) {
+        error_set_errno(err, "create vCPU %u", cpu->index);
+        return fail_advise(err, "Lower --cpus");
+    }
+    void *run = mmap(NULL, vm->run_size, PROT_READ | PROT_WRITE, MAP_SHARED, cpu->fd, 0);
+    if (run == MAP_FAILED)
+        return fail_errno(err, "map vCPU %u", cpu->index);
+    cpu->run = run;
+    return 0;
+}
+
+/* Notifications and interrupts pass between the kernel and the device's thread, and the driver's
+ * acknowledgement of an interrupt ends in the kernel, so that none of them stops a vCPU here. */
+static int attach_device(struct vm *vm, unsigned index, struct error *err)
+{
+    struct device *device = vm->setup.devices[index];
+    uint64_t base = arch_first_device + index * MMIO_SIZE;
+    if (mmio_open(&vm->transports[index], device, &vm->memory, err) < 0)
+        return -1;
+    struct kvm_irqfd line = {.fd = (uint32_t)device->queues[0].interrupt,
+                             .gsi = arch_first_line + index};
+    struct kvm_ioeventfd acknowledge = {
+        .addr = base + VIRTIO_MMIO_INTERRUPT_ACK, .len = 4, .fd = vm->acknowledgements};
+    bool attached =
+        ioctl(vm->fd, KVM_IRQFD, &line) == 0 && ioctl(vm->fd, KVM_IOEVENTFD, &acknowledge) == 0;
+    for (unsigned i = 0; attached && i < device->type->queue_count; i++) {
+        struct kvm_ioeventfd notify = {.datamatch = i,
+                                       .addr = base + VIRTIO_MMIO_QUEUE_NOTIFY,
+                                       .len = 4,
+                                       .fd = device->queues[i].notification.fd,
+                                       .flags = KVM_IOEVENTFD_FLAG_DATAMATCH};
+        attached = ioctl(vm->fd, KVM_IOEVENTFD, &notify) == 0;
+    }
+    return attached ? 0 : fail_errno(err, "attach the %s device", device->type->name);
+}
+
+int vm_open(struct vm *vm, const struct vm_setup *setup, struct error *err)
+{
+    *vm = (struct vm){.setup = *setup, .acknowledgements = eventfd(0, EFD_CLOEXEC)};
+    for (unsigned i = 0; i < VM_CPUS_MAX; i++)
+        vm->cpus[i] = (struct vcpu){.vm = vm, .fd = -1, .index = i};
+    do
+        vm->fd = ioctl(setup->kvm, KVM_CREATE_VM, 0);
+    while (vm->fd < 0 && errno == EINTR);
+    if (vm->fd < 0) {
+        error_set_errno(err, "create a VM");
+        return fail_advise(err, "Stop any other hypervisor, or use --engine qemu (slower)");
+    }
+    vm->run_size = (size_t)ioctl(setup->kvm, KVM_GET_VCPU_MMAP_SIZE, 0);
+    if (open_memory(vm, err) < 0 || arch_open_vm(vm, err) < 0)
+        return -1;
+    for (unsigned i = 0; i < setup->cpu_count; i++)
+        if (open_cpu(vm, &vm->cpus[i], err) < 0)
+            return -1;
+    if (arch_open_cpus(vm, err) < 0)
+        return -1;
+    for (unsigned i = 0; i < setup->device_count; i++)
+        if (attach_device(vm, i, err) < 0)
+            return -1;
+    return 0;
+}
+
+void vm_close(struct vm *vm)
+{
+    for (unsigned i = 0; i < VM_CPUS_MAX; i++) {
+        if (vm->cpus[i].run)
+            munmap(vm->cpus[i].run, vm->run_size);
+        close_fd(&vm->cpus[i].fd);
+    }
+    close_fd(&vm->fd);
+    close_fd(&vm->acknowledgements);
+    if (vm->mapping)
+        munmap(vm->mapping, vm->setup.memory_size + VM_CHUNK);
+}
+
+static bool handle_device_access(struct vm *vm, struct kvm_run *run)
+{
+    uint64_t offset = run->mmio.phys_addr - arch_first_device;
+    if (run->exit_reason != KVM_EXIT_MMIO || offset / MMIO_SIZE >= vm->setup.device_count)
+        return false;
+    struct mmio *mmio = &vm->transports[offset / MMIO_SIZE];
+    size_t size = min_u64(run->mmio.len, sizeof run->mmio.data);
+    if (run->mmio.is_write)
+        mmio_write(mmio, offset % MMIO_SIZE, run->mmio.data, size);
+    else
+        mmio_read(mmio, offset % MMIO_SIZE, run->mmio.data, size);
+    return true;
+}
+
+/* A pause is seen only after KVM_RUN, which first completes the access that the last exit began. */
+static void *run_cpu(void *argument)
+{
+    struct vcpu *cpu = argument;
+    const char *why = NULL;
+    while (!why) {
+        if (ioctl(cpu->fd, KVM_RUN, 0) == 0)
+            why = handle_device_access(cpu->vm, cpu->run) ? NULL : arch_handle_exit(cpu);
+        else if (errno != EINTR && errno != EAGAIN)
+            why = "KVM could not run the guest";
+        else if (cpu->vm->pausing)
+            return NULL;
+    }
+    cpu->vm->setup.on_stop(why);
+    return NULL;
+}
+
+int vm_start(struct vm *vm, struct error *err)
+{
+    for (unsigned i = 0; i < vm->setup.cpu_count; i++)
+        if (thread_start(&vm->cpus[i].thread, run_cpu, &vm->cpus[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+static void interrupt_run(int signal_number)
+{
+    (void)signal_number;
+}
+
+void vm_pause(struct vm *vm)
+{
+    sigaction(PAUSE_SIGNAL, &(struct sigaction){.sa_handler = interrupt_run}, NULL);
+    vm->pausing = true;
+    for (unsigned i = 0; i < vm->setup.cpu_count; i++) {
+        __atomic_store_n(&vm->cpus[i].run->immediate_exit, 1, __ATOMIC_SEQ_CST);
+        pthread_kill(vm->cpus[i].thread, PAUSE_SIGNAL);
+    }
+    for (unsigned i = 0; i < vm->setup.cpu_count; i++)
+        pthread_join(vm->cpus[i].thread, NULL);
+}

@@ -1,0 +1,129 @@
+/* The x86-64 machine: KVM's own APICs, no PIT, no PCI, and a serial port that only transmits. */
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "base/fd.h"
+#include "base/memory.h"
+#include "kvm/x86_64/layout.h"
+
+#define SERIAL_DATA 0x3f8
+#define SERIAL_LINE_CONTROL 0x3fb
+#define SERIAL_LINE_STATUS 0x3fd
+#define SERIAL_DIVISOR_SELECTED 0x80
+#define SERIAL_TRANSMITTER_EMPTY 0x60
+#define CPUID_ENTRIES_MAX 256
+#define FAST_STRINGS 1
+#define MTRRS_ON_AND_WRITE_BACK 0x806
+
+const uint64_t arch_first_device = FIRST_DEVICE_AT;
+const unsigned arch_first_line = 5;
+
+/* A struct kvm_cpuid2 with room for its entries. */
+struct cpuid_list {
+    uint32_t count, padding;
+    struct kvm_cpuid_entry2 entries[CPUID_ENTRIES_MAX];
+};
+
+void arch_place_memory(struct vm *vm)
+{
+    uint64_t size = vm->setup.memory_size, low = min_u64(size, HOLE_AT);
+    vm->memory = (struct guest_memory){
+        .regions = {{0, low, vm->ram}, {HOLE_END, size - low, vm->ram + low}},
+        .count = size > low ? 2 : 1,
+    };
+}
+
+int arch_open_vm(struct vm *vm, struct error *err)
+{
+    if (ioctl(vm->fd, KVM_SET_TSS_ADDR, TSS_AT) < 0 || ioctl(vm->fd, KVM_CREATE_IRQCHIP, 0) < 0)
+        return fail_errno(err, "create the interrupt controller");
+    return 0;
+}
+
+/* Shows one package with a core for each vCPU, and hides what would widen KVM's exposure. */
+static void adjust_leaf(struct kvm_cpuid_entry2 *leaf, uint32_t index, uint32_t count)
+{
+    uint32_t id_bits = count > 1 ? 32 - (uint32_t)__builtin_clz(count - 1) : 0;
+    switch (leaf->function) {
+    case 1:
+        leaf->ebx = (leaf->ebx & 0xffff) | index << 24 | 1u << (16 + id_bits);
+        leaf->ecx = (leaf->ecx & ~(1u << 5)) | 1u << 24 | 1u << 31; /* no VMX; TSC deadline; a VM */
+        leaf->edx |= 1u << 28;                                      /* the count in ebx is valid */
+        break;
+    case 4:
+        leaf->eax = (leaf->eax & 0x3fff) | ((1u << id_bits) - 1) << 26;
+        break;
+    case 0xa: /* no performance counters */
+    case 0xb: /* with no levels here, the kernel takes the topology from the leaves above */
+    case 0x1f:
+    case 0x80000022:
+        leaf->eax = leaf->ebx = leaf->ecx = 0;
+        leaf->edx = leaf->function == 0xb || leaf->function == 0x1f ? index : 0;
+        break;
+    case 0x80000001:
+        leaf->ecx &= ~(1u << 2 | 1u << 22 | 1u << 23); /* no SVM, AMD topology leaves or counters */
+        break;
+    case 0x80000008:
+        leaf->ecx = id_bits << 12 | (count - 1);
+        break;
+    default:
+        break;
+    }
+}
+
+int arch_open_cpus(struct vm *vm, struct error *err)
+{
+    struct cpuid_list list = {.count = CPUID_ENTRIES_MAX};
+    struct msr_list as_firmware_leaves = {
+        .count = 2,
+        .entries = {{.index = MSR_MISC_ENABLE, .data = FAST_STRINGS},
+                    {.index = MSR_MTRR_DEFAULT_TYPE, .data = MTRRS_ON_AND_WRITE_BACK}},
+    };
+    if (ioctl(vm->setup.kvm, KVM_GET_SUPPORTED_CPUID, &list) < 0)
+        return fail_errno(err, "ask KVM for the CPU's features");
+    for (unsigned i = 0; i < vm->setup.cpu_count; i++) {
+        for (uint32_t j = 0; j < list.count; j++)
+            adjust_leaf(&list.entries[j], i, vm->setup.cpu_count);
+        if (ioctl(vm->cpus[i].fd, KVM_SET_CPUID2, &list) < 0 ||
+            ioctl(vm->cpus[i].fd, KVM_SET_MSRS, &as_firmware_leaves) < 0)
+            return fail_errno(err, "set the features of vCPU %u", i);
+    }
+    return 0;
+}
+
+/* Other ports read as an empty bus does, and ignore writes. */
+static void handle_port(const struct vcpu *cpu)
+{
+    static atomic_uchar line_control;
+    const struct kvm_run *run = cpu->run;
+    uint8_t *data = (uint8_t *)cpu->run + run->io.data_offset;
+    if (run->io.direction == KVM_EXIT_IO_IN) {
+        uint8_t value = run->io.port == SERIAL_LINE_STATUS    ? SERIAL_TRANSMITTER_EMPTY
+                        : run->io.port == SERIAL_LINE_CONTROL ? line_control
+                                                              : 0xff;
+        memset(data, value, (size_t)run->io.size * run->io.count);
+    } else if (run->io.port == SERIAL_LINE_CONTROL) {
+        line_control = *data;
+    } else if (run->io.port == SERIAL_DATA && !(line_control & SERIAL_DIVISOR_SELECTED)) {
+        (void)write_full(cpu->vm->setup.console, data, 1);
+    }
+}
+
+const char *arch_handle_exit(struct vcpu *cpu)
+{
+    switch (cpu->run->exit_reason) {
+    case KVM_EXIT_IO:
+        handle_port(cpu);
+        return NULL;
+    case KVM_EXIT_MMIO:
+        memset(cpu->run->mmio.data, 0xff, sizeof cpu->run->mmio.data);
+        return NULL;
+    case KVM_EXIT_SHUTDOWN:
+    case KVM_EXIT_SYSTEM_EVENT:
+        return "";
+    case KVM_EXIT_INTERNAL_ERROR:
+        return "KVM could not emulate one of its instructions";
+    default:
+        return "KVM gave an exit that scant does not expect";
+    }
+}

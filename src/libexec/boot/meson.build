@@ -1,0 +1,16 @@
+custom_target(
+  output: 'initramfs',
+  input: init,
+  command: [find_program('../../../tools/pack-init'), '@INPUT@', '@OUTPUT@'],
+  install: true,
+  install_dir: libexec_dir / 'boot',
+)
+
+custom_target(
+  output: 'kernel',
+  command: [find_program('../../../tools/build-kernel'), get_option('kernel_source'), '@OUTPUT@'],
+  depend_files: kernel_configuration,
+  console: true,
+  install: true,
+  install_dir: libexec_dir / 'boot',
+)

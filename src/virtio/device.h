@@ -1,0 +1,69 @@
+/* What every virtio device has, and the seam between a device and its transport. A device does all
+ * its work on one thread, in its own loop; only device_start_queue and device_stop_queue may be
+ * called from another. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+#include "base/loop.h"
+#include "virtio/queue.h"
+
+#define DEVICE_QUEUES_MAX 3
+#define DEVICE_CONFIG_MAX 96
+
+struct device;
+
+struct device_type {
+    const char *name;
+    uint32_t id;
+    uint64_t features; /* its own; device_features adds those of the ring */
+    unsigned queue_count, queue_size;
+    /* The driver has added to this queue. */
+    void (*notified)(struct device *device, unsigned queue);
+    void (*close)(struct device *device);
+};
+
+struct device_queue {
+    struct device *device;
+    struct queue ring;
+    atomic_bool running;
+    struct watch notification; /* an eventfd from the driver */
+    int interrupt;             /* an eventfd to it */
+};
+
+/* The first member of each device's own struct. */
+struct device {
+    const struct device_type *type;
+    struct loop loop;
+    struct device_queue queues[DEVICE_QUEUES_MAX];
+    uint8_t config[DEVICE_CONFIG_MAX];
+    atomic_bool broken;
+    /* Set by the owner. `reason` names the trigger for the kill switch. */
+    void (*on_fault)(struct device *device, const char *reason, const char *text);
+    struct chain chain; /* the one that device_next found */
+};
+
+/* Allocates `size` zeroed bytes that start with a struct device. */
+void *device_create(const struct device_type *type, size_t size, struct error *err);
+void device_close(struct device *device);
+
+/* For transports. The two setters take the descriptor. */
+uint64_t device_features(const struct device *device);
+int device_set_notification(struct device *device, unsigned queue, int eventfd);
+void device_set_interrupt(struct device *device, unsigned queue, int eventfd);
+bool device_start_queue(struct device *device, unsigned queue, const struct guest_memory *memory,
+                        const struct queue_layout *layout, uint64_t features, uint16_t next);
+void device_stop_queue(struct device *device, unsigned queue);
+
+/* For devices. The next chain of a running queue, or NULL; the same again until it is finished. */
+struct chain *device_next(struct device *device, unsigned queue);
+void device_finish(struct device *device, unsigned queue, size_t written);
+/* Interrupts the driver if it wants to hear of what has been finished. */
+void device_announce(struct device *device, unsigned queue);
+/* Has `notified` called again, after the loop's other work. */
+void device_revisit(struct device *device, unsigned queue);
+/* Stops the device for good, because the driver broke the protocol. Returns false. */
+bool device_fault(struct device *device, const char *text);
+/* The same for another cause. */
+bool device_halt(struct device *device, const char *reason, const char *text);

@@ -1,0 +1,37 @@
+/* The virtio-mmio transport, version 2. A device is set up once: after the driver has started it,
+ * its settings are frozen, and a reset stops it for good. It trusts no access. */
+#pragma once
+
+#include <pthread.h>
+
+#include "virtio/device.h"
+
+#define MMIO_SIZE 0x1000
+
+/* Plain data, so that a template can hold it. */
+struct mmio_state {
+    uint32_t status, device_feature_page, driver_feature_page, selected;
+    uint64_t features;
+    struct {
+        struct queue_layout layout;
+        uint16_t ready, next;
+    } queues[DEVICE_QUEUES_MAX];
+};
+
+struct mmio {
+    struct device *device;
+    const struct guest_memory *memory;
+    pthread_mutex_t lock; /* any vCPU may come */
+    struct mmio_state state;
+    bool started;
+};
+
+/* Gives the device its eventfds: one for each queue's notifications, and one interrupt. */
+int mmio_open(struct mmio *mmio, struct device *device, const struct guest_memory *memory,
+              struct error *err);
+void mmio_read(struct mmio *mmio, uint64_t offset, void *data, size_t size);
+void mmio_write(struct mmio *mmio, uint64_t offset, const void *data, size_t size);
+
+/* With the vCPUs and the device at rest. */
+struct mmio_state mmio_save(const struct mmio *mmio);
+bool mmio_restore(struct mmio *mmio, const struct mmio_state *state);

@@ -1,0 +1,69 @@
+/* What passes between the supervisor and scant-vmm. The helper trusts the supervisor; the
+ * supervisor trusts nothing that comes back. The helper starts no guest before it has its
+ * configuration. */
+#pragma once
+
+#include <limits.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "fuse/fuse.h"
+
+/* In the libexec folder. */
+#define VMM_PROGRAM "scant-vmm"
+#define VMM_KERNEL "boot/kernel"
+#define VMM_INITRAMFS "boot/initramfs"
+
+/* The descriptors that it starts with; those that a mode does not use are /dev/null. The guest
+ * kernel's log goes to stdout. */
+enum {
+    VMM_FD_CONTROL = 3,
+    VMM_FD_KVM,
+    VMM_FD_IMAGE,
+    VMM_FD_LAYER,
+    VMM_FD_TEMPLATE,
+    VMM_FD_EXTRA,                               /* for the FUSE server */
+    VMM_FD_FIRST_VHOST,                         /* a socket for each enum vmm_device */
+    VMM_FD_FIRST_PORT = VMM_FD_FIRST_VHOST + 3, /* the channel of each vsock port */
+};
+
+enum vmm_device {
+    VMM_DISK,
+    VMM_VSOCK,
+    VMM_WORKSPACE
+};
+
+enum vmm_mode {
+    VMM_KVM,      /* the whole machine */
+    VMM_TEMPLATE, /* boot, save the guest and exit; it has no workspace and no port */
+    VMM_DEVICES,  /* the devices, for QEMU */
+    VMM_QEMU,     /* enter a jail and become QEMU */
+};
+
+struct vmm_config {
+    uint32_t mode, cpus, port_count;
+    bool has_workspace, has_extra, has_template;
+    uint64_t memory, disk_limit;
+    char kernel_arguments[256];
+    char qemu[PATH_MAX];
+    char workspace[PATH_MAX];
+    char stage[PATH_MAX]; /* "" for a read-only workspace */
+    struct fuse_settings fuse;
+};
+
+/* After the configuration, the only request is one byte and a file to export the disk to. */
+
+enum vmm_event_type {
+    VMM_FAILED = 1,   /* it could not start, or could not do as asked */
+    VMM_FAULT,        /* a device has halted; `kind` is the kill switch's reason */
+    VMM_STOPPED,      /* the guest stopped; `text` is "" if it reset itself */
+    VMM_NOTICE,       /* from the FUSE server */
+    VMM_BAD_TEMPLATE, /* it boots cold instead */
+    VMM_SAVED,        /* the template or the disk is written */
+};
+
+struct vmm_event {
+    uint32_t type;
+    char kind[32];
+    char text[PATH_MAX];
+};

@@ -1,0 +1,114 @@
+/* Builds QEMU's command line, enters a jail that holds QEMU and its libraries, and becomes it. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "guest_protocol.h"
+#include "vmm/vmm.h"
+
+#define MOUNTS_MAX 24
+
+static const char *const plain_options[][2] = {
+    {"-nodefaults"},
+    {"-no-user-config"},
+    {"-no-reboot"},
+    {"-display", "none"},
+    {"-accel", "tcg"},
+    {"-serial", "stdio"},
+    {"-sandbox", "on,spawn=deny,obsolete=deny"},
+    {"-global", "virtio-mmio.force-legacy=false"},
+    {"-kernel", "/kernel"},
+    {"-initrd", "/initramfs"},
+    {"-device", "virtio-balloon-device,free-page-reporting=on"},
+};
+
+static const char *const vhost_devices[] = {
+    [VMM_DISK] = "vhost-user-blk,num-queues=1,queue-size=256",
+    [VMM_VSOCK] = "vhost-user-vsock-device",
+    [VMM_WORKSPACE] = ("vhost-user-fs-device,queue-size=1024,tag=" GUEST_FS_TAG),
+};
+
+/* Where the system keeps libraries, and where QEMU's own prefix keeps modules and firmware. */
+static const char *const system_folders[] = {"/lib", "/lib64", "/usr/lib", "/usr/lib64"};
+static const char *const prefix_folders[] = {"lib", "lib64", "share/qemu", "share/seabios"};
+
+static void build_options(const struct vmm_config *config, struct strings *options)
+{
+    AUTO_BUFFER struct buffer arguments = {0};
+    strings_add(options, config->qemu);
+    vmm_qemu_machine(options, &arguments);
+    for (size_t i = 0; i < ARRAY_SIZE(plain_options); i++)
+        for (size_t j = 0; j < 2 && plain_options[i][j]; j++)
+            strings_add(options, plain_options[i][j]);
+    strings_add(options, "-smp");
+    strings_printf(options, "%u", config->cpus);
+    strings_add(options, "-m");
+    strings_printf(options, "%" PRIu64 "M", config->memory / MIB);
+    strings_add(options, "-object");
+    strings_printf(options, "memory-backend-memfd,id=ram,share=on,dump=off,size=%" PRIu64,
+                   config->memory);
+    for (int i = 0; i <= (config->has_workspace ? VMM_WORKSPACE : VMM_VSOCK); i++) {
+        strings_add(options, "-chardev");
+        strings_printf(options, "socket,id=device%d,fd=%d", i, VMM_FD_FIRST_VHOST + i);
+        strings_add(options, "-device");
+        strings_printf(options, "%s,chardev=device%d", vhost_devices[i], i);
+    }
+    strings_add(options, "-append");
+    strings_printf(options, "%s %s", buffer_text(&arguments), config->kernel_arguments);
+    options->failed |= arguments.failed;
+}
+
+static int enter_jail(const char *qemu, const char *kernel, const char *initramfs,
+                      struct error *err)
+{
+    /* Landlock's rules follow files, not names, so the loader may run under any path. */
+    struct jail_mount mounts[MOUNTS_MAX] = {
+        {qemu, NULL, JAIL_EXECUTE},
+        {vmm_qemu_loader, "/loader", JAIL_EXECUTE},
+        {kernel, "/kernel", JAIL_READ},
+        {initramfs, "/initramfs", JAIL_READ},
+        {"/etc/ld.so.cache", NULL, JAIL_READ, true},
+    };
+    size_t count = 5;
+    char prefix[PATH_MAX];
+    text_copy(prefix, sizeof prefix, qemu);
+    const char *top = dirname(dirname(prefix));
+    AUTO_STRINGS struct strings folders = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(system_folders); i++)
+        strings_add(&folders, system_folders[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(prefix_folders); i++) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%s/%s", top, prefix_folders[i]);
+        if (!strings_has(&folders, folder))
+            strings_add(&folders, folder);
+    }
+    if (folders.failed)
+        return fail_memory(err);
+    for (size_t i = 0; i < folders.count; i++)
+        mounts[count++] = (struct jail_mount){folders.items[i], NULL, JAIL_EXECUTE, true};
+    return jail_enter(&jail_filter_qemu, mounts, count, err);
+}
+
+int vmm_become_qemu(const struct vmm_config *config, struct error *err)
+{
+    AUTO_STRINGS struct strings options = {0};
+    AUTO_FREE char *kernel = paths_libexec(VMM_KERNEL, err);
+    AUTO_FREE char *initramfs = paths_libexec(VMM_INITRAMFS, err);
+    if (!kernel || !initramfs)
+        return -1;
+    build_options(config, &options);
+    if (options.failed)
+        return fail_memory(err);
+    if (enter_jail(config->qemu, kernel, initramfs, err) < 0)
+        return -1;
+    int program = open(config->qemu, O_PATH | O_CLOEXEC);
+    fcntl(VMM_FD_CONTROL, F_SETFD, FD_CLOEXEC);
+    execveat(program, "", options.items, (char *[]){NULL}, AT_EMPTY_PATH);
+    return fail_errno(err, "run %s", config->qemu);
+}

@@ -1,0 +1,40 @@
+/* The parts of scant-vmm. */
+#pragma once
+
+#include "jail/jail.h"
+#include "virtio/device.h"
+#include "virtio/layer.h"
+#include "vmm/protocol.h"
+
+#define VMM_DEVICES_MAX 4
+
+struct vmm_devices {
+    struct layer *layer;
+    struct device *list[VMM_DEVICES_MAX]; /* those of enum vmm_device, then any of the engine's */
+    size_t count;
+};
+
+/* main.c: tells the supervisor, from any thread. */
+void vmm_report(enum vmm_event_type type, const char *kind, const char *text);
+
+/* devices.c */
+int vmm_devices_open(struct vmm_devices *devices, const struct vmm_config *config,
+                     struct error *err);
+void vmm_devices_close(struct vmm_devices *devices);
+/* Enters the jail, and only there opens the workspace and the stage. */
+int vmm_confine(struct vmm_devices *devices, const struct vmm_config *config,
+                const struct jail_filter *filter, struct error *err);
+/* Gives each device its thread. */
+int vmm_devices_start(struct vmm_devices *devices, struct error *err);
+/* Answers the supervisor until it goes. */
+int vmm_serve(struct vmm_devices *devices, struct error *err);
+
+/* One for each mode. */
+int vmm_run_kvm(const struct vmm_config *config, struct error *err);
+int vmm_make_template(const struct vmm_config *config, struct error *err);
+int vmm_run_devices(const struct vmm_config *config, struct error *err);
+int vmm_become_qemu(const struct vmm_config *config, struct error *err);
+
+/* qemu_ARCH.c: adds the machine's options, and the start of the kernel's command line. */
+extern const char vmm_qemu_loader[];
+void vmm_qemu_machine(struct strings *options, struct buffer *kernel_arguments);
