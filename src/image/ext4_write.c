@@ -289,6 +289,19 @@ static int store_label(struct writer *writer, const cJSON *label, struct label_h
     return 0;
 }
 
+/* The digest covers the tree and the label, but not where the image came from. */
+static int start_digest(struct writer *writer, const cJSON *label, struct error *err)
+{
+    AUTO_JSON cJSON *copy = cJSON_Duplicate(label, true);
+    cJSON_DeleteItemFromObjectCaseSensitive(copy, "source");
+    AUTO_FREE char *text = cJSON_PrintUnformatted(copy);
+    if (!text)
+        return fail_memory(err);
+    sha256_init(&writer->hash);
+    sha256_update(&writer->hash, strlen(text) + 1, (const uint8_t *)text);
+    return 0;
+}
+
 /* Marks the groups past the last one in use as untouched. Returns the number of blocks to keep. */
 static blk64_t close_groups(struct writer *writer)
 {
@@ -319,8 +332,8 @@ int ext4_write(struct tree *tree, const cJSON *label, int fd, struct error *err)
     sha256_init(&writer.hash);
     /* Folders lie together, ahead of the files, so that a lookup's reads are close. */
     if (number_nodes(&writer, tree->root, err) < 0 || format(&writer, err) < 0 ||
-        store_label(&writer, label, &header, err) < 0 || store_nodes(&writer, true, err) < 0 ||
-        store_nodes(&writer, false, err) < 0)
+        store_label(&writer, label, &header, err) < 0 || start_digest(&writer, label, err) < 0 ||
+        store_nodes(&writer, true, err) < 0 || store_nodes(&writer, false, err) < 0)
         return -1;
     uint64_t size = close_groups(&writer) * EXT4_BLOCK;
     if (ext4_check(ext2fs_close2(writer.fs, EXT2_FLAG_FLUSH_NO_SYNC), "write the image", err) < 0)

@@ -1,8 +1,6 @@
 #include "image/host.h"
 
 #include <fcntl.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -11,29 +9,6 @@
 #include "guest_protocol.h"
 
 #define SETTING_MAX MIB
-
-struct path path_format(const char *format, ...)
-{
-    struct path path;
-    va_list list;
-    va_start(list, format);
-    if (vsnprintf(path.text, sizeof path.text, format, list) >= (int)sizeof path.text)
-        path.text[0] = '\0';
-    va_end(list);
-    return path;
-}
-
-const char *path_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-struct path path_folder(const char *path)
-{
-    int length = (int)(path_name(path) - path);
-    return path_format("%.*s", length > 0 ? length - 1 : 0, path);
-}
 
 static int read_host_file(struct source *source, const struct node *node, uint64_t offset,
                           void *data, size_t size, struct error *err)
@@ -75,7 +50,7 @@ int host_once(struct host *host, const char *kind, const char *subject, struct e
 
 int host_check_outside(const struct host *host, const char *path, struct error *err)
 {
-    if (path_is_within(path, host->workspace))
+    if (path_lies_in(path, host->workspace))
         return fail(err,
                     "%s is in the workspace, which cannot supply a tool. The guest already sees "
                     "it under " GUEST_WORKSPACE,
@@ -88,7 +63,7 @@ bool host_read_setting(struct host *host, const char *path, struct buffer *out)
     struct error ignored;
     char real[PATH_MAX];
     stamps_add_file(host->stamps, path);
-    return realpath(path, real) && !path_is_within(real, host->workspace) &&
+    return realpath(path, real) && !path_lies_in(real, host->workspace) &&
            file_read(AT_FDCWD, real, SETTING_MAX, out, &ignored) == 0;
 }
 
@@ -123,8 +98,8 @@ static int put_symlink(struct host *host, const char *path, const char *target, 
 /* The guest mounts other things there. */
 static bool is_covered(const char *path)
 {
-    return path_is_within(path, "/proc") || path_is_within(path, "/sys") ||
-           path_is_within(path, "/dev") || path_is_within(path, GUEST_WORKSPACE);
+    return path_lies_in(path, "/proc") || path_lies_in(path, "/sys") ||
+           path_lies_in(path, "/dev") || path_lies_in(path, GUEST_WORKSPACE);
 }
 
 /* Makes the way to a folder in the image, as it runs on the host. Returns 0 if there is none. */

@@ -2,21 +2,10 @@
  * files are trusted; the workspace is not, and is never read. No program is ever run. */
 #pragma once
 
-#include <limits.h>
-
 #include "image/map.h"
+#include "image/path.h"
 #include "image/stamps.h"
 #include "image/tree.h"
-
-struct path {
-    char text[PATH_MAX];
-};
-
-/* A result that does not fit is "", which names no file. */
-struct path path_format(const char *format, ...) PRINTF_LIKE(1);
-/* Of an absolute path. The folder of "/x" is "", so that "/" and a name can always follow. */
-struct path path_folder(const char *path);
-const char *path_name(const char *path);
 
 struct host {
     struct tree *tree;

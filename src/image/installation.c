@@ -103,7 +103,7 @@ static int copy_folder(struct walk *walk, const char *folder, struct error *err)
 static bool holds(const char *folder, const char *other)
 {
     char real[PATH_MAX];
-    return other && path_is_within(realpath(other, real) ? real : other, folder);
+    return other && path_lies_in(realpath(other, real) ? real : other, folder);
 }
 
 static int check_folder(const struct host *host, const char *folder, struct error *err)

@@ -3,8 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/fd.h"
 #include "base/memory.h"
 #include "image/builtin.h"
+#include "image/intake.h"
+#include "image/jailed.h"
 #include "image/progress.h"
 #include "image/tool_cache.h"
 
@@ -30,6 +33,13 @@ static int job_tools(char **words, struct error *err)
     return fputs(file, stdout) < 0 ? fail_errno(err, "report the image") : 0;
 }
 
+static int job_drop_tools(char **words, struct error *err)
+{
+    (void)words;
+    AUTO_CLOSE int folder = store_folder(STORE_TOOLS, err);
+    return folder < 0 ? -1 : tool_cache_trim(folder, 0, 0, NULL, err);
+}
+
 static const struct {
     const char *name;
     int words_min;
@@ -37,6 +47,13 @@ static const struct {
 } jobs[] = {
     {"builtin", 1, job_builtin},
     {"tools", 3, job_tools},
+    {"drop-tools", 0, job_drop_tools},
+    {"import", 3, intake_import},
+    {"pull", 2, intake_pull},
+    {"keep", 2, intake_keep},
+    {"jailed-import", 4, jailed_import},
+    {"jailed-unpack", 2, jailed_unpack},
+    {"jailed-copy", 1, jailed_copy},
 };
 
 int main(int argc, char **argv)

@@ -1,36 +1,29 @@
 # The part that finds finished images. It is light enough for the supervisor.
-image_store_sources = files('label.c', 'request.c', 'stamps.c', 'store.c')
-run_sources += image_store_sources + files('../run/root.c')
+image_store_sources = files('label.c', 'path.c', 'request.c', 'stamps.c', 'store.c')
+run_sources += image_store_sources + files('../cli/image_list.c', '../run/root.c')
+cli_commands += ['image']
 
-image_libraries = [
-  uuid,
-  dependency('ext2fs', include_type: 'system'),
-  dependency('com_err', include_type: 'system'),
-]
+image_libraries = [jail, uuid]
+foreach name : ['ext2fs', 'com_err', 'libarchive', 'libcurl']
+  image_libraries += dependency(name, include_type: 'system')
+endforeach
+
 image = declare_dependency(
   link_with: static_library(
     'image',
     image_store_sources,
-    'builtin.c',
-    'dpkg.c',
-    'elf_needs.c',
-    'ext4_folder.c',
-    'ext4_read.c',
-    'ext4_write.c',
-    'furnish.c',
-    'host.c',
-    'installation.c',
-    'libraries.c',
-    'map.c',
-    'packages.c',
-    'progress.c',
-    'shims.c',
-    'tool_cache.c',
-    'tools.c',
-    'tree.c',
-    dependencies: [jail] + image_libraries,
+    # Trees, and ext4
+    files('ext4_folder.c', 'ext4_read.c', 'ext4_write.c', 'furnish.c', 'map.c', 'tree.c'),
+    files('builtin.c', 'progress.c'),
+    # The host's tools
+    files('dpkg.c', 'elf_needs.c', 'host.c', 'installation.c', 'libraries.c', 'packages.c'),
+    files('shims.c', 'tool_cache.c', 'tools.c'),
+    # Container images
+    files('bundle.c', 'intake.c', 'jailed.c', 'layer.c', 'oci.c'),
+    files('credentials.c', 'http.c', 'pull.c', 'registry.c'),
+    dependencies: image_libraries,
   ),
-  dependencies: [jail] + image_libraries,
+  dependencies: image_libraries,
 )
 helper_programs += {'name': 'scant-image', 'sources': files('main.c'), 'dependencies': [image]}
 

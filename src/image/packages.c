@@ -15,6 +15,7 @@
 #include "image/furnish.h"
 
 #define SMALL_FILE_MAX (16 * MIB)
+#define DOOR_SOURCES "/run/scant/sources.list" /* a run with the apt door has it */
 
 static const char *const documentation[] = {
     "/usr/share/bug",  "/usr/share/doc",     "/usr/share/doc-base", "/usr/share/help",
@@ -95,7 +96,7 @@ static int add_file(struct host *host, const struct package *package, const char
 {
     if (matches_any(documentation, ARRAY_SIZE(documentation), path) || strcmp(path, "/.") == 0)
         return 0;
-    if ((path_is_within(path, "/etc") || path_is_within(path, "/var")) &&
+    if ((path_lies_in(path, "/etc") || path_lies_in(path, "/var")) &&
         !is_as_published(package, path))
         return 0;
     /* npm updates itself in place, after which the package's list no longer describes it. */
@@ -241,6 +242,8 @@ static int add_database(struct host *host, struct error *err)
         if (!tree_folder(host->tree, folders[i], err))
             return -1;
     if (host_copy(host, DPKG_FOLDER "/info/format", 0, NULL, err) < 0 ||
+        tree_put(host->tree, "/etc/apt/sources.list",
+                 tree_text_node(host->tree, S_IFLNK | 0777, DOOR_SOURCES, err), err) < 0 ||
         add_standard_accounts(host, "passwd", err) < 0 ||
         add_standard_accounts(host, "group", err) < 0)
         return -1;

@@ -32,6 +32,3 @@ const char *stamps_add_variable(cJSON *stamps, const char *name);
 const char *stamps_add_program(cJSON *stamps, const char *name, unsigned skip,
                                const char *workspace);
 bool stamps_hold(const cJSON *stamps, const char *workspace);
-
-/* Whether `path` is `folder` or lies below it. `folder` may be NULL. */
-bool path_is_within(const char *path, const char *folder);

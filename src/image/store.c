@@ -67,6 +67,15 @@ int store_parse_name(const char *text, struct image_name *name, struct error *er
     return 0;
 }
 
+int store_parse_new_name(const char *text, struct image_name *name, struct error *err)
+{
+    if (store_parse_name(text, name, err) < 0)
+        return -1;
+    if (store_is_builtin(name->text))
+        return fail(err, "the image %s is built in, and cannot be replaced or removed", name->text);
+    return 0;
+}
+
 bool store_name_of_file(const char *file, struct image_name *name)
 {
     char text[NAME_MAX + 1];

@@ -18,6 +18,8 @@ struct image_name {
 };
 
 int store_parse_name(const char *text, struct image_name *name, struct error *err);
+/* Also refuses the names of the built-in images. */
+int store_parse_new_name(const char *text, struct image_name *name, struct error *err);
 /* The reverse, for a file in STORE_NAMED. False if that is not an image's. */
 bool store_name_of_file(const char *file, struct image_name *name);
 bool store_is_builtin(const char *name);

@@ -26,7 +26,7 @@ void tree_free(struct tree *tree)
         struct tree_block *block = tree->blocks;
         tree->blocks = block->next;
         if (block->is_node)
-            tdestroy(((struct node *)(void *)block->data)->entries, keep_entry);
+            tree_empty((struct node *)(void *)block->data);
         free(block);
     }
     *tree = (struct tree){0};
@@ -150,6 +150,11 @@ void tree_unlink(struct node *folder, const char *name)
     tdelete(&(struct tree_entry){name}, &folder->entries, compare_entries);
 }
 
+void tree_empty(struct node *folder)
+{
+    tdestroy(take_pointer(&folder->entries), keep_entry);
+}
+
 static void collect_entry(const void *slot, VISIT visit, void *list)
 {
     if (visit == postorder || visit == leaf)
@@ -213,6 +218,7 @@ static struct node *resolve(struct walk *walk, struct node *at, const char *path
             error_set(walk->err, "the path leads through more than %d symlinks", TREE_SYMLINKS_MAX);
             return NULL;
         }
+        walk->tree->symlinks_followed++;
         at = resolve(walk, folder, at->text, true);
     }
     return at;

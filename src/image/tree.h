@@ -41,6 +41,7 @@ struct node {
     struct attribute *attributes;
     struct node *parent;    /* of a folder */
     void *entries;          /* of a folder */
+    unsigned cleared_in;    /* of a folder: the last layer that hid its lower entries */
     uint32_t number, links; /* for the writer */
 };
 
@@ -53,7 +54,7 @@ struct tree_entry {
 struct tree {
     struct node *root;
     unsigned layer; /* counts up as layers are applied */
-    uint64_t entry_count, memory;
+    uint64_t entry_count, memory, symlinks_followed;
     struct tree_block *blocks;
 };
 
@@ -76,6 +77,7 @@ struct tree_entry *tree_entry(const struct node *folder, const char *name);
 int tree_link(struct tree *tree, struct node *folder, const char *name, struct node *node,
               struct error *err);
 void tree_unlink(struct node *folder, const char *name);
+void tree_empty(struct node *folder);
 /* A folder's entries in the order of their names, ending with NULL. The array is to be freed. */
 struct tree_entry **tree_list(const struct node *folder, size_t *count, struct error *err);
 

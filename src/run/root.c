@@ -27,8 +27,9 @@ static int open_named(const struct plan *plan, const char *given, struct image_n
         return fd;
     if (!strpbrk(given, ":/@"))
         return store_fail_missing(given, err);
-    if (image_request("pull", plan->quiet, (const char *[]){given, name->text, "missing", NULL}, -1,
-                      NULL, err) < 0)
+    if (!plan->quiet)
+        say("pulling the image %s, which is not here yet", given);
+    if (image_request("pull", plan->quiet, (const char *[]){given, given, NULL}, -1, NULL, err) < 0)
         return -1;
     return store_open(name, label, err);
 }
