@@ -1,6 +1,7 @@
 cli_commands = ['run'] + cli_commands
+cli_commands += ['ps', 'kill', 'rm', 'renew', 'log', 'verify', 'halt', 'resume', 'doctor']
 
-cli_sources = files('main.c', 'unattended.c')
+cli_sources = files('main.c', 'table.c', 'unattended.c')
 command_names = []
 foreach name : cli_commands
   cli_sources += files(name + '.c')

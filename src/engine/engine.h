@@ -57,3 +57,8 @@ int guest_release(struct guest *guest, struct error *err);
 /* Returns 1 and the next event with its texts terminated, 0 if there is none now, -1 at the end. */
 int guest_next_event(int control, struct vmm_event *event);
 void guest_close(struct guest *guest);
+
+/* For `scant doctor`, two of the steps above alone: a nameless file, and a helper's way into its
+ * jail. */
+int guest_open_layer(int folder, struct error *err);
+int guest_try_jail(struct error *err);

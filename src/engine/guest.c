@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -58,7 +59,7 @@ static int configure(struct vmm_config *config, const struct engine *engine,
     return size_disk(config, parts, err);
 }
 
-static int open_layer(int folder, struct error *err)
+int guest_open_layer(int folder, struct error *err)
 {
     int fd = openat(folder, ".", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
     if (fd >= 0)
@@ -112,7 +113,7 @@ static int spawn_in_mode(struct guest *guest, enum vmm_mode mode, const struct e
     *guest = (struct guest){.console = -1, .config.mode = mode};
     if (configure(&guest->config, engine, parts, err) < 0)
         return -1;
-    AUTO_CLOSE int layer = open_layer(parts->folder, err);
+    AUTO_CLOSE int layer = guest_open_layer(parts->folder, err);
     if (layer < 0)
         return -1;
     if (pipe2(console, O_CLOEXEC) < 0)
@@ -171,4 +172,25 @@ void guest_close(struct guest *guest)
     while (guest->count > 0)
         close_fd(&guest->controls[--guest->count]);
     close_fd(&guest->console);
+}
+
+int guest_try_jail(struct error *err)
+{
+    AUTO_FREE struct guest *guest = malloc(sizeof *guest);
+    int fds[VMM_FD_CONTROL + 1] = {-1};
+    if (!guest)
+        return fail_memory(err);
+    *guest = (struct guest){.console = -1, .config.mode = VMM_TRY_JAIL};
+    if (spawn(guest, fds, ARRAY_SIZE(fds), -1, err) < 0)
+        return -1;
+    if (guest_release(guest, err) < 0)
+        process_signal(guest->processes[0].pidfd, SIGKILL);
+    int status = process_wait(&guest->processes[0]);
+    struct vmm_event event;
+    if (guest_next_event(guest->controls[0], &event) > 0)
+        error_set(err, "%s", event.text);
+    else
+        error_set(err, "the VMM ended with status %d. Build or install scant again", status);
+    guest_close(guest);
+    return status == 0 ? 0 : -1;
 }

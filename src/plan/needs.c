@@ -28,6 +28,7 @@ const struct option_spec plan_options[] = {
     {"publish", "PORT[:GUEST_PORT]", "a way in, from the host's loopback"},
     {"tripwire", NULL, "stop the run at the first refused request or undeclared name"},
     {"env", "NAME[=VALUE]", "set a variable, or copy it from the host"},
+    {"copy", "HOST_PATH:GUEST_PATH", "copy a file or folder to the guest's own disk, one way"},
     {"root", NULL, "run as root in the guest rather than as an unprivileged user"},
     {"cpus", "N", "virtual CPUs (default: 2)"},
     {"memory", "SIZE", "guest memory (default: 1G)"},
@@ -131,6 +132,23 @@ static int add_variable(const struct setting *s, struct error *err)
     return assignment.failed || s->plan->environment.failed ? fail_memory(err) : 0;
 }
 
+static int add_copy(const struct setting *s, struct error *err)
+{
+    const char *colon = strrchr(s->value, ':');
+    if (!colon || colon == s->value || (colon[1] != '/' && !text_starts_with(colon + 1, "~/")))
+        return fail(err, "'%s' is not HOST_PATH:GUEST_PATH. The guest's path starts with / or ~/",
+                    s->value);
+    AUTO_FREE char *typed = strndup(s->value, (size_t)(colon - s->value));
+    AUTO_FREE char *path = NULL;
+    if (!typed)
+        return fail_memory(err);
+    if (set_path(&(struct setting){.field = &path, .value = typed, .base = s->base}, err) < 0)
+        return -1;
+    strings_add(&s->plan->copies, path);
+    strings_add(&s->plan->copies, colon + 1);
+    return s->plan->copies.failed ? fail_memory(err) : 0;
+}
+
 static int set_count(const struct setting *s, struct error *err)
 {
     return text_parse_count(s->value, s->need->least, s->need->most, s->field, err);
@@ -207,6 +225,7 @@ static const struct need needs[] = {
     {"publish", add_published_port},
     {"tripwire", set_flag, FIELD(tripwire)},
     {"env", add_variable},
+    {"copy", add_copy},
     {"root", set_flag, FIELD(root)},
     {"cpus", set_count, FIELD(cpus), 1, PLAN_CPUS_MAX},
     {"memory", set_size, FIELD(memory), 64 * MIB, 512 * GIB},

@@ -36,6 +36,7 @@ void plan_free(struct plan *plan)
     strings_free(&plan->allow);
     strings_free(&plan->tools);
     strings_free(&plan->environment);
+    strings_free(&plan->copies);
     door_list_free(plan->doors);
     *plan = (struct plan){0};
 }
@@ -162,6 +163,17 @@ static bool describe_limits(cJSON *limits, const struct plan *plan)
     return whole;
 }
 
+static bool describe_copies(cJSON *list, const struct strings *pairs)
+{
+    for (size_t i = 0; list && i + 1 < pairs->count; i += 2) {
+        cJSON *copy = cJSON_CreateObject();
+        if (!cJSON_AddItemToArray(list, copy) || !json_set_text(copy, "host", pairs->items[i]) ||
+            !json_set_text(copy, "guest", pairs->items[i + 1]))
+            return false;
+    }
+    return list != NULL;
+}
+
 cJSON *plan_describe(const struct plan *plan)
 {
     static const char *const fates[] = {"keep", "apply", "discard"};
@@ -182,6 +194,7 @@ cJSON *plan_describe(const struct plan *plan)
                  json_set(json, "doors", door_list_describe(plan->doors)) &&
                  cJSON_AddBoolToObject(json, "tripwire", plan->tripwire) &&
                  json_set_strings(json, "variables", &names) &&
+                 describe_copies(cJSON_AddArrayToObject(json, "copies"), &plan->copies) &&
                  cJSON_AddBoolToObject(json, "root", plan->root) &&
                  describe_limits(cJSON_AddObjectToObject(json, "limits"), plan);
     return whole ? take_pointer(&json) : NULL;

@@ -38,6 +38,7 @@ struct plan {
     struct door_list *doors; /* NULL if there are none; see plan/door.h */
     bool tripwire;
     struct strings environment; /* NAME=VALUE */
+    struct strings copies;      /* pairs: an absolute path on the host, then "/..." or "~/..." */
     bool root;
 
     uint64_t cpus, memory, disk, log_bytes;

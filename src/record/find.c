@@ -64,3 +64,15 @@ int record_find(struct record *record, const char *run, struct error *err)
     const struct record *found = run ? find_named(&all, run, err) : find_latest_here(&all, err);
     return found ? record_open(record, found->id, err) : -1;
 }
+
+int record_find_running(struct record *record, const char *run, struct error *err)
+{
+    AUTO_STRINGS struct strings ids = {0};
+    AUTO_RECORDS struct records running = {0};
+    *record = RECORD_NONE;
+    if (records_settle(&ids, err) < 0 || records_open(&running, &ids, err) < 0)
+        return -1;
+    const struct record *found =
+        run ? find_named(&running, run, err) : find_latest_here(&running, err);
+    return found ? record_open(record, found->id, err) : record_find(record, run, err);
+}

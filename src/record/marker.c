@@ -150,7 +150,7 @@ int marker_ask_stop(const struct marker *marker, const char *reason, struct erro
     return write_part(marker, offsetof(struct marker_content, stop), &stop, sizeof stop, err);
 }
 
-int marker_renew(const struct marker *marker, uint64_t *lease, struct error *err)
+int marker_renew(const struct marker *marker, struct error *err)
 {
     struct marker_content content;
     if (marker_read(marker, &content, err) < 0)
@@ -159,7 +159,6 @@ int marker_renew(const struct marker *marker, uint64_t *lease, struct error *err
         return fail(err, "it has no lease. Only a run started with --lease TIME needs renewing");
     if (content.lease_end <= clock_now())
         return fail(err, "its lease has lapsed. Start a new run");
-    *lease = content.lease;
     return marker_start_lease(marker, content.lease, err);
 }
 

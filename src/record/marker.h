@@ -61,7 +61,7 @@ int marker_open(struct marker *marker, const char *id, struct error *err);
 bool marker_is_held(const struct marker *marker);
 int marker_read(const struct marker *marker, struct marker_content *content, struct error *err);
 int marker_ask_stop(const struct marker *marker, const char *reason, struct error *err);
-/* Returns the length of the lease through `lease`. Fails if the run has none, or it has lapsed. */
-int marker_renew(const struct marker *marker, uint64_t *lease, struct error *err);
+/* Fails if the run has none, or it has lapsed. */
+int marker_renew(const struct marker *marker, struct error *err);
 /* A pidfd for that very process. Fails with ESRCH, through errno, if it is gone. */
 int marker_find_process(const struct marker_process *process);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -74,6 +75,13 @@ int record_save(const struct record *record, struct error *err)
 bool record_is_running(const struct record *record)
 {
     return strcmp(json_text(record->json, "state", ""), "running") == 0;
+}
+
+bool record_has_stage(const struct record *record)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/" RECORD_STAGE, record->path);
+    return access(path, F_OK) == 0 || errno != ENOENT;
 }
 
 static int load(struct record *record, struct error *err)
@@ -172,22 +180,17 @@ static int compare_starts(const void *a, const void *b)
                   json_text(((const struct record *)b)->json, "started", ""));
 }
 
-int records_read(struct records *records, struct error *err)
+int records_open(struct records *records, const struct strings *ids, struct error *err)
 {
     *records = (struct records){0};
-    AUTO_STRINGS struct strings running = {0}, ids = {0};
-    AUTO_FREE char *path = paths_state(FOLDER, err);
-    AUTO_CLOSE int folder = path ? folder_make(AT_FDCWD, path, err) : -1;
-    if (folder < 0 || records_settle(&running, err) < 0 || folder_list(folder, &ids, err) < 0)
-        return -1;
-    if (!(records->items = calloc(ids.count + 1, sizeof *records->items)))
+    if (!(records->items = calloc(ids->count + 1, sizeof *records->items)))
         return fail_memory(err);
-    for (size_t i = 0; i < ids.count; i++) {
+    for (size_t i = 0; i < ids->count; i++) {
         struct record *record = &records->items[records->count];
         uuid_t raw;
-        if (uuid_parse(ids.items[i], raw) != 0)
+        if (uuid_parse(ids->items[i], raw) != 0)
             continue;
-        if (record_open(record, ids.items[i], err) == 0) {
+        if (record_open(record, ids->items[i], err) == 0) {
             close_fd(&record->dir);
             records->count++;
             continue;
@@ -199,6 +202,17 @@ int records_read(struct records *records, struct error *err)
     }
     qsort(records->items, records->count, sizeof *records->items, compare_starts);
     return 0;
+}
+
+int records_read(struct records *records, struct error *err)
+{
+    *records = (struct records){0};
+    AUTO_STRINGS struct strings running = {0}, ids = {0};
+    AUTO_FREE char *path = paths_state(FOLDER, err);
+    AUTO_CLOSE int folder = path ? folder_make(AT_FDCWD, path, err) : -1;
+    if (folder < 0 || records_settle(&running, err) < 0 || folder_list(folder, &ids, err) < 0)
+        return -1;
+    return records_open(records, &ids, err);
 }
 
 void records_free(struct records *records)

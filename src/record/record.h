@@ -33,7 +33,11 @@ int record_save(const struct record *record, struct error *err);
 int record_open(struct record *record, const char *id, struct error *err);
 /* Opens the run with this name or unique id prefix; with NULL, the current directory's latest. */
 int record_find(struct record *record, const char *run, struct error *err);
+/* The same, but a run that is running comes before any other, and needs no search of those. */
+int record_find_running(struct record *record, const char *run, struct error *err);
 bool record_is_running(const struct record *record);
+/* Whether it has changes that were neither applied nor discarded. */
+bool record_has_stage(const struct record *record);
 int record_remove(struct record *record, struct error *err);
 
 /* Settles every run whose supervisor has died, and lists the ids of those that live. */
@@ -44,6 +48,8 @@ struct records {
     size_t count;
 };
 
+/* The records of these ids, or of all runs. */
+int records_open(struct records *records, const struct strings *ids, struct error *err);
 int records_read(struct records *records, struct error *err);
 void records_free(struct records *records);
 #define AUTO_RECORDS __attribute__((cleanup(records_free)))

@@ -108,8 +108,11 @@ static void handle_event(struct run *run, const struct vmm_event *event)
         break;
     case VMM_NOTICE:
         if (run->has_workspace &&
-            workspace_notice(&run->workspace, run->plan, event->kind, event->text))
-            run_stop(run, TRIGGER_STAGE, event->text);
+            workspace_notice(&run->workspace, run->plan, event->kind, event->text)) {
+            struct error text;
+            error_set(&text, "the stage: %s", event->text);
+            run_stop(run, TRIGGER_STAGE, text.text);
+        }
         break;
     case VMM_BAD_TEMPLATE:
         template_discard(&run->cached);

@@ -135,14 +135,14 @@ static void door_send(void *run, uint32_t type, const void *body, size_t size)
     agent_send(&((struct run *)run)->agent, type, 0, body, size);
 }
 
-/* Of the variables, later ones win: scant's own, the image's, the doors', the user's. */
+/* Of the variables, later ones win: the image's, scant's own, the doors', the user's. */
 static int start_doors(struct run *run, int *ports, size_t *count, struct error *err)
 {
     bool root = run->plan->root;
-    strings_add(&run->environment, root ? "HOME=/root" : "HOME=" GUEST_HOME);
-    strings_add(&run->environment, root ? "USER=root" : "USER=" GUEST_USER);
     strings_add(&run->environment, "LANG=C.UTF-8");
     run_set_variables(&run->environment, &run->image.environment);
+    strings_set_variable(&run->environment, root ? "HOME=/root" : "HOME=" GUEST_HOME);
+    strings_set_variable(&run->environment, root ? "USER=root" : "USER=" GUEST_USER);
     run->door_host =
         (struct door_host){&run->loop, run, door_log, door_trip, door_adopt, door_send};
     if (doors_start(&run->doors, run->plan, &run->door_host, ports, count, &run->environment, err))

@@ -43,3 +43,5 @@ void switch_catch_signals(struct kill_switch *kill_switch);
 int switch_trip_run(const char *id, enum trigger trigger, struct error *err);
 /* The same for several, which all die before any is waited for. Returns how many were live. */
 int switch_trip_runs(const struct strings *ids, enum trigger trigger, struct error *err);
+/* Sets the halt latch, and then trips every run. Returns how many were live. */
+int switch_halt(const char *why, struct error *err);

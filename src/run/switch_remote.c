@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/memory.h"
+#include "record/halt.h"
 #include "record/record.h"
 
 #define DEATH_SECONDS 60
@@ -110,4 +111,16 @@ int switch_trip_run(const char *id, enum trigger trigger, struct error *err)
 {
     struct strings one = {.items = (char *[]){(char *)id, NULL}, .count = 1};
     return switch_trip_runs(&one, trigger, err);
+}
+
+int switch_halt(const char *why, struct error *err)
+{
+    /* The runs are stopped even if the latch cannot be set. */
+    struct error unlatched;
+    bool latched = halt_set(why, &unlatched) == 0;
+    AUTO_STRINGS struct strings ids = {0};
+    int stopped = marker_list(&ids, err) < 0 ? -1 : switch_trip_runs(&ids, TRIGGER_HALT, err);
+    if (stopped >= 0 && !latched)
+        return fail(err, "the runs are stopped, but new ones can start: %s", unlatched.text);
+    return stopped;
 }

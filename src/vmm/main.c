@@ -8,11 +8,16 @@
 #include "base/text.h"
 #include "vmm/vmm.h"
 
+static int try_jail(const struct vmm_config *config, struct error *err)
+{
+    (void)config;
+    return jail_enter(&jail_filter_vmm, NULL, 0, err);
+}
+
 static int (*const modes[])(const struct vmm_config *config, struct error *err) = {
-    [VMM_KVM] = vmm_run_kvm,
-    [VMM_TEMPLATE] = vmm_make_template,
-    [VMM_DEVICES] = vmm_run_devices,
-    [VMM_QEMU] = vmm_become_qemu,
+    [VMM_KVM] = vmm_run_kvm,         [VMM_TEMPLATE] = vmm_make_template,
+    [VMM_DEVICES] = vmm_run_devices, [VMM_QEMU] = vmm_become_qemu,
+    [VMM_TRY_JAIL] = try_jail,
 };
 
 void vmm_report(enum vmm_event_type type, const char *kind, const char *text)

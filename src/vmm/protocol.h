@@ -38,6 +38,7 @@ enum vmm_mode {
     VMM_TEMPLATE, /* boot, save the guest and exit; it has no workspace and no port */
     VMM_DEVICES,  /* the devices, for QEMU */
     VMM_QEMU,     /* enter a jail and become QEMU */
+    VMM_TRY_JAIL, /* enter a jail and exit */
 };
 
 struct vmm_config {
