@@ -1,6 +1,8 @@
 #include "door/dial.h"
 
 #include <netdb.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/message.h"
@@ -46,6 +48,18 @@ static int already_connected(void *context, curl_socket_t fd, curlsocktype purpo
     (void)context, (void)fd, (void)purpose;
     return CURL_SOCKOPT_ALREADY_CONNECTED;
 }
+
+#if LIBCURL_VERSION_MAJOR < 8
+/* libcurl 7.88 connects a socket even when told that it is connected. This stands in for libc's
+ * function. The only Unix sockets that a door can have are connected ones. */
+int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
+{
+    const struct sockaddr *name = address.__sockaddr__;
+    if (name->sa_family == AF_UNIX)
+        return getpeername(fd, &(struct sockaddr){0}, &(socklen_t){0});
+    return (int)syscall(SYS_connect, fd, name, size);
+}
+#endif
 
 /* A proxy does its own lookup. What can be known here is whether this host sees the name as an
  * inner one; behind a proxy it often cannot resolve it at all. */

@@ -24,7 +24,7 @@ helper_programs += {
   ],
 }
 
-run_sources += files(
+door_run_sources = files(
   '../run/doors.c',
   '../run/doors_command.c',
   '../run/doors_events.c',
@@ -32,3 +32,4 @@ run_sources += files(
   '../run/doors_spawn.c',
   '../run/doors_tally.c',
 )
+run_sources += door_run_sources

@@ -19,6 +19,7 @@
 /* One request and its reply. */
 struct exchange {
     struct MHD_Connection *connection;
+    atomic_int holders; /* the library until it completes the request, and any tunnel */
     size_t slot;
     char *target;
     bool checked, forwarded;
@@ -75,6 +76,7 @@ static void *on_target(void *unused, const char *target, struct MHD_Connection *
     if (!exchange || !(exchange->target = strdup(target ? target : "")))
         return NULL;
     exchange->connection = connection;
+    exchange->holders = 1;
     exchange->slot = *slot;
     return take_pointer(&exchange);
 }
@@ -86,11 +88,23 @@ static void log_refusal(const struct request *request, const char *method)
                                                     buffer_text(&request->hint)});
 }
 
+static void release(struct exchange *exchange)
+{
+    if (atomic_fetch_sub(&exchange->holders, 1) > 1)
+        return;
+    if (exchange->forwarded)
+        upstream_close(&exchange->upstream);
+    request_free(&exchange->request);
+    buffer_free(&exchange->tunnel.early);
+    free(exchange->target);
+    free(exchange);
+}
+
 static void on_completed(void *unused, struct MHD_Connection *connection, void **context,
                          enum MHD_RequestTerminationCode code)
 {
     (void)unused, (void)connection, (void)code;
-    AUTO_FREE struct exchange *exchange = take_pointer(context);
+    struct exchange *exchange = take_pointer(context);
     if (!exchange)
         return;
     struct request *request = &exchange->request;
@@ -101,12 +115,9 @@ static void on_completed(void *unused, struct MHD_Connection *connection, void *
         error_set(&request->reason, "the request's head was malformed, too large or too slow");
         log_refusal(request, "?");
     }
-    if (exchange->forwarded)
-        upstream_close(&exchange->upstream);
-    slot_allow(exchange->slot, head_time());
-    request_free(request);
-    buffer_free(&exchange->tunnel.early);
-    free(exchange->target);
+    if (!exchange->tunnel.handle)
+        slot_allow(exchange->slot, head_time());
+    release(exchange);
 }
 
 static enum MHD_Result add_field(void *fields, enum MHD_ValueKind kind, const char *name,
@@ -209,17 +220,25 @@ static ssize_t on_room(void *context, uint64_t position, char *data, size_t capa
                                          : MHD_CONTENT_READER_END_OF_STREAM;
 }
 
+/* The slot is this connection's until the library is told to close it, so the log comes first. */
+static void end_tunnel(struct exchange *exchange, const char *problem)
+{
+    struct MHD_UpgradeResponseHandle *handle = exchange->tunnel.handle;
+    upstream_finish(&exchange->upstream, problem);
+    release(exchange);
+    MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
+}
+
 static void *run_tunnel(void *context)
 {
     struct exchange *exchange = context;
     struct tunnel *tunnel = &exchange->tunnel;
     upstream_tunnel(&exchange->upstream, tunnel->fd, tunnel->early.data, tunnel->early.size);
-    MHD_upgrade_action(tunnel->handle, MHD_UPGRADE_ACTION_CLOSE);
+    end_tunnel(exchange, NULL);
     return NULL;
 }
 
-/* The connection's own thread is busy with TLS from here on. The library completes the request only
- * after the tunnel has closed it. */
+/* The connection's own thread is busy with TLS from here on. */
 static void on_upgraded(void *context, struct MHD_Connection *connection, void *unused,
                         const char *early, size_t early_size, MHD_socket fd,
                         struct MHD_UpgradeResponseHandle *handle)
@@ -229,8 +248,9 @@ static void on_upgraded(void *context, struct MHD_Connection *connection, void *
     exchange->tunnel = (struct tunnel){.fd = fd, .handle = handle};
     buffer_add(&exchange->tunnel.early, early, early_size);
     slot_allow(exchange->slot, 0);
+    exchange->holders++;
     if (exchange->tunnel.early.failed || thread_start(run_tunnel, exchange) < 0)
-        MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
+        end_tunnel(exchange, "the door is out of memory");
 }
 
 static void add_reply_header(void *response, const char *name, const char *value)

@@ -221,14 +221,18 @@ void upstream_finish(struct upstream *upstream, const char *problem)
         control_ended(upstream->slot, upstream->problem);
 }
 
+static void resume(struct upstream *upstream)
+{
+    upstream->paused = false;
+    curl_easy_pause(upstream->client->easy, CURLPAUSE_CONT);
+}
+
 /* Moves what can be moved without waiting. */
 static void advance(struct upstream *upstream)
 {
     CURLM *multi = upstream->client->multi;
-    if (upstream->paused && (upstream->input_size > 0 || upstream->input_ended)) {
-        upstream->paused = false;
-        curl_easy_pause(upstream->client->easy, CURLPAUSE_CONT);
-    }
+    if (upstream->paused && (upstream->input_size > 0 || upstream->input_ended))
+        resume(upstream);
     int running, queued;
     CURLMcode code = curl_multi_perform(multi, &running);
     const CURLMsg *message = curl_multi_info_read(multi, &queued);
@@ -353,6 +357,11 @@ void upstream_tunnel(struct upstream *upstream, int guest, const char *early, si
     for (bool guest_ended = false;;) {
         if (!upstream->done)
             advance(upstream);
+        /* libcurl does not report the server's end while sending is paused. */
+        if (!upstream->done && upstream->paused) {
+            resume(upstream);
+            advance(upstream);
+        }
         const char *ready;
         size_t size = scrub_peek(&upstream->body, &ready);
         if (write_full(guest, ready, size) < 0 || upstream->done)
@@ -371,7 +380,6 @@ void upstream_tunnel(struct upstream *upstream, int guest, const char *early, si
         }
     }
     upstream->input_size = 0;
-    upstream_finish(upstream, NULL);
 }
 
 void upstream_close(struct upstream *upstream)

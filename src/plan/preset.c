@@ -32,7 +32,7 @@ static const struct preset presets[] = {
      .rules = {{"https://proxy.golang.org"},
                {"https://sum.golang.org"},
                {"https://storage.googleapis.com/proxy-golang-org-prod"}}},
-    {"git", .takes_url = true, .basic_user = "x-access-token",
+    {"git", .takes_url = true, .only_reads = true, .basic_user = "x-access-token",
      .rules = {{"{}/info/refs", .exact = true, .query = "service=git-upload-pack"},
                {"POST {}/git-upload-pack", .exact = true}}},
 };

@@ -16,6 +16,7 @@ struct preset {
     const char *name;
     bool takes_url;  /* it is written NAME:URL */
     bool is_fetcher; /* a registry that fetches what it is asked for from elsewhere */
+    bool only_reads; /* its POST is a query, and changes nothing */
     /* Adds the URLs that the user's settings name, and the variables that name them in the guest.
      */
     int (*sources)(struct strings *urls, struct strings *environment, struct error *err);

@@ -9,4 +9,6 @@ plan_door_sources = files(
   '../manifest_text.c',
   '../preset.c',
   '../preset_settings.c',
+  '../reach.c',
+  '../reach_within.c',
 )

@@ -1,0 +1,205 @@
+#include "cli/reach_print.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#define LABEL_WIDTH 11
+#define HIDDEN_SHOWN 20
+#define CREDENTIALS_SHOWN 20
+
+static const cJSON *member(const cJSON *object, const char *key)
+{
+    return cJSON_GetObjectItemCaseSensitive(object, key);
+}
+
+/* Names of files come from the workspace, so every line is escaped. */
+PRINTF_LIKE(2) static void row(const char *label, const char *format, ...)
+{
+    AUTO_FREE char *text = NULL;
+    AUTO_BUFFER struct buffer line = {0};
+    va_list list;
+    va_start(list, format);
+    if (vasprintf(&text, format, list) < 0)
+        text = NULL;
+    va_end(list);
+    if (text)
+        text_escape(&line, text, strlen(text));
+    printf("%-*s%s\n", LABEL_WIDTH, label, buffer_text(&line));
+}
+
+/* Returns the first `most` strings of an array as one, kept in `out`; `none` if there are none. */
+static const char *join(struct buffer *out, const cJSON *list, const char *between, int most,
+                        const char *none)
+{
+    out->size = 0;
+    for (const cJSON *item = list ? list->child : NULL; item && most-- > 0; item = item->next)
+        buffer_printf(out, "%s%s", out->size ? between : "", item->valuestring);
+    return out->size ? out->data : none;
+}
+
+struct quantity {
+    const char *key, *label;
+    enum {
+        AS_COUNT,
+        AS_SIZE,
+        AS_TIME
+    } form;
+};
+
+static const char *join_quantities(struct buffer *out, const cJSON *object,
+                                   const struct quantity *table)
+{
+    out->size = 0;
+    for (; table->key; table++) {
+        double value = json_number(object, table->key, -1);
+        if (value < 0)
+            continue;
+        buffer_printf(out, "%s%s", out->size && *table->label != '/' ? ", " : "", table->label);
+        if (table->form == AS_COUNT)
+            buffer_printf(out, "%.0f", value);
+        else if (table->form == AS_SIZE)
+            buffer_add_text(out, text_size((uint64_t)value).text);
+        else
+            buffer_add_text(out, text_duration((uint64_t)(value * (double)SECOND + 0.5)).text);
+    }
+    return out->size ? out->data : "none";
+}
+
+static void print_workspace(const cJSON *reach)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    const cJSON *files = member(reach, "files");
+    const char *path = json_text(reach, "workspace", NULL), *fate = json_text(reach, "at_exit", "");
+    if (!path) {
+        row("workspace", "none");
+        return;
+    }
+    row("workspace", "%s: %.0f files and folders; %s", path, json_number(files, "shown", 0),
+        json_flag(reach, "read_only") ? "read-only"
+        : strcmp(fate, "apply") == 0  ? "writes are applied if the command succeeds"
+        : strcmp(fate, "keep") == 0   ? "writes are staged for review"
+                                      : "writes are discarded");
+    static const char *const flags[] = {"only", "hide", "allow"};
+    for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
+        if (join(&text, member(reach, flags[i]), " ", INT32_MAX, NULL))
+            row("", "--%s %s", flags[i], text.data);
+    double more = json_number(files, "hidden_count", 0) - HIDDEN_SHOWN;
+    row("hidden", "%s", join(&text, member(files, "hidden"), ", ", HIDDEN_SHOWN, "nothing"));
+    if (more > 0)
+        row("", "and %.0f more", more);
+}
+
+static void print_guest(const cJSON *reach)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    const cJSON *shell = member(reach, "shell");
+    row("image", "%s, %s", json_text(reach, "image", ""),
+        cJSON_IsNull(shell)   ? "which is not stored yet, and may have a shell"
+        : cJSON_IsTrue(shell) ? "with a shell"
+                              : "with no shell");
+    row("tools", "%s", join(&text, member(reach, "tools"), ", ", INT32_MAX, "none"));
+    row("variables", "%s", join(&text, member(reach, "variables"), ", ", INT32_MAX, "none"));
+    row("user", "%s", json_flag(reach, "root") ? "root, in the guest only" : "unprivileged");
+}
+
+static void print_credential(const cJSON *credential)
+{
+    if (!cJSON_IsObject(credential))
+        return;
+    const char *print = json_text(credential, "fingerprint", NULL);
+    const char *variable = json_text(credential, "placeholder_in", NULL);
+    row("", "credential: %s header, from the %s %s%s%s%s%s", json_text(credential, "header", ""),
+        json_text(credential, "source", ""), json_text(credential, "from", ""),
+        print ? ", sha256 " : "", print ? print : "",
+        variable ? "; the guest has a placeholder in " : "", variable ? variable : "");
+}
+
+static void print_door(const cJSON *door)
+{
+    static const struct quantity budgets[] = {
+        {"requests", "requests "}, {"up", "up ", AS_SIZE},         {"down", "down ", AS_SIZE},
+        {"rate", "rate "},         {"rate_seconds", "/", AS_TIME}, {0}};
+    AUTO_BUFFER struct buffer text = {0};
+    const char *preset = json_text(door, "preset", NULL), *to = json_text(door, "to", NULL);
+    char label[LABEL_WIDTH];
+    snprintf(label, sizeof label, "door %.0f", json_number(door, "door", 0));
+    row(label, "%s%s%s%s", json_text(door, "origin", ""), preset ? ", preset " : "",
+        preset ? preset : "", json_flag(door, "inspected") ? "" : ", not inspected");
+    for (const cJSON *rule = member(door, "rules")->child; rule; rule = rule->next) {
+        const char *query = json_text(rule, "query", "");
+        row("", "%s %s%s%s%s", join(&text, member(rule, "methods"), ",", INT32_MAX, ""),
+            json_text(rule, "path", ""), *query ? "?" : "", query,
+            json_flag(rule, "exact") ? "" : " and below");
+    }
+    if (json_flag(door, "websocket"))
+        row("", "carries WebSocket");
+    if (to)
+        row("", "%s %s",
+            strcmp(json_text(door, "kind", ""), "inward") ? "pinned to" : "leads to the guest's", to);
+    else if (json_flag(door, "may_be_private"))
+        row("", "from your own settings, so its address may be private");
+    if (json_text(door, "ca", NULL))
+        row("", "trusts only %s", json_text(door, "ca", ""));
+    print_credential(member(door, "credential"));
+    row("", "budget: %s", join_quantities(&text, member(door, "budget"), budgets));
+}
+
+static void print_limits(const cJSON *reach)
+{
+    static const struct quantity sizes[] = {{"cpus", "CPUs "},
+                                            {"memory_bytes", "memory ", AS_SIZE},
+                                            {"disk_bytes", "disk ", AS_SIZE},
+                                            {"stage_bytes", "stage ", AS_SIZE},
+                                            {"stage_files", "staged files "},
+                                            {"log_bytes", "log ", AS_SIZE},
+                                            {0}};
+    static const struct quantity times[] = {{"timeout_seconds", "timeout ", AS_TIME},
+                                            {"cpu_seconds", "CPU time ", AS_TIME},
+                                            {"lease_seconds", "lease ", AS_TIME},
+                                            {0}};
+    AUTO_BUFFER struct buffer text = {0};
+    const cJSON *limits = member(reach, "limits"), *engine = member(reach, "engine");
+    row("limits", "%s", join_quantities(&text, limits, sizes));
+    row("deadlines", "%s", join_quantities(&text, limits, times));
+    if (json_text(limits, "kill_file", NULL))
+        row("kill file", "%s", json_text(limits, "kill_file", ""));
+    if (json_flag(reach, "tripwire"))
+        row("tripwire", "a refused request or an undeclared name stops the run");
+    row("engine", "%s: %s", json_text(engine, "name", "none"), json_text(engine, "boundary", ""));
+}
+
+static void print_warnings(const cJSON *warnings)
+{
+    int files = 0;
+    for (const cJSON *warning = warnings->child; warning; warning = warning->next) {
+        const char *text = json_text(warning, "text", ""), *path = json_text(warning, "path", NULL);
+        if (member(warning, "door"))
+            row("warning", "door %.0f: %s", json_number(warning, "door", 0), text);
+        else if (!path || ++files <= CREDENTIALS_SHOWN)
+            row("warning", "%s%s%s", path ? path : "", path ? " " : "", text);
+    }
+    if (files > CREDENTIALS_SHOWN)
+        row("warning", "so do %d more files, which --json lists", files - CREDENTIALS_SHOWN);
+}
+
+void reach_print(const cJSON *reach)
+{
+    print_workspace(reach);
+    print_guest(reach);
+    const cJSON *doors = member(reach, "doors"), *excesses = member(reach, "exceeds");
+    if (!doors->child)
+        row("doors", "none: the guest has no network");
+    for (const cJSON *door = doors->child; door; door = door->next)
+        print_door(door);
+    print_limits(reach);
+    print_warnings(member(reach, "warnings"));
+    if (cJSON_IsArray(excesses) && !excesses->child)
+        row("within", "yes");
+    for (const cJSON *excess = excesses->child; excess; excess = excess->next)
+        row("exceeds", "%s", excess->valuestring);
+}

@@ -1,0 +1,6 @@
+/* The reach as text. It is made from the JSON, so the two cannot disagree. */
+#pragma once
+
+#include "base/json.h"
+
+void reach_print(const cJSON *reach);

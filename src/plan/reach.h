@@ -1,0 +1,15 @@
+/* Judging a plan without running it: what its doors could lead on to, and whether it stays within
+ * another. */
+#pragma once
+
+#include "plan/plan.h"
+
+/* Adds {"kind", "door" or "path", "text"} to an array. `door` counts from 1, and is 0 for none. */
+bool reach_warn(cJSON *warnings, const char *kind, size_t door, const char *path, const char *text);
+bool reach_warn_of_doors(cJSON *warnings, const struct plan *plan);
+/* Adds a fingerprint, or null, to each credential in plan_describe's doors. */
+bool reach_add_fingerprints(cJSON *doors, const struct plan *plan);
+
+/* Adds a sentence for each way in which `needs` goes beyond `allowed`. Where that cannot be
+ * decided, as between different patterns, it counts as beyond. */
+void reach_excesses(struct strings *out, const struct plan *needs, const struct plan *allowed);

@@ -1,0 +1,209 @@
+/* `scant reach --within`: whether one plan asks for nothing that another does not. */
+#include "plan/reach.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/memory.h"
+#include "plan/door.h"
+
+static bool same_text(const char *one, const char *other)
+{
+    return one && other ? strcmp(one, other) == 0 : one == other;
+}
+
+static void check_subset(struct strings *out, const char *flag, const struct strings *needs,
+                         const struct strings *allowed)
+{
+    for (size_t i = 0; i < needs->count; i++)
+        if (!strings_has(allowed, needs->items[i]))
+            strings_printf(out, "%s %.*s is not allowed%s", flag,
+                           (int)strcspn(needs->items[i], "="), needs->items[i],
+                           strchr(needs->items[i], '=') ? ", or not with this value" : "");
+}
+
+/* The last pattern that matches decides, so order counts. `needs` is narrower if it is `allowed`
+ * with patterns that narrow added, and patterns that widen left out. */
+static bool is_narrower(const struct strings *needs, const struct strings *allowed,
+                        bool negation_widens)
+{
+    size_t have = 0, want = 0;
+    while (have < needs->count || want < allowed->count) {
+        const char *mine = have < needs->count ? needs->items[have] : NULL;
+        const char *theirs = want < allowed->count ? allowed->items[want] : NULL;
+        if (same_text(mine, theirs)) {
+            have++;
+            want++;
+        } else if (theirs && (*theirs == '!') == negation_widens &&
+                   (!mine || (*mine == '!') == negation_widens || !strings_has(needs, theirs))) {
+            want++;
+        } else if (mine && (*mine == '!') != negation_widens) {
+            have++;
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* --only narrows, except that naming an .env file shows one that is hidden by default. */
+static bool shows_no_more(const struct strings *needs, const struct strings *allowed)
+{
+    if (allowed->count > 0)
+        return needs->count > 0 && is_narrower(needs, allowed, false);
+    for (size_t i = 0; i < needs->count; i++)
+        if (needs->items[i][0] != '!' && strstr(needs->items[i], ".env"))
+            return false;
+    return true;
+}
+
+static void check_workspace(struct strings *out, const struct plan *needs,
+                            const struct plan *allowed)
+{
+    if (!needs->workspace)
+        return;
+    /* Patterns start at the top, so they mean something else from a folder further down. */
+    bool has_patterns = allowed->hide.count > 0 || allowed->only.count > 0;
+    if (!allowed->workspace ||
+        !(has_patterns ? same_text(allowed->workspace, needs->workspace)
+                       : door_path_covers(allowed->workspace, needs->workspace))) {
+        strings_printf(out, "the workspace %s is not allowed", needs->workspace);
+        return;
+    }
+    if (allowed->read_only && !needs->read_only)
+        strings_add(out, "--read-only is required");
+    if (!is_narrower(&needs->hide, &allowed->hide, true))
+        strings_add(out, "--hide hides less than is required");
+    if (!shows_no_more(&needs->only, &allowed->only))
+        strings_add(out, "--only shows more than is allowed");
+    if (needs->fate == STAGE_APPLY && allowed->fate != STAGE_APPLY)
+        strings_add(out, "--apply is not allowed");
+    if (!is_narrower(&needs->allow, &allowed->allow, false))
+        strings_add(out, "--allow lets more be written than is allowed");
+}
+
+static void check_limits(struct strings *out, const struct plan *needs, const struct plan *allowed)
+{
+    const struct {
+        const char *flag;
+        uint64_t needed, most; /* 0 for no limit */
+    } rows[] = {
+        {"cpus", needs->cpus, allowed->cpus},
+        {"memory", needs->memory, allowed->memory},
+        {"disk", needs->disk, allowed->disk},
+        {"stage-size", needs->stage_bytes, allowed->stage_bytes},
+        {"stage-files", needs->stage_files, allowed->stage_files},
+        {"log-size", needs->log_bytes, allowed->log_bytes},
+        {"timeout", needs->timeout, allowed->timeout},
+        {"cpu-time", needs->cpu_time, allowed->cpu_time},
+        {"lease", needs->lease, allowed->lease},
+        {"require-drill", needs->require_drill, allowed->require_drill},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+        if (rows[i].most && (!rows[i].needed || rows[i].needed > rows[i].most))
+            strings_printf(out, "--%s is %s", rows[i].flag,
+                           rows[i].needed ? "more than is allowed" : "required");
+    if (allowed->kill_file && !same_text(needs->kill_file, allowed->kill_file))
+        strings_printf(out, "--kill-file %s is required", allowed->kill_file);
+    if (allowed->engine != ENGINE_AUTO && needs->engine != allowed->engine)
+        strings_printf(out, "--engine %s is required", plan_engine_text(allowed->engine));
+    if (allowed->tripwire && !needs->tripwire)
+        strings_add(out, "--tripwire is required");
+}
+
+static bool covers_target(const struct door *outer, const struct door *inner)
+{
+    if (outer->kind != inner->kind || outer->at.port != inner->at.port ||
+        !door_host_covers(outer->at.host, inner->at.host))
+        return false;
+    for (size_t i = 0; i < inner->rule_count; i++) {
+        size_t j = 0;
+        while (j < outer->rule_count && !door_rule_covers(&outer->rules[j], &inner->rules[i]))
+            j++;
+        if (j == outer->rule_count)
+            return false;
+    }
+    return true;
+}
+
+/* Doors that fall under one allowed door share its budget. */
+static bool take_budget(struct door_budget *left, const struct door_budget *wanted)
+{
+    struct door_budget after = *left;
+    uint64_t *pools[] = {&after.requests, &after.up, &after.down, &after.rate};
+    /* A longer period allows no more in a shorter one. */
+    const uint64_t shares[] = {wanted->requests, wanted->up, wanted->down,
+                               wanted->period >= left->period ? wanted->rate : DOOR_UNLIMITED};
+    for (size_t i = 0; i < ARRAY_SIZE(pools); i++) {
+        if (shares[i] > *pools[i])
+            return false;
+        if (*pools[i] != DOOR_UNLIMITED)
+            *pools[i] -= shares[i];
+    }
+    *left = after;
+    return true;
+}
+
+/* What keeps `outer`, which covers the target of `inner`, from allowing it; or NULL. */
+static const char *door_excess(const struct door_entry *outer, const struct door_entry *inner,
+                               struct door_budget *left)
+{
+    const struct door *allowed = &outer->door, *needed = &inner->door;
+    if (allowed->to.port != needed->to.port || !same_text(allowed->to.host, needed->to.host) ||
+        !same_text(allowed->ca, needed->ca) || (needed->may_be_private && !allowed->may_be_private))
+        return "leads to another upstream than is allowed";
+    if (needed->websocket && !allowed->websocket)
+        return "may not carry WebSocket";
+    if (inner->secret.source &&
+        (inner->secret.source != outer->secret.source ||
+         !same_text(inner->secret.from, outer->secret.from) ||
+         strcasecmp(needed->header, allowed->header) != 0 ||
+         !same_text(needed->scheme, allowed->scheme) || !same_text(needed->user, allowed->user)))
+        return "has a credential that is not allowed";
+    return take_budget(left, &needed->budget) ? NULL : "has a larger budget than is allowed";
+}
+
+/* A door answers to the narrowest allowed door that covers it, as its requests would. */
+static const struct door_entry *find_cover(const struct door_list *allowed, const struct door *door)
+{
+    const struct door_entry *best = NULL;
+    for (size_t i = 0; allowed && i < allowed->count; i++)
+        if (covers_target(&allowed->entries[i].door, door) &&
+            (!best || covers_target(&best->door, &allowed->entries[i].door)))
+            best = &allowed->entries[i];
+    return best;
+}
+
+static void check_doors(struct strings *out, const struct door_list *needs,
+                        const struct door_list *allowed)
+{
+    struct door_budget left[DOORS_MAX];
+    for (size_t i = 0; allowed && i < allowed->count; i++)
+        left[i] = allowed->entries[i].door.budget;
+    for (size_t i = 0; needs && i < needs->count; i++) {
+        const struct door_entry *entry = &needs->entries[i];
+        const struct door_entry *cover = find_cover(allowed, &entry->door);
+        const char *excess =
+            cover ? door_excess(cover, entry, &left[cover - allowed->entries]) : "is not allowed";
+        AUTO_BUFFER struct buffer name = {0};
+        if (entry->door.rule_count > 0)
+            door_format_rule(&name, &entry->door, entry->door.rules);
+        else
+            door_format_origin(&name, &entry->door);
+        if (excess)
+            strings_printf(out, "the door %s %s", buffer_text(&name), excess);
+    }
+}
+
+void reach_excesses(struct strings *out, const struct plan *needs, const struct plan *allowed)
+{
+    check_workspace(out, needs, allowed);
+    if (!same_text(needs->image, allowed->image) && !same_text(needs->image, "nothing"))
+        strings_printf(out, "--image %s is not allowed", needs->image);
+    check_subset(out, "--tool", &needs->tools, &allowed->tools);
+    check_subset(out, "--env", &needs->environment, &allowed->environment);
+    if (needs->root && !allowed->root)
+        strings_add(out, "--root is not allowed");
+    check_doors(out, needs->doors, allowed->doors);
+    check_limits(out, needs, allowed);
+}
