@@ -33,3 +33,5 @@ door_run_sources = files(
   '../run/doors_tally.c',
 )
 run_sources += door_run_sources
+run_sources += files('../cli/reach_files.c', '../cli/reach_print.c')
+cli_commands += ['reach']

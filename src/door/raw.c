@@ -7,11 +7,11 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "door/control.h"
 #include "door/dial.h"
 #include "door/request.h"
 #include "door/slots.h"
-#include "door/thread.h"
 
 #define CHUNK_SIZE 65536
 
@@ -143,6 +143,10 @@ void raw_add(int fd)
         return;
     }
     *connection = (struct connection){fd, slot_open(fd)};
-    if (connection->slot == SLOT_NONE || thread_start(serve, connection) < 0)
+    pthread_t thread;
+    if (connection->slot == SLOT_NONE ||
+        thread_start(&thread, serve, connection, &(struct error){0}) < 0)
         connection_free(connection);
+    else
+        pthread_detach(thread);
 }

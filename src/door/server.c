@@ -6,13 +6,14 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "door/authority.h"
 #include "door/control.h"
 #include "door/slots.h"
-#include "door/thread.h"
 #include "door/upstream.h"
 
 #define CONNECTION_MEMORY (3 * REQUEST_HEAD_MAX) /* a request's head, a reply's, and buffers */
+#define STACK_SIZE (512u << 10)
 #define BLOCK_SIZE 65536
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
@@ -249,8 +250,12 @@ static void on_upgraded(void *context, struct MHD_Connection *connection, void *
     buffer_add(&exchange->tunnel.early, early, early_size);
     slot_allow(exchange->slot, 0);
     exchange->holders++;
-    if (exchange->tunnel.early.failed || thread_start(run_tunnel, exchange) < 0)
+    pthread_t thread;
+    if (exchange->tunnel.early.failed ||
+        thread_start(&thread, run_tunnel, exchange, &(struct error){0}) < 0)
         end_tunnel(exchange, "the door is out of memory");
+    else
+        pthread_detach(thread);
 }
 
 static void add_reply_header(void *response, const char *name, const char *value)
@@ -350,7 +355,7 @@ int server_start(struct error *err)
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_CONNECTION_LIMIT, DOOR_CONNECTIONS_MAX},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY},
-        {MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_SIZE},
+        {MHD_OPTION_THREAD_STACK_SIZE, STACK_SIZE},
         {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1},
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_completed},

@@ -1,0 +1,140 @@
+#include "plan/reach.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/fd.h"
+#include "base/memory.h"
+#include "cli/command.h"
+#include "cli/reach_files.h"
+#include "cli/reach_print.h"
+#include "engine/engine.h"
+#include "image/store.h"
+#include "plan/manifest.h"
+#include "run/root.h"
+
+#define REACH_VERSION 1
+#define EXIT_BEYOND 1
+
+static const struct option_spec options[] = {
+    {"json", NULL, "print it as JSON"},
+    {"within", "MANIFEST", "exit with 1 if the needs go beyond this manifest's"},
+    {"emit", NULL, "print the needs as a manifest instead"},
+    {"schema", NULL, "print the JSON Schema of manifests instead"},
+    {0},
+};
+
+/* Takes `json`. These are files that people keep and edit, so they are indented. */
+static int print_document(cJSON *json, struct error *err)
+{
+    AUTO_FREE char *text = cJSON_Print(json);
+    cJSON_Delete(json);
+    if (!text)
+        return fail_memory(err);
+    /* cJSON puts tabs before lines and after colons, and escapes any in a string. */
+    for (const char *at = text; *at; at++) {
+        if (*at == '\t')
+            fputs(at[-1] == ':' ? " " : "  ", stdout);
+        else
+            putchar(*at);
+    }
+    return puts("") < 0 || fflush(stdout) != 0 ? fail_errno(err, "write to standard output") : 0;
+}
+
+/* An image that a run would pull is not pulled. A tool can bring a shell to an image with none, and
+ * only its image, which a run would then find in the cache, can tell. */
+static int add_shell(cJSON *reach, const struct plan *plan, struct error *err)
+{
+    struct image_name name;
+    AUTO_LABEL struct label label = {0};
+    if (store_parse_name(plan->image, &name, err) < 0)
+        return -1;
+    AUTO_CLOSE int fd = store_open(&name, &label, err);
+    if (fd < 0 && err->code != ENOENT)
+        return -1;
+    bool has_shell = json_flag(label.json, "shell");
+    if (fd >= 0 && !has_shell && plan->tools.count > 0) {
+        struct root_image image;
+        if (root_image_open(&image, plan, err) < 0)
+            return -1;
+        has_shell = image.has_shell;
+        root_image_close(&image);
+    }
+    return json_set(reach, "shell", fd < 0 ? cJSON_CreateNull() : cJSON_CreateBool(has_shell))
+               ? 0
+               : fail_memory(err);
+}
+
+static bool add_engine(cJSON *reach, const struct plan *plan)
+{
+    AUTO_ENGINE struct engine engine = ENGINE_NONE;
+    struct error problem;
+    bool usable = engine_choose(&engine, plan->engine, &problem) == 0;
+    const char *boundary =
+        !usable ? problem.text
+        : engine.name == ENGINE_KVM
+            ? "the boundary is the CPU's virtualization, and then the jail around the VMM"
+            : "an emulator is no security boundary, so the jail around QEMU is the only one";
+    cJSON *item = cJSON_AddObjectToObject(reach, "engine");
+    return json_set_text(item, "name", usable ? plan_engine_text(engine.name) : NULL) &&
+           json_set_text(item, "boundary", boundary);
+}
+
+static int add_excesses(cJSON *reach, const struct plan *plan, const char *path, struct error *err)
+{
+    if (!path)
+        return json_set_text(reach, "exceeds", NULL) ? 0 : fail_memory(err);
+    AUTO_PLAN struct plan allowed = {0};
+    AUTO_STRINGS struct strings excesses = {0};
+    plan_init(&allowed);
+    if (manifest_load(&allowed, path, err) < 0 || plan_finish(&allowed, err) < 0)
+        return fail_within(err, "--within");
+    reach_excesses(&excesses, plan, &allowed);
+    if (excesses.failed || !json_set_strings(reach, "exceeds", &excesses))
+        return fail_memory(err);
+    return excesses.count > 0 ? EXIT_BEYOND : 0;
+}
+
+static int show(const struct plan *plan, const struct arguments *arguments, struct error *err)
+{
+    AUTO_JSON cJSON *reach = plan_describe(plan);
+    cJSON *warnings = cJSON_AddArrayToObject(reach, "warnings");
+    if (!warnings || !json_set_number(reach, "version", REACH_VERSION) ||
+        !reach_add_fingerprints(cJSON_GetObjectItemCaseSensitive(reach, "doors"), plan) ||
+        !reach_warn_of_doors(warnings, plan) || !add_engine(reach, plan))
+        return fail_memory(err);
+    int status = add_excesses(reach, plan, arguments_value(arguments, "within"), err);
+    if (status < 0 || add_shell(reach, plan, err) < 0 ||
+        reach_files(reach, warnings, plan, err) < 0)
+        return -1;
+    if (arguments_has(arguments, "json"))
+        return json_print(reach, err) < 0 ? -1 : status;
+    reach_print(reach);
+    return fflush(stdout) != 0 ? fail_errno(err, "write to standard output") : status;
+}
+
+static int run(const struct arguments *arguments, struct error *err)
+{
+    bool emits = arguments_has(arguments, "emit");
+    if (emits + arguments_has(arguments, "schema") + arguments_has(arguments, "within") > 1)
+        return fail(err, "--emit, --schema and --within each print something else. Give one");
+    if (arguments_has(arguments, "schema"))
+        return print_document(manifest_schema(), err);
+    if (emits && arguments_has(arguments, "manifest"))
+        return fail(err, "--emit writes a manifest from flags alone. Leave out --manifest");
+    AUTO_PLAN struct plan plan = {0};
+    if (plan_from_arguments(&plan, arguments, err) < 0)
+        return -1;
+    return emits ? print_document(manifest_from_arguments(arguments), err)
+                 : show(&plan, arguments, err);
+}
+
+const struct command command_reach = {
+    .name = "reach",
+    .usage = "[NEEDS]",
+    .summary = "show all that a run with these needs could touch, without starting one",
+    .options = options,
+    .takes_needs = true,
+    .run = run,
+};
