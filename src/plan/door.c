@@ -52,6 +52,13 @@ static int check_repeats(const struct strings *parts, struct error *err)
     return 0;
 }
 
+static bool merge(struct strings *into, const struct strings *assignments)
+{
+    for (size_t i = 0; i < assignments->count; i++)
+        strings_set_variable(into, assignments->items[i]);
+    return !into->failed && !assignments->failed;
+}
+
 /* Applies the keys to each door of one spec. A credential is for one origin: the first. */
 static int add_all(struct door_list **list, struct door_list *fresh, const struct strings *parts,
                    const char *base, struct error *err)
@@ -68,10 +75,10 @@ static int add_all(struct door_list **list, struct door_list *fresh, const struc
             door_secret_load(entry, err) < 0 || insert(list, entry, err) < 0)
             return -1;
     }
-    for (size_t i = 0; *list && i < fresh->environment.count; i++)
-        strings_set_variable(&(*list)->environment, fresh->environment.items[i]);
-    return fresh->environment.failed || (*list && (*list)->environment.failed) ? fail_memory(err)
-                                                                               : 0;
+    if (*list && (!merge(&(*list)->guest.variables, &fresh->guest.variables) ||
+                  !merge(&(*list)->guest.files, &fresh->guest.files)))
+        return fail_memory(err);
+    return 0;
 }
 
 static void list_free(struct door_list **list)
@@ -177,6 +184,7 @@ void door_list_free(struct door_list *list)
         return;
     for (size_t i = 0; i < list->count; i++)
         explicit_bzero(list->entries[i].secret.value, DOOR_SECRET_SIZE);
-    strings_free(&list->environment);
+    strings_free(&list->guest.variables);
+    strings_free(&list->guest.files);
     free(list);
 }

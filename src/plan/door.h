@@ -31,10 +31,16 @@ struct door_entry {
     size_t front;
 };
 
+/* What presets give the guest, so that its clients ask for the hosts that the doors lead to. */
+struct door_guest {
+    struct strings variables; /* NAME=VALUE */
+    struct strings files;     /* PATH=CONTENT */
+};
+
 struct door_list {
     struct door_entry entries[DOORS_MAX];
     size_t count;
-    struct strings environment; /* NAME=VALUE, which presets set in the guest */
+    struct door_guest guest;
 };
 
 /* Adds the doors of one --door SPEC, or one --publish SPEC, making the list if it is NULL. `base`

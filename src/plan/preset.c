@@ -149,7 +149,7 @@ int preset_expand(struct door_list *fresh, const char *target, struct error *err
     AUTO_STRINGS struct strings urls = {0};
     if (!preset->sources)
         strings_add(&urls, preset->takes_url ? strchr(target, ':') + 1 : "");
-    else if (preset->sources(&urls, &fresh->environment, err) < 0)
+    else if (preset->sources(&urls, &fresh->guest, err) < 0)
         return -1;
     if (urls.failed)
         return fail_memory(err);
@@ -160,7 +160,7 @@ int preset_expand(struct door_list *fresh, const char *target, struct error *err
         if (door_spec_key(&fresh->entries[0], *key, NULL, err) < 0)
             return -1;
     for (const char *const *variable = preset->environment; *variable; variable++)
-        strings_set_variable(&fresh->environment, *variable);
+        strings_set_variable(&fresh->guest.variables, *variable);
     return 0;
 }
 

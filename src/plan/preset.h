@@ -17,9 +17,9 @@ struct preset {
     bool takes_url;  /* it is written NAME:URL */
     bool is_fetcher; /* a registry that fetches what it is asked for from elsewhere */
     bool only_reads; /* its POST is a query, and changes nothing */
-    /* Adds the URLs that the user's settings name, and the variables that name them in the guest.
+    /* Adds the URLs that the user's settings name, and what names them in the guest.
      */
-    int (*sources)(struct strings *urls, struct strings *environment, struct error *err);
+    int (*sources)(struct strings *urls, struct door_guest *guest, struct error *err);
     struct preset_rule rules[PRESET_RULES_MAX]; /* those of one origin make one door */
     const char *keys[PRESET_WORDS_MAX];         /* defaults for the first door */
     const char *environment[PRESET_WORDS_MAX];
@@ -32,8 +32,8 @@ int preset_expand(struct door_list *fresh, const char *target, struct error *err
 int preset_finish(struct door_entry *entry, struct error *err);
 
 /* These read the environment, the home folder and the system's settings, never the workspace. */
-int preset_npm_sources(struct strings *urls, struct strings *environment, struct error *err);
-int preset_pypi_sources(struct strings *urls, struct strings *environment, struct error *err);
-int preset_apt_sources(struct strings *urls, struct strings *environment, struct error *err);
+int preset_npm_sources(struct strings *urls, struct door_guest *guest, struct error *err);
+int preset_pypi_sources(struct strings *urls, struct door_guest *guest, struct error *err);
+int preset_apt_sources(struct strings *urls, struct door_guest *guest, struct error *err);
 /* Copies a URL without its USER:PASSWORD@, which goes to `login` if that is not NULL. */
 void preset_split_login(const char *url, struct buffer *bare, struct buffer *login);

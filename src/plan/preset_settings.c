@@ -21,6 +21,7 @@
 #define ANSWER_WAIT_MS 30000
 #define PYPI_INDEX "https://pypi.org/simple"
 #define PYPI_FILES "https://files.pythonhosted.org/packages"
+#define APT_SOURCES "/run/scant/sources.list" /* where `--tool apt` looks */
 #define GAPS " \t\r\n"
 
 static const char *variable(const char *name)
@@ -113,7 +114,7 @@ static const char *find_setting(const struct strings *settings, const char *key)
 }
 
 /* Sets a variable of the guest to a list of URLs, without their passwords. */
-static void export_urls(struct strings *environment, const char *name, const char *urls)
+static void export_urls(struct door_guest *guest, const char *name, const char *urls)
 {
     AUTO_BUFFER struct buffer assignment = {0};
     AUTO_FREE char *copy = strdup(urls);
@@ -124,11 +125,11 @@ static void export_urls(struct strings *environment, const char *name, const cha
             buffer_add_text(&assignment, " ");
         preset_split_login(url, &assignment, NULL);
     }
-    strings_set_variable(environment, buffer_text(&assignment));
+    strings_set_variable(&guest->variables, buffer_text(&assignment));
 }
 
 static void add_npm_scopes(const struct strings *settings, struct strings *urls,
-                           struct strings *environment)
+                           struct door_guest *guest)
 {
     for (size_t i = 0; i < settings->count; i++) {
         const char *setting = settings->items[i], *key = strstr(setting, ":registry=");
@@ -137,13 +138,13 @@ static void add_npm_scopes(const struct strings *settings, struct strings *urls,
         const char *url = key + strlen(":registry=");
         AUTO_BUFFER struct buffer name = {0};
         buffer_printf(&name, "npm_config_%.*s:registry", (int)(key - setting), setting);
-        export_urls(environment, buffer_text(&name), url);
+        export_urls(guest, buffer_text(&name), url);
         if (!strings_has(urls, url))
             strings_add(urls, url);
     }
 }
 
-int preset_npm_sources(struct strings *urls, struct strings *environment, struct error *err)
+int preset_npm_sources(struct strings *urls, struct door_guest *guest, struct error *err)
 {
     AUTO_STRINGS struct strings settings = {0};
     AUTO_BUFFER struct buffer answer = {0};
@@ -162,8 +163,8 @@ int preset_npm_sources(struct strings *urls, struct strings *environment, struct
         url = answer.data ? trim(answer.data) : "";
     }
     strings_add(urls, url);
-    export_urls(environment, "NPM_CONFIG_REGISTRY", url);
-    add_npm_scopes(&settings, urls, environment);
+    export_urls(guest, "NPM_CONFIG_REGISTRY", url);
+    add_npm_scopes(&settings, urls, guest);
     return 0;
 }
 
@@ -194,7 +195,7 @@ static void add_index(struct strings *urls, char *url)
         strings_add(urls, PYPI_FILES);
 }
 
-int preset_pypi_sources(struct strings *urls, struct strings *environment, struct error *err)
+int preset_pypi_sources(struct strings *urls, struct door_guest *guest, struct error *err)
 {
     const char *config = variable("XDG_CONFIG_HOME");
     const char *files[][2] = {
@@ -212,12 +213,12 @@ int preset_pypi_sources(struct strings *urls, struct strings *environment, struc
     const char *extra = pip_setting(&settings, "PIP_EXTRA_INDEX_URL", "extra-index-url");
     const char *trusted = pip_setting(&settings, "PIP_TRUSTED_HOST", "trusted-host");
     index = index ? index : PYPI_INDEX;
-    export_urls(environment, "PIP_INDEX_URL", index);
-    export_urls(environment, "UV_DEFAULT_INDEX", index);
+    export_urls(guest, "PIP_INDEX_URL", index);
+    export_urls(guest, "UV_DEFAULT_INDEX", index);
     if (extra)
-        export_urls(environment, "PIP_EXTRA_INDEX_URL", extra);
+        export_urls(guest, "PIP_EXTRA_INDEX_URL", extra);
     if (trusted)
-        export_urls(environment, "PIP_TRUSTED_HOST", trusted);
+        export_urls(guest, "PIP_TRUSTED_HOST", trusted);
     AUTO_BUFFER struct buffer all = {0};
     buffer_printf(&all, "%s %s", index, extra ? extra : "");
     for (char *rest = all.data, *url; (url = strsep(&rest, GAPS));)
@@ -225,19 +226,43 @@ int preset_pypi_sources(struct strings *urls, struct strings *environment, struc
     return urls->count ? 0 : fail(err, "pip's settings name no http or https index");
 }
 
-int preset_apt_sources(struct strings *urls, struct strings *environment, struct error *err)
+/* `line` is "URL SUITE COMPONENT". apt leaves the field's name in it where there is no component.
+ */
+static void add_apt_source(char *line, struct strings *urls, struct strings *sources)
 {
-    (void)environment;
-    AUTO_BUFFER struct buffer answer = {0};
-    char *argv[] = {"apt-get",  "indextargets", "--no-release-info",
-                    "--format", "$(REPO_URI)",  NULL};
+    const char *url = strsep(&line, " ");
+    if (!line || (!text_starts_with(url, "http://") && !text_starts_with(url, "https://")))
+        return;
+    if (!strings_has(urls, url))
+        strings_add(urls, url);
+    AUTO_BUFFER struct buffer source = {0};
+    buffer_add_text(&source, "deb ");
+    preset_split_login(url, &source, NULL);
+    buffer_printf(&source, " %.*s\n", (int)strcspn(line, "$"), line);
+    if (!strings_has(sources, buffer_text(&source)))
+        strings_add(sources, buffer_text(&source));
+}
+
+int preset_apt_sources(struct strings *urls, struct door_guest *guest, struct error *err)
+{
+    AUTO_BUFFER struct buffer answer = {0}, file = {0};
+    AUTO_STRINGS struct strings sources = {0};
+    char *argv[] = {"apt-get",
+                    "indextargets",
+                    "--no-release-info",
+                    "--format",
+                    "$(REPO_URI) $(RELEASE) $(COMPONENT)",
+                    "Created-By: Packages",
+                    NULL};
     if (ask_program(argv, &answer, err) < 0)
         return fail_advise(err, "Name the mirror yourself, with --door URL");
-    for (char *rest = answer.data, *url; (url = strsep(&rest, GAPS));)
-        if ((text_starts_with(url, "http://") || text_starts_with(url, "https://")) &&
-            !strings_has(urls, url))
-            strings_add(urls, url);
+    for (char *rest = answer.data, *line; (line = strsep(&rest, "\n"));)
+        add_apt_source(line, urls, &sources);
     if (urls->count == 0)
         return fail(err, "this host's apt has no http or https source. Use --door URL");
-    return 0;
+    buffer_add_text(&file, APT_SOURCES "=");
+    for (size_t i = 0; i < sources.count; i++)
+        buffer_add_text(&file, sources.items[i]);
+    strings_set_variable(&guest->files, buffer_text(&file));
+    return file.failed || sources.failed ? fail_memory(err) : 0;
 }

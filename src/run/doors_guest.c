@@ -105,17 +105,10 @@ static int send_file(const struct doors *doors, const char *path, const char *co
     return 0;
 }
 
-/* A variable that the user set with --env wins. */
-static void set_variable(const struct doors *doors, struct strings *environment, const char *name,
-                         const char *value)
+static void set_variable(struct strings *environment, const char *name, const char *value)
 {
     AUTO_BUFFER struct buffer assignment = {0};
-    buffer_printf(&assignment, "%.*s=", (int)strcspn(name, "="), name);
-    const struct strings *own = &doors->plan->environment;
-    for (size_t i = 0; i < own->count; i++)
-        if (text_starts_with(own->items[i], buffer_text(&assignment)))
-            return;
-    buffer_add_text(&assignment, value);
+    buffer_printf(&assignment, "%s=%s", name, value);
     strings_set_variable(environment, buffer_text(&assignment));
     environment->failed |= assignment.failed;
 }
@@ -145,8 +138,8 @@ static int send_authority(const struct doors *doors, const struct buffer *author
     if (has_raw)
         add_host_authorities(&bundle);
     for (size_t i = 0; i < ARRAY_SIZE(ca_variables); i++)
-        set_variable(doors, environment, ca_variables[i], CA_PATH);
-    set_variable(doors, environment, "APT_CONFIG", APT_PATH);
+        set_variable(environment, ca_variables[i], CA_PATH);
+    set_variable(environment, "APT_CONFIG", APT_PATH);
     if (bundle.failed)
         return fail_memory(err);
     if (send_file(doors, CA_PATH, bundle.data, err) < 0)
@@ -161,12 +154,17 @@ int doors_equip_guest(const struct doors *doors, const struct buffer *authority,
         (authority->size > 0 && send_authority(doors, authority, environment, err) < 0))
         return -1;
     const struct door_list *list = doors->plan->doors;
-    for (size_t i = 0; list && i < list->environment.count; i++) {
-        const char *assignment = list->environment.items[i];
-        set_variable(doors, environment, assignment, strchr(assignment, '=') + 1);
+    for (size_t i = 0; list && i < list->guest.files.count; i++) {
+        const char *file = list->guest.files.items[i];
+        char path[PATH_MAX];
+        text_copy(path, strcspn(file, "=") + 1, file);
+        if (send_file(doors, path, strchr(file, '=') + 1, err) < 0)
+            return -1;
     }
+    for (size_t i = 0; list && i < list->guest.variables.count; i++)
+        strings_set_variable(environment, list->guest.variables.items[i]);
     for (size_t i = 0; list && i < list->count; i++)
         if (list->entries[i].secret.variable[0])
-            set_variable(doors, environment, list->entries[i].secret.variable, PLACEHOLDER);
+            set_variable(environment, list->entries[i].secret.variable, PLACEHOLDER);
     return environment->failed ? fail_memory(err) : 0;
 }

@@ -191,15 +191,13 @@ def test_apt_over_http_and_https(scant, site, tmp_path):
         write(site.www / scheme / "Release", (
             "Date: Sat, 01 Jan 2000 00:00:00 UTC\nSHA256:\n"
             f" {hashlib.sha256(index.read_bytes()).hexdigest()} {index.stat().st_size} Packages\n"))
-        sources += f"deb [trusted=yes] {scheme}://apt.test/{scheme} ./\n"
+        sources += f"deb {scheme}://apt.test/{scheme} ./\n"
     write(tmp_path / "apt/sources.list", sources)
     settings = write(tmp_path / "apt/apt.conf", f'Dir::Etc "{tmp_path}/apt";')
     scant.prefix = with_files(tmp_path, hosts="127.0.0.1 apt.test\n")
-    result = scant.sh(f"""
-        mkdir -p /tmp/apt/lists/partial; cd /tmp/apt; touch status; echo '{sources}' >sources.list
-        set -- -qq -o Dir::Etc=$PWD -o Dir::State=$PWD -o Dir::State::status=status \
-            -o Dir::Cache=$PWD
-        apt-get "$@" update; apt-get "$@" download by-http by-https; ls *.deb
-        """, "--tool", "apt-get", "--door", "apt", "--tripwire",
+    result = scant.sh("""
+        cd /tmp; apt-get -qq --allow-insecure-repositories update
+        apt-get -qq --allow-unauthenticated download by-http by-https; ls *.deb
+        """, "--root", "--tool", "apt", "--door", "apt", "--tripwire",
         env={"APT_CONFIG": str(settings), "SSL_CERT_FILE": str(site.pki / "ca.pem")})
     assert result.stdout.split() == ["by-http_1_all.deb", "by-https_1_all.deb"]

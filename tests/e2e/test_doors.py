@@ -137,7 +137,6 @@ def test_a_published_port_leads_in_from_loopback_only(scant, network):
     process = scant.spawn_sh("nc -l -p 80 -e tr a-z A-Z; read _", "--root", "--publish", "8000:80")
     assert [line.split()[1] for line in Path("/proc/thread-self/net/tcp").read_text().splitlines()
             if line.split()[3] == "0A"] == ["0100007F:1F40"]
-    assert "Address already in use" in scant.sh("true", "--publish", "8000", status=125).stderr
 
     def exchange():
         with socket.create_connection(("127.0.0.1", 8000), PATIENCE) as peer:
@@ -151,6 +150,8 @@ def test_a_published_port_leads_in_from_loopback_only(scant, network):
     assert wait_until(exchange, "the guest listens") == b"HELLO"
     process.communicate(b"\n", timeout=PATIENCE)
     assert events(scant, "door_request")[-1]["method"] == "ACCEPT"
+    with socket.create_server(("127.0.0.1", 8000)):
+        assert "Address already in use" in scant.sh("true", "--publish", "8000", status=125).stderr
 
 
 @pytest.mark.once

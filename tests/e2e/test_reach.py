@@ -110,7 +110,7 @@ def test_paths_in_a_manifest_are_relative_to_it(scant):
 
 
 @pytest.mark.parametrize("text, message", [
-    (b'{\n  "cpus": 1,\n  "dors": []\n}', '3:3: unknown key "dors". Did you mean "door"?'),
+    (b'{\n  "cpus": 1,\n  "doors": []\n}', '3:3: unknown key "doors". Did you mean "door"?'),
     (b'{"root": true,\r\n "root": false}', '2:2: "root" is given twice'),
     (b'{"manifest": "other.json"}', '1:2: unknown key "manifest"'),
     (b'{"root": "yes"}', '1:10: "root" must be true or false'),
