@@ -2,9 +2,13 @@
 #include "fuse/request.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #define BLOCK_BYTES 4096
+/* On the top folder, and not listed: what a job costs on the mount can be measured from inside. */
+#define REQUESTS_XATTR "user.scant.requests"
 
 ssize_t fuse_read(struct request *request)
 {
@@ -96,6 +100,9 @@ static ssize_t answer_xattr(struct request *request, size_t size)
 
 ssize_t fuse_getxattr(struct request *request)
 {
+    if (request->header.nodeid == STAGE_TOP && strcmp(request->texts[0], REQUESTS_XATTR) == 0)
+        return answer_xattr(request, (size_t)snprintf(request->out, FUSE_ARGUMENTS_MAX,
+                                                      "%020" PRIu64, request->number));
     const void *value;
     ssize_t size = stage_get_xattr(request->node, request->texts[0], &value);
     if (size < 0)

@@ -20,6 +20,7 @@
 
 struct request {
     struct stage *stage;
+    uint64_t number; /* counts from 1 */
     struct fuse_in_header header;
     struct node *node;
     const void *in;       /* the operation's fixed part */

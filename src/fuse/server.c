@@ -22,6 +22,7 @@
 struct fuse_server {
     struct view view;
     struct stage *stage;
+    uint64_t requests;
     struct iovec parts[FUSE_PARTS_MAX];
     uint64_t in[FUSE_ARGUMENTS_MAX / sizeof(uint64_t)];
     uint64_t out[FUSE_ARGUMENTS_MAX / sizeof(uint64_t)];
@@ -115,6 +116,7 @@ struct fuse_server *fuse_server_open(const struct fuse_setup *setup, struct erro
     const struct fuse_settings *settings = setup->settings;
     server->view = (struct view){.top = setup->workspace, .index = setup->extra};
     server->stage = NULL;
+    server->requests = 0;
     struct stage_setup stage = {&server->view,         setup->stage,          settings->owner,
                                 settings->stage_bytes, settings->stage_files, setup->notice,
                                 setup->context};
@@ -225,6 +227,7 @@ size_t fuse_server_handle(struct fuse_server *server, struct fuse_buffers source
                           struct fuse_buffers reply)
 {
     struct request request = {.stage = server->stage,
+                              .number = ++server->requests,
                               .out = server->out,
                               .source = source,
                               .reply = reply,

@@ -150,6 +150,12 @@ bool workspace_notice(struct workspace *workspace, const struct plan *plan, cons
         workspace->told_full = true;
         tell_full(workspace, plan, strcmp(text, "files") == 0);
     }
+    if (strcmp(kind, STAGE_NOTICE_STALE) == 0 && !plan->quiet && !workspace->told_stale) {
+        workspace->told_stale = true;
+        say("%.200s changed on the host after the guest saw it. The guest cannot read it until it "
+            "looks at it again, as `ls -l` does",
+            text);
+    }
     return strcmp(kind, STAGE_NOTICE_BROKEN) == 0;
 }
 

@@ -10,7 +10,7 @@ struct workspace {
     struct fuse_settings settings;
     char *stage_path; /* an empty folder, or NULL if the plan is read-only */
     int extra;        /* one more descriptor for the server, or -1 */
-    bool told_secret, told_full;
+    bool told_secret, told_full, told_stale;
 };
 
 /* On the start path of every run, so it never walks the tree. May add fields to the record. */

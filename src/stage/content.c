@@ -62,12 +62,11 @@ static int host_failure(void)
 static int open_host_file(struct stage *stage, struct node *node)
 {
     struct stat status;
-    int fd = reuse_open(stage, node);
+    char path[PATH_MAX];
+    int result = node_host_path(node, path), fd = reuse_open(stage, node);
+    if (result < 0)
+        return result;
     if (fd < 0) {
-        char path[PATH_MAX];
-        int result = node_host_path(node, path);
-        if (result < 0)
-            return result;
         if ((fd = host_open_file(stage->setup.view->top, path, &status)) < 0)
             return host_failure();
         keep_open(stage, node, fd);
@@ -78,6 +77,7 @@ static int open_host_file(struct stage *stage, struct node *node)
     if (now.size != node->attributes.size || now.modified != node->host_modified) {
         node->stale = true;
         content_close(stage, node);
+        stage_notice(stage, &stage->told_stale, STAGE_NOTICE_STALE, path);
         return -ESTALE;
     }
     node->kept = true;

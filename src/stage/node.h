@@ -69,7 +69,7 @@ struct stage {
     int journal;
     struct buffer unwritten;
     uint64_t journal_size;
-    bool broken, told_secret, told_full;
+    bool broken, told_secret, told_full, told_stale;
 
     struct open_file open_files[OPEN_FILES_MAX];
     uint64_t uses;

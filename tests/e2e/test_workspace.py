@@ -1,0 +1,171 @@
+"""The mount: how it behaves, what exists in it, its caps, and what a run leaves."""
+import json
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+
+import posix_probe
+from harness import wait_until
+from trees import GUEST_GIT, git, has_stage, repository, survey, verdicts, write
+
+
+def test_the_mount_behaves_as_the_guests_own_disk_does(scant):
+    write(scant.workspace, {"probe.py": Path(posix_probe.__file__).read_text()})
+    for probe in posix_probe.PROBES:
+        write(scant.workspace / "tries" / probe.__name__, {"file": "host", "folder/sub/deep": "d"})
+    before = survey(scant.workspace)
+    result = scant.sh("cp -r tries ~; python3 -I probe.py $PWD/tries ~/tries", "--tool", "python3")
+    mount, disk = map(json.loads, result.stdout.splitlines())
+    assert mount == disk
+    assert mount["hard_links"] == [[2, 1], "host more", True]
+    assert survey(scant.workspace) == before
+
+
+@pytest.mark.once
+def test_reading_a_small_file_takes_little_more_than_one_request(scant):
+    write(scant.workspace, {f"{number % 20}/{number}.txt": "x" * 900 for number in range(1000)})
+    script = """if True:
+        import os
+        before = int(os.getxattr(".", "user.scant.requests"))
+        size = sum(len(open(f"{top}/{name}", "rb", buffering=0).read())
+                   for top, _, names in os.walk(".") for name in names)
+        print(size, int(os.getxattr(".", "user.scant.requests")) - before)"""
+    result = scant.run("--tool", "python3", "--", "python3", "-Ic", script)
+    size, requests = map(int, result.stdout.split())
+    assert size == 900 * 1000
+    assert 1000 <= requests <= 1500
+    assert not has_stage(scant)
+
+
+@pytest.mark.slow
+def test_a_large_tree_is_walked_with_few_descriptors(scant):
+    write(scant.workspace, {f"{number % 2000}/{number}": "" for number in range(200000)})
+    scant.prefix = ["prlimit", "--nofile=1024"]
+    assert scant.sh("find . -type f | wc -l", timeout=1200).stdout.strip() == "200000"
+
+
+@pytest.mark.quick
+def test_a_hidden_file_has_no_second_path(scant):
+    write(scant.workspace, {"conf/key.pem": "SECRET", "conf/ok": "fine", "vault/a": "SECRET",
+                            "deep/.env.local": "SECRET", ".env": "SECRET"})
+    (scant.workspace / "alias").symlink_to("conf/key.pem")
+    result = scant.sh("""
+        cat .env alias conf/key.pem conf/KEY.PEM vault/a || :
+        ln conf/key.pem linked || :; mv conf/key.pem renamed || :; mv vault open || :
+        ln -s .env soft; cat soft || :; rm soft
+        mv conf public; mv deep shallow; cat public/* shallow/.env.local || :
+        mkdir conf; echo mine > conf/key.pem; echo; find . | sort""",
+                      "--hide", "*.pem", "--hide", "/vault/")
+    assert result.stdout.split() == [
+        "fine", ".", "./alias", "./conf", "./conf/key.pem", "./public", "./public/ok", "./shallow"]
+    assert result.stderr.count("is hidden from the guest, as is every .env") == 1
+    assert "SECRET" not in scant("diff").stdout
+
+    assert "conflict  conf/key.pem" in scant("apply", status=1).stdout
+    scant("apply", "--skip-conflicts")
+    secrets = {path for path, (_, data) in survey(scant.workspace).items() if data == b"SECRET"}
+    assert secrets == {"conf/key.pem", "vault/a", "deep/.env.local", ".env"}
+    assert os.listdir(scant.workspace / "public") == ["ok"]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("version, hashes", [("2", "sha1"), ("4", "sha256")])
+def test_env_files_are_hidden_unless_git_tracks_them(scant, version, hashes):
+    repository(scant.workspace, {"a.txt": "", "app/.env.example": "", "app/x": ""},
+               f"--object-format={hashes}")
+    git(scant.workspace, "update-index", "--index-version", version)
+    repository(scant.workspace / "app/inner", {".env": ""})
+    write(scant.workspace, {"app/.env": "", "app/inner/.env.local": "", "app/v/.env/python": ""})
+    result = scant.sh("find . -name '.env*' | sort", cwd=scant.workspace / "app")
+    assert result.stdout.split() == ["./.env.example", "./inner/.env", "./v/.env"]
+
+
+@pytest.mark.once
+def test_only_and_a_negated_hide_bring_env_files_back(scant):
+    write(scant.workspace, {".env": "", ".env.prod": "", "src/.env": "", "src/a": "", "b": ""})
+    listing = "find . -type f | sort"
+    assert scant.sh(listing, "--hide", "!/.env").stdout.split() == ["./.env", "./b", "./src/a"]
+    assert scant.sh(listing, "--only", "src", "--only", ".env.prod").stdout.split() == [
+        "./.env.prod", "./src/a"]
+    absolute = scant.sh("true", "--hide", scant.workspace / "b", status=125)
+    assert "write '/b'" in absolute.stderr
+    assert "can match nothing" in scant.sh("true", "--hide", "../b", status=125).stderr
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("folder", ["main repo/sub", "linked"])
+def test_the_advice_for_git_outside_the_workspace_works(scant, folder):
+    main = scant.workspace / "main repo"
+    repository(main, {"sub/file": "one\n"})
+    git(main, "worktree", "add", "-q", "../linked")
+    write(scant.workspace, {"neighbour": ""})
+    here = scant.workspace / folder
+    advice = scant.run("--tool", "git", "--", "true", cwd=here).stderr.splitlines()[-1]
+    flags = shlex.split(advice.split("For git to work, pass:")[1])
+    script = GUEST_GIT + """echo new > added; git add added; git commit -qm Second
+        git status --short; test ! -e /workspace/neighbour"""
+    result = scant.sh(script, "--tool", "git", *flags, cwd=here)
+    assert result.stdout == "" and "For git to work" not in result.stderr
+    scant("apply", "--branch", "work", cwd=here)
+    assert git(main, "log", "--format=%s", "work").split() == ["Second", "First"]
+
+
+def test_a_full_stage_gives_enospc(scant):
+    result = scant.sh("""
+        cat /dev/zero > big || du -k big; rm big
+        for i in $(seq 99); do touch $i || break; done; echo $i""",
+                      "--stage-size", "4M", "--stage-files", "20")
+    size, _, failed_at = result.stdout.split()
+    assert 3000 < int(size) <= 4096 and int(failed_at) in (20, 21)
+    assert result.stderr.count("No space left on device") == 2
+    assert "Raise --stage-size" in result.stderr
+
+
+@pytest.mark.slow
+def test_a_journal_that_grows_without_bound_trips_the_switch(scant):
+    result = scant.sh("t=$(printf %04000d 0); python3 -c \"import os\nwhile True:\n try: "
+                      "os.symlink('$t', 's'); os.unlink('s')\n except OSError: pass\"",
+                      "--stage-size", "1M", "--tool", "python3", status=124)
+    assert "journal of changes has reached 16" in result.stderr
+
+
+def test_the_stage_survives_kill_9(scant):
+    write(scant.workspace, {"old": "old\n"})
+    run = scant.spawn_sh("mkdir d; mv old d; echo new >> d/old; echo written; sleep 999")
+    assert run.stdout.readline() == b"written\n"
+    assert "still running" in scant("apply", status=125).stderr
+    assert "still running" in scant("discard", status=125).stderr
+    run.kill()
+    run.wait()
+    wait_until(lambda: scant("apply", status=None).returncode == 0, "the run is seen as lost")
+    assert survey(scant.workspace).keys() == {"d", "d/old"}
+    assert (scant.workspace / "d/old").read_text() == "old\nnew\n"
+
+
+@pytest.mark.once
+def test_a_run_that_changes_nothing_leaves_no_stage(scant):
+    repository(scant.workspace, {"a": "same\n", "d/b": ""})
+    result = scant.sh("""echo same > a; touch d/b; mv d e; mv e d; echo x > brief; rm brief
+                         git status --short""", "--tool", "git")
+    assert result.stdout == "" and "staged" not in result.stderr
+    assert not has_stage(scant)
+    assert "no staged changes" in scant("diff").stderr
+    assert verdicts(scant, "diff") == {}
+
+
+@pytest.mark.once
+def test_what_the_guest_sees_of_edits_on_the_host(scant):
+    write(scant.workspace, {"seen/read": "old", "seen/listed": "old", "unseen/file": "old"})
+    run = scant.spawn_sh("""ls seen > /dev/null; cat seen/read; echo; read go
+        cat seen/read; echo; cat seen/listed || echo stale
+        ls -l seen > /dev/null; cat seen/listed; echo
+        echo $(ls seen unseen) $(cat unseen/file)""")
+    assert run.stdout.readline() == b"old\n"
+    write(scant.workspace, dict.fromkeys(
+        ["seen/read", "seen/listed", "seen/added", "unseen/file", "unseen/added"], "newer"))
+    output, errors = run.communicate(b"go\n")
+    assert b"seen/listed changed on the host" in errors
+    assert output.decode().splitlines() == [
+        "old", "stale", "newer", "seen: listed read unseen: added file newer"]
