@@ -73,15 +73,22 @@ static void read_as_left(const struct import *import, const char *name, struct b
     buffer_resize(out, got < 0 ? 0 : (size_t)got);
 }
 
+/* A change's path as seen from the repository's folder, or NULL if it is elsewhere. */
+static const char *inside_repository(const struct import *import, const struct item *item)
+{
+    const char *path = item->change->path;
+    size_t size = strlen(import->folder);
+    return text_starts_with(path, import->folder) && path[size] == '/' ? path + size + 1 : NULL;
+}
+
 /* The guest worked in a linked worktree if it changed that one's files and not the main index. */
 static void find_head(const struct import *import, char *out)
 {
     text_copy(out, PATH_MAX, "HEAD");
     for (size_t i = 0; i < import->review->count; i++) {
-        const char *path = import->review->items[i].change->path;
-        if (!path_is_within(path, import->folder) || !path[strlen(import->folder)])
+        const char *path = inside_repository(import, &import->review->items[i]);
+        if (!path)
             continue;
-        path += strlen(import->folder) + 1;
         if (strcmp(path, "index") == 0)
             return;
         if (fnmatch("worktrees/*/index", path, FNM_PATHNAME) == 0)
@@ -97,29 +104,67 @@ static const char *find_packed(const struct buffer *packed, const char *name)
     return found && found - packed->data >= GIT_OID_HEXSZ ? found - GIT_OID_HEXSZ : "";
 }
 
-static int find_tip(struct import *import, struct error *err)
+static bool parse_id(const char *text, git_oid *id)
+{
+    return strspn(text, "0123456789abcdef") == GIT_OID_HEXSZ &&
+           git_oid_fromstrn(id, text, GIT_OID_HEXSZ) == 0;
+}
+
+/* Finds the commit that a branch had when the guest left it. */
+static bool read_branch(const struct import *import, const char *name, git_oid *id)
+{
+    AUTO_BUFFER struct buffer file = {0};
+    if (!host_path_is_valid(name))
+        return false;
+    read_as_left(import, name, &file);
+    if (file.size > 0)
+        return parse_id(file.data, id);
+    read_as_left(import, "packed-refs", &file);
+    return parse_id(find_packed(&file, name), id);
+}
+
+static bool read_head(const struct import *import, git_oid *id)
 {
     AUTO_BUFFER struct buffer file = {0};
     char name[PATH_MAX];
     find_head(import, name);
     read_as_left(import, name, &file);
-    const char *text = buffer_text(&file);
-    if (text_starts_with(text, "ref: refs/")) {
-        text_copy(name, sizeof name, text + strlen("ref: "));
-        name[strcspn(name, "\r\n")] = '\0';
-        if (!host_path_is_valid(name))
-            return fail(err, "the guest's HEAD names no valid branch");
-        read_as_left(import, name, &file);
-        text = buffer_text(&file);
-        if (!*text) {
-            read_as_left(import, "packed-refs", &file);
-            text = find_packed(&file, name);
-        }
+    if (!text_starts_with(buffer_text(&file), "ref: refs/"))
+        return parse_id(buffer_text(&file), id);
+    file.data[strcspn(file.data, "\r\n")] = '\0';
+    return read_branch(import, file.data + strlen("ref: "), id);
+}
+
+static bool is_new(git_repository *repository, const git_oid *id)
+{
+    AUTO_GIT(git_odb) odb = NULL;
+    return git_repository_odb(&odb, repository) == 0 && !git_odb_exists(odb, id);
+}
+
+/* The guest's HEAD, unless that leads to nothing new, as when the guest or the host has since
+ * switched branches. Then the guest's branch of the name asked for, or the only one it moved. */
+static int find_tip(struct import *import, git_repository *repository, const char *reference,
+                    struct error *err)
+{
+    git_oid *tip = &import->tip;
+    if ((read_head(import, tip) && is_new(repository, tip)) || read_branch(import, reference, tip))
+        return 0;
+    const char *moved = NULL;
+    for (size_t i = 0; i < import->review->count; i++) {
+        const struct item *item = &import->review->items[i];
+        const char *name = inside_repository(import, item);
+        if (!name || !S_ISREG(item->mode) || !text_starts_with(name, "refs/heads/"))
+            continue;
+        if (moved)
+            return fail(err,
+                        "the guest moved several branches, such as %.100s and %.100s. Give "
+                        "--branch the name of the one to bring",
+                        moved, name);
+        moved = name;
     }
-    if (strspn(text, "0123456789abcdef") != GIT_OID_HEXSZ ||
-        git_oid_fromstrn(&import->tip, text, GIT_OID_HEXSZ) < 0)
-        return fail(err, "the guest's %.100s does not name a commit", name);
-    return 0;
+    if (moved && read_branch(import, moved, tip))
+        return 0;
+    return fail(err, "neither the guest's HEAD nor a branch that it moved has a commit to bring");
 }
 
 /* Only names of these two shapes are made, so no name of the guest's choosing becomes a path. */
@@ -138,18 +183,17 @@ static bool is_object_file(const char *name)
 static int fill_quarantine(const struct import *import, struct error *err)
 {
     const struct review *review = import->review;
-    char objects[PATH_MAX];
     AUTO_CLOSE int quarantine = folder_make(review->record.dir, QUARANTINE, err);
     if (quarantine < 0)
         return -1;
-    if (host_path_join(objects, import->folder, "objects/") < 0)
-        return fail_errno(err, "look into %s", import->folder);
     for (size_t i = 0; i < review->count; i++) {
         const struct change *change = review->items[i].change;
-        if (!change->content || !text_starts_with(change->path, objects) ||
-            !is_object_file(change->path + strlen(objects)))
+        const char *name = inside_repository(import, &review->items[i]);
+        if (!change->content || !name || !text_starts_with(name, "objects/"))
             continue;
-        const char *name = change->path + strlen(objects);
+        name += strlen("objects/");
+        if (!is_object_file(name))
+            continue;
         char folder[sizeof "pack"];
         text_copy(folder, strcspn(name, "/") + 1, name);
         if ((mkdirat(quarantine, folder, 0700) < 0 && errno != EEXIST) ||
@@ -201,14 +245,11 @@ static int bring_across(struct import *import, const char *reference, bool dry_r
     char quarantine[PATH_MAX];
     if (host_path_join(quarantine, review->record.path, QUARANTINE) < 0)
         return fail_errno(err, "look into %s", review->record.path);
-    if (find_repository(import, err) < 0 || find_tip(import, err) < 0 ||
+    if (find_repository(import, err) < 0 ||
         open_repository(import, reference, &repository, err) < 0 ||
+        find_tip(import, repository, reference, err) < 0 ||
         tree_remove(review->record.dir, QUARANTINE, err) < 0 || fill_quarantine(import, err) < 0)
         return -1;
-    git_oid head;
-    if (git_reference_name_to_id(&head, repository, "HEAD") == 0 &&
-        git_oid_equal(&head, &import->tip))
-        return fail(err, "the guest's HEAD is where the host's is, so there is no commit to bring");
     struct objects_request request = {repository, quarantine, review->record.dir, import->tip,
                                       dry_run};
     if (objects_import(&request, &import->commits, err) < 0)

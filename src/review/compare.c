@@ -105,6 +105,9 @@ static int examine(const struct review *review, struct item *item, struct error 
         if (item->unreadable && !source)
             return -1;
         item->size = item->unreadable ? 0 : (uint64_t)status.st_size;
+        /* A file that was only moved keeps its permissions, whatever the umask. */
+        if (source && !item->unreadable)
+            item->mode |= change->mode & status.st_mode & ACCESSPERMS;
     }
     if (item->conflict)
         return true;

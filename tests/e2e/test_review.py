@@ -30,7 +30,8 @@ def test_only_the_honest_edit_is_applied(scant):
     assert survey(scant.workspace) == {**before, "main.c": ("-rw-r--r--", b"new\n")}
     assert [line.split()[:2] for line in lines] == [
         ["modified", "main.c"], ["held", ".vscode/tasks.json:"], ["held", "pkg/.mcp.json:"],
-        ["held", "pkg/link:"], ["refused", ".git/config:"], ["refused", ".git/hooks/post-checkout:"]]
+        ["held", "pkg/link:"], ["refused", ".git/config:"],
+        ["refused", ".git/hooks/post-checkout:"]]
     assert "leads out of the workspace" in lines[3]
 
     scant("apply", "--allow", ".vscode")
@@ -79,9 +80,9 @@ def test_what_is_ignored_is_what_git_ignores_by_the_hosts_rules(scant):
         "src/.gitignore": "!wanted.o\n/local  \n", "tracked.o": "", "out/tracked": ""})
     write(scant.workspace, {".git/info/exclude": "private\n"})
     write(scant.home, {".config/git/ignore": "*.swp\n"})
-    paths = ["a.o", "tracked.o", "out/tracked", "out/a", "out/b/c", "src/out/a", "logs/a", "logs/keep",
-             "src/wanted.o", "src/b.o", "src/local", "local", "space ", "x/gen/y", "private",
-             "a.swp", "crlf", "new.c"]
+    paths = ["a.o", "tracked.o", "out/tracked", "out/a", "out/b/c", "src/out/a", "logs/a",
+             "logs/keep", "src/wanted.o", "src/b.o", "src/local", "local", "space ", "x/gen/y",
+             "private", "a.swp", "crlf", "new.c"]
     scant.sh("".join(f'mkdir -p "$(dirname "{path}")"; echo x > "{path}"\n' for path in paths)
              + "echo new.c > .gitignore")
     by_git = git(scant.workspace, "-c", f"core.excludesFile={scant.home}/.config/git/ignore",
@@ -109,8 +110,9 @@ def test_git_apply_makes_of_the_diff_what_scant_apply_does(scant):
         chmod +x script; ln -sf edit to-link; ln -sf script link; mv dir moved; : > emptied
         echo more >> moved/sub/b; rm -r to-dir to-file; mkdir to-dir; echo x > to-dir/x
         echo x > to-file; printf 'c\r\n' >> crlf; echo y >> .held; mv one t; mv two one; mv t two
-        for name in 'sp ace' 'quo"te\' "$(printf 'new\nline\t\377\033')" é; do echo x > "$name"; done
-        """)
+        for name in 'sp ace' 'quo"te\' "$(printf 'new\nline\t\377\033')" é; do
+            echo x > "$name"
+        done""")
     twin = shutil.copytree(scant.workspace, scant.root / "twin", symlinks=True)
     patch = scant("diff", text=False).stdout
     assert b"rename from dir/a b\n" in patch
@@ -141,8 +143,8 @@ def test_guest_text_cannot_act_on_a_terminal(scant):
     run = scant.sh(r"""printf 'a\033]52;c;eA==\007\rb\342\200\256\tc\n' > "$(printf 'n\033[2J')"
                        touch "$(printf '.h\033[2J')" """)
     assert "\033" not in run.stderr
-    for words in (["diff"], ["diff", "--stat"], ["diff", "--json"], ["apply", "-n"], ["apply", "-i"]):
-        shown = on_terminal(scant, *words)
+    for command in ("diff", "diff --stat", "diff --json", "apply -n", "apply -i"):
+        shown = on_terminal(scant, *command.split())
         assert not any(bad in shown for bad in (b"\033]", b"\033[2J", b"\007", b"\r", b"\xe2\x80"))
     assert b"\033[32m+a\\x1b]52;c;eA==\\x07\\x0db\\xe2\\x80\\xae\tc" in on_terminal(scant, "diff")
     assert b"\033" not in on_terminal(scant, "diff", "--color", "never")
@@ -152,8 +154,8 @@ def test_guest_text_cannot_act_on_a_terminal(scant):
 def test_a_file_that_the_host_changed_is_never_overwritten(scant):
     names = ["edited", "same-size", "removed", "deleted", "folder/a", "calm", "agreed"]
     write(scant.workspace, dict.fromkeys(names, "old\n"))
-    scant.sh("for f in edited same-size removed calm agreed both folder/new; do echo guest > $f; done"
-             "; rm deleted")
+    scant.sh("for f in edited same-size removed calm agreed both folder/new; do "
+             "echo guest > $f; done; rm deleted")
     old = (scant.workspace / "same-size").stat()
     write(scant.workspace, {"edited": "host edit\n", "same-size": "new\n", "deleted": "host edit\n",
                             "both": "host\n", "agreed": "guest\n"})
@@ -222,12 +224,12 @@ def test_a_damaged_stage_is_refused_and_can_be_discarded(scant):
 
 
 @once
-@pytest.mark.parametrize("tidy", ["true", "git gc -q"])
+@pytest.mark.parametrize("tidy", ["git checkout -q --detach HEAD~2", "git gc -q"])
 def test_branch_brings_commits_and_nothing_else(scant, tidy):
     repository(scant.workspace, {"a": "one\n" * 500})
     scant.sh(GUEST_GIT + f"""
         git checkout -qb topic; echo two >> a; git commit -qam Second
-        touch .envrc; git add .envrc; git commit -qm Third; git tag v1; git branch -f main
+        touch .envrc; git add .envrc; git commit -qm Third; git tag v1
         git config core.fsmonitor 'touch pwned'; touch .git/hooks/post-checkout
         echo stray | git hash-object -w --stdin; {tidy}""", "--tool", "git")
     before = survey(scant.workspace)
@@ -241,7 +243,7 @@ def test_branch_brings_commits_and_nothing_else(scant, tidy):
     assert before.items() <= after.items()
     assert {path for path in after.keys() - before.keys() if "/objects/" not in path} == {
         ".git/refs/heads/work", ".git/logs/refs/heads/work"}
-    assert git(scant.workspace, "log", "--format=%s", "work").split() == ["Third", "Second", "First"]
+    assert git(scant.workspace, "log", "--format=%s", "work") == "Third\nSecond\nFirst\n"
     assert git(scant.workspace, "fsck", "--strict", "--unreachable") == ""
 
 

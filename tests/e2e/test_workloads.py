@@ -1,4 +1,4 @@
-"""Real tools, each run twice in one guest: on the mount and on the guest's own disk. Both runs start
+"""Real tools, each run twice in one guest: on the mount and on the guest's own disk. Both start
 from the same files, and must print the same."""
 import io
 import json
@@ -18,8 +18,8 @@ def on_both(scant, script, *tools):
     """Returns the output on the mount and the output on the disk."""
     write(scant.workspace, {"job.sh": script})
     before = survey(scant.workspace)
-    result = scant.sh(f"cp -a . ~/copy; sh -e job.sh; printf -- '{DIVIDER}'; cd ~/copy; sh -e job.sh",
-                      "--memory", "768M", "--cpus", "2", "--discard", "--timeout", f"{PATIENCE}",
+    both = f"cp -a . ~/copy; sh -e job.sh; printf -- '{DIVIDER}'; cd ~/copy; sh -e job.sh"
+    result = scant.sh(both, "--memory", "768M", "--cpus", "2", "--discard", "--timeout", "1h",
                       *(word for tool in tools for word in ("--tool", tool)), timeout=PATIENCE)
     assert survey(scant.workspace) == before
     return result.stdout.split(DIVIDER)
@@ -108,8 +108,8 @@ def test_fio_with_verification(scant):
 
 
 STRESSORS = """access chdir chmod chown copy-file dentry dir dirdeep dirmany dnotify dup fallocate
-    fcntl fiemap file-ioctl filename flock fpunch fsize fstat getdent hdd inotify io iomix lease link
-    locka lockf lockofd mknod msync open readahead rename seek symlink sync-file touch utime
+    fcntl fiemap file-ioctl filename flock fpunch fsize fstat getdent hdd inotify io iomix lease
+    link locka lockf lockofd mknod msync open readahead rename seek symlink sync-file touch utime
     xattr""".split()
 
 
@@ -118,9 +118,10 @@ def test_stress_ng_file_stressors(scant):
     output = same_on_both(scant, f"""
         for name in {" ".join(STRESSORS)}; do
             status=0
-            stress-ng --$name 1 --verify --timeout 2 --temp-path . --hdd-bytes 8M --iomix-bytes 8M \\
+            stress-ng --$name 1 --verify --timeout 2 --temp-path . --hdd-bytes 8M \\
                 --fallocate-bytes 8M --readahead-bytes 8M --sync-file-bytes 8M --msync-bytes 4M \\
-                --copy-file-bytes 128M --dirdeep-inodes 500 > log 2>&1 || status=$?
+                --iomix-bytes 8M --copy-file-bytes 128M --dirdeep-inodes 500 \\
+                > log 2>&1 || status=$?
             echo $name $status
             grep -a 'fail:' log | head -3
         done""", "stress-ng")
