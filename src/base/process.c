@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/message.h"
@@ -101,8 +102,7 @@ int process_spawn(const struct process_spec *spec, struct process *out, struct e
     *out = (struct process){(pid_t)pid, pidfd};
     if (release_child(spec, out->pid, link, err) == 0)
         return 0;
-    process_signal(pidfd, SIGKILL);
-    process_wait(out);
+    process_end(out);
     return -1;
 }
 
@@ -116,6 +116,19 @@ int process_wait(struct process *process)
         if (errno != EINTR)
             return -1;
     return info.si_code == CLD_EXITED ? info.si_status : EXIT_SIGNAL_BASE + info.si_status;
+}
+
+void process_end(struct process *process)
+{
+    if (process->pidfd >= 0)
+        process_signal(process->pidfd, SIGKILL);
+    process_wait(process);
+}
+
+uint64_t process_cpu_time(pid_t pid)
+{
+    clockid_t clock;
+    return clock_getcpuclockid(pid, &clock) == 0 ? clock_read(clock) : 0;
 }
 
 static void collect(int fd, struct buffer *output)

@@ -34,6 +34,10 @@ int process_open(pid_t pid);
 int process_signal(int pidfd, int signal_number);
 /* Waits for a child and closes its pidfd. Returns its exit status, 128+N for signal N, or -1. */
 int process_wait(struct process *process);
+/* Kills a child and waits for it. Does nothing if there is none. */
+void process_end(struct process *process);
+/* The CPU time of all its threads, time in a guest included, or 0 if it is gone. */
+uint64_t process_cpu_time(pid_t pid);
 /* Runs the libexec program argv[0] to its end with this process's stdin and stderr. Its stdout goes
  * to `output`, or to this process's if that is NULL. Returns as process_wait does. */
 int process_run_helper(char *const *argv, struct buffer *output, struct error *err);

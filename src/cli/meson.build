@@ -1,7 +1,14 @@
 cli_commands = ['run'] + cli_commands
-cli_commands += ['ps', 'kill', 'rm', 'renew', 'log', 'verify', 'halt', 'resume', 'doctor']
+cli_commands += ['ps', 'kill', 'rm', 'renew', 'log', 'verify', 'halt', 'resume', 'drill', 'doctor']
 
 cli_sources = files('main.c', 'table.c', 'unattended.c')
+cli_sources += files(
+  'drill/observe.c',
+  'drill/scenarios.c',
+  'drill/schedule.c',
+  'drill/sink.c',
+  'drill/trial.c',
+)
 command_names = []
 foreach name : cli_commands
   cli_sources += files(name + '.c')

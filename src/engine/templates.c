@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -98,10 +97,8 @@ static int boot_and_save(const struct engine *engine, const struct guest_parts *
     close_fd(&guest->console);
     if (result == 0)
         result = guest_release(guest, err) < 0 ? -1 : await_saved(guest, err);
-    if (guest->count > 0) {
-        process_signal(guest->processes[0].pidfd, SIGKILL);
-        process_wait(&guest->processes[0]);
-    }
+    if (guest->count > 0)
+        process_end(&guest->processes[0]);
     guest_close(guest);
     return result;
 }

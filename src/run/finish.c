@@ -8,7 +8,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "run/internal.h"
-#include "run/warden.h"
 
 #define READER_PATIENCE_MS 200
 
@@ -19,7 +18,7 @@ void run_end(struct run *run)
     run->ended = true;
     run_stop(run, TRIGGER_EXIT, NULL);
     switch_confirm(&run->kill_switch);
-    warden_stop(&run->warden);
+    process_end(&run->warden);
     run_hear_guest(run);
 }
 

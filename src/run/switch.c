@@ -52,8 +52,7 @@ int switch_hold(struct kill_switch *kill_switch, struct marker *marker, enum mar
 {
     size_t index = kill_switch->count;
     if (index == MARKER_PROCESSES_MAX) {
-        process_signal(process->pidfd, SIGKILL);
-        process_wait(process);
+        process_end(process);
         return fail(err, "a run may have at most %d helper processes", MARKER_PROCESSES_MAX);
     }
     kill_switch->held[index].process = (struct process){process->pid, take_fd(&process->pidfd)};

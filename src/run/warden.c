@@ -60,16 +60,12 @@ static void *watch_lease(void *argument)
     trip(warden, TRIGGER_LEASE);
 }
 
-/* A process's clock counts the time of its vCPUs in the guest too. */
 static uint64_t cpu_time_used(const struct kill_switch *kill_switch)
 {
     uint64_t used = 0;
-    for (size_t i = 0; i < kill_switch->count; i++) {
-        clockid_t clock;
-        if (kill_switch->held[i].role == MARKER_VM &&
-            clock_getcpuclockid(kill_switch->held[i].process.pid, &clock) == 0)
-            used += clock_read(clock);
-    }
+    for (size_t i = 0; i < kill_switch->count; i++)
+        if (kill_switch->held[i].role == MARKER_VM)
+            used += process_cpu_time(kill_switch->held[i].process.pid);
     return used;
 }
 
@@ -141,11 +137,4 @@ int warden_start(struct process *process, const struct plan *plan, uint64_t star
     if (pid > 0 && kill(pid, SIGKILL) == 0)
         waitpid(pid, NULL, 0);
     return -1;
-}
-
-void warden_stop(struct process *warden)
-{
-    if (warden->pidfd >= 0)
-        process_signal(warden->pidfd, SIGKILL);
-    process_wait(warden);
 }

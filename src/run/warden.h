@@ -10,6 +10,5 @@
  * Leaves `warden->pidfd` at -1 if the plan has none of those limits. */
 int warden_start(struct process *warden, const struct plan *plan, uint64_t started,
                  struct kill_switch *kill_switch, const struct marker *marker, struct error *err);
-void warden_stop(struct process *warden);
 /* Whether the kill file counts as there: it does unless it is certainly missing. */
 bool warden_sees(const char *kill_file);

@@ -1,6 +1,5 @@
 #include "virtio/layer.h"
 
-#include <errno.h>
 #include <nettle/xts.h>
 #include <pthread.h>
 #include <string.h>
@@ -24,7 +23,7 @@ struct layer {
     struct keys keys;
     pthread_mutex_t lock; /* an export comes from another thread than the guest's requests */
     int image, file;
-    uint64_t image_blocks, written_blocks, limit_blocks, written_end;
+    uint64_t image_blocks, limit_blocks, written_end;
     uint8_t batch[BATCH_BLOCKS * LAYER_BLOCK];
     uint64_t written[MAP_WORDS];
 };
@@ -155,15 +154,9 @@ int layer_read(struct layer *layer, uint64_t block, struct span *data, struct er
 static int write_batch(struct layer *layer, uint64_t block, size_t count, struct span *data,
                        struct error *err)
 {
-    size_t fresh = 0;
-    for (size_t i = 0; i < count; i++)
-        fresh += !is_written(layer, block + i);
-    if (fresh > layer->limit_blocks - layer->written_blocks) {
-        error_set(err, "the guest wrote more than the %s that its file system holds",
-                  text_size(layer->limit_blocks * LAYER_BLOCK).text);
-        err->code = EDQUOT;
-        return -1;
-    }
+    if (block + count > layer->limit_blocks)
+        return fail(err, "the guest wrote past the %s that its file system takes up",
+                    text_size(layer->limit_blocks * LAYER_BLOCK).text);
     span_read(data, layer->batch, count * LAYER_BLOCK);
     cipher_batch(layer, block, count, true);
     if (pwrite_full(layer->file, layer->batch, count * LAYER_BLOCK, (off_t)(block * LAYER_BLOCK)) <
@@ -173,7 +166,6 @@ static int write_batch(struct layer *layer, uint64_t block, size_t count, struct
     }
     for (uint64_t at = block; at < block + count; at++)
         layer->written[at / 64] |= UINT64_C(1) << (at % 64);
-    layer->written_blocks += fresh;
     layer->written_end = max_u64(layer->written_end, block + count);
     return 0;
 }

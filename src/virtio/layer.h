@@ -14,12 +14,11 @@
 
 struct layer;
 
-/* Takes neither descriptor. At most `limit` bytes of distinct blocks can be written. */
+/* Takes neither descriptor. Only the first `limit` bytes of the disk can be written. */
 struct layer *layer_open(int image, int file, uint64_t limit, struct error *err);
 void layer_close(struct layer *layer);
 
-/* `data` is whole blocks that lie within LAYER_BLOCKS, and is used up. Past the limit, a write
- * fails with EDQUOT. */
+/* `data` is whole blocks that lie within LAYER_BLOCKS, and is used up. */
 int layer_read(struct layer *layer, uint64_t block, struct span *data, struct error *err);
 int layer_write(struct layer *layer, uint64_t block, struct span *data, struct error *err);
 /* The first written block at or after `block`, or LAYER_BLOCKS. */

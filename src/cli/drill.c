@@ -1,0 +1,221 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/drill/schedule.h"
+#include "cli/drill/trial.h"
+#include "cli/table.h"
+#include "engine/engine.h"
+#include "record/drill.h"
+#include "run/switch.h"
+
+#define EXIT_MISSED 1
+#define STATE_VARIABLE "XDG_STATE_HOME"
+
+static const struct option_spec options[] = {
+    {"deadline", "TIME", "how soon after its trigger a run must be gone (default: 1s)"},
+    {"quick", NULL, "play four of the scenarios"},
+    {"only", "SCENARIO", "play only this one, and store no result; may be repeated"},
+    {"engine", "NAME", "the engine to drill (default: the one that runs use)"},
+    {"on-failure", "halt", "after a miss, do as `scant halt` does"},
+    {"schedule", "WHEN", "do not drill now, but hourly, daily or weekly; off ends that"},
+    {"json", NULL, "print the result as JSON"},
+    {0},
+};
+
+static bool is_chosen(const struct scenario *scenario, const struct arguments *arguments)
+{
+    for (size_t i = 0; i < arguments->option_count; i++)
+        if (strcmp(arguments->options[i].spec->name, "only") == 0 &&
+            strcmp(arguments->options[i].value, scenario->name) == 0)
+            return true;
+    return !arguments_has(arguments, "only") &&
+           (scenario->quick || !arguments_has(arguments, "quick"));
+}
+
+static int check_names(const struct arguments *arguments, struct error *err)
+{
+    AUTO_STRINGS struct strings names = {0};
+    AUTO_BUFFER struct buffer list = {0};
+    for (size_t i = 0; i < scenario_count; i++) {
+        strings_add(&names, scenarios[i].name);
+        buffer_printf(&list, "%s%s", i ? ", " : "", scenarios[i].name);
+    }
+    for (size_t i = 0; i < arguments->option_count; i++) {
+        const char *option = arguments->options[i].spec->name, *value = arguments->options[i].value;
+        if (strcmp(option, "only") == 0 && !strings_has(&names, value))
+            return fail(err, "there is no scenario '%s'. They are: %s", value, buffer_text(&list));
+        if (strcmp(option, "on-failure") == 0 && strcmp(value, "halt") != 0)
+            return fail(err, "--on-failure: the only action is halt, not '%s'", value);
+    }
+    return 0;
+}
+
+static int schedule(const char *program, const struct arguments *arguments, struct error *err)
+{
+    AUTO_STRINGS struct strings command = {0};
+    strings_add(&command, program);
+    strings_add(&command, "drill");
+    for (size_t i = 0; i < arguments->option_count; i++) {
+        const struct option_given *given = &arguments->options[i];
+        if (strcmp(given->spec->name, "schedule") != 0)
+            strings_printf(&command, "--%s%s%s", given->spec->name, given->spec->value ? "=" : "",
+                           given->value);
+    }
+    return drill_schedule(arguments_value(arguments, "schedule"), &command, err);
+}
+
+static cJSON *describe_time(uint64_t time)
+{
+    uint64_t tenths = time / (MILLISECOND / 10);
+    return time == TRIAL_NEVER ? cJSON_CreateNull() : cJSON_CreateNumber((double)tenths / 10);
+}
+
+static bool play_all(struct drill *drill, const struct arguments *arguments, cJSON *rows)
+{
+    bool all_passed = true;
+    for (size_t i = 0; i < scenario_count; i++) {
+        const struct scenario *scenario = &scenarios[i];
+        if (!is_chosen(scenario, arguments))
+            continue;
+        if (isatty(STDERR_FILENO))
+            say("drilling %s against a guest that %s", scenario->name, scenario->guest->name);
+        struct trial_times times;
+        struct error miss;
+        bool passed = trial_play(drill, scenario, &times, &miss) == 0;
+        cJSON *row = cJSON_CreateObject();
+        json_set_text(row, "scenario", scenario->name);
+        json_set_text(row, "guest", scenario->guest->name);
+        cJSON_AddBoolToObject(row, "passed", passed);
+        json_set_text(row, "miss", passed ? NULL : miss.text);
+        json_set(row, "doors_ms", describe_time(times.doors));
+        json_set(row, "processes_ms", describe_time(times.processes));
+        json_set(row, "disk_ms", describe_time(times.disk));
+        all_passed = cJSON_AddItemToArray(rows, row) && passed && all_passed;
+    }
+    return all_passed;
+}
+
+/* The trials get a state folder of their own, so that their kills and halts reach no real run. It
+ * lies inside the real one, so that the disk and the stage are on the file system of real runs. */
+static int play_apart(struct drill *drill, const struct arguments *arguments, cJSON *result,
+                      struct error *err)
+{
+    AUTO_FREE char *drills = paths_state("drills", err), *scratch = paths_state("drills/now", err);
+    AUTO_CLOSE int lock = drills && scratch ? folder_make(AT_FDCWD, drills, err) : -1;
+    if (lock < 0)
+        return -1;
+    if (flock(lock, LOCK_EX | LOCK_NB) < 0)
+        return fail(err, "another drill is running. Wait for it to end");
+    AUTO_CLOSE int workspace =
+        tree_remove(lock, "now", err) < 0 ? -1 : folder_make(lock, "now/workspace", err);
+    if (workspace < 0)
+        return -1;
+    const char *usual = getenv(STATE_VARIABLE);
+    AUTO_FREE char *kept = usual ? strdup(usual) : NULL;
+    if ((usual && !kept) || setenv(STATE_VARIABLE, scratch, 1) < 0)
+        return fail_memory(err);
+    drill->folder = scratch;
+    bool passed = play_all(drill, arguments, cJSON_AddArrayToObject(result, "scenarios"));
+    drill->folder = NULL;
+    cJSON_AddBoolToObject(result, "passed", passed);
+    uint64_t finished = clock_read(CLOCK_REALTIME) / SECOND;
+    json_set_number(result, "finished", (double)finished);
+    if (kept ? setenv(STATE_VARIABLE, kept, 1) : unsetenv(STATE_VARIABLE))
+        return fail_memory(err);
+    return tree_remove(lock, "now", err);
+}
+
+static struct short_text show_time(const cJSON *row, const char *key)
+{
+    struct short_text out = {"-"};
+    if (json_number(row, key, -1) >= 0)
+        snprintf(out.text, sizeof out.text, "%.0f ms", json_number(row, key, 0));
+    return out;
+}
+
+static int print_result(const cJSON *result, uint64_t deadline, struct error *err)
+{
+    AUTO_TABLE struct table table = {6};
+    const cJSON *row;
+    table_add_row(&table,
+                  (const char *[]){"TRIGGER", "THE GUEST", "DOORS", "PROCESSES", "DISK", "RESULT"});
+    cJSON_ArrayForEach(row, cJSON_GetObjectItemCaseSensitive(result, "scenarios")) table_add_row(
+        &table,
+        (const char *[]){json_text(row, "scenario", ""), json_text(row, "guest", ""),
+                         show_time(row, "doors_ms").text, show_time(row, "processes_ms").text,
+                         show_time(row, "disk_ms").text, json_text(row, "miss", "ok")});
+    if (table_print(&table, err) < 0)
+        return -1;
+    printf("\nThe drill %s on the %s engine, with a deadline of %s.\n",
+           json_flag(result, "passed") ? "passed" : "FAILED", json_text(result, "engine", ""),
+           text_duration(deadline).text);
+    return 0;
+}
+
+static int drill_now(struct drill *drill, enum engine_name wanted,
+                     const struct arguments *arguments, struct error *err)
+{
+    AUTO_ENGINE struct engine engine = ENGINE_NONE;
+    AUTO_JSON cJSON *result = cJSON_CreateObject();
+    struct digest build;
+    if (engine_choose(&engine, wanted, err) < 0 || engine_build_id(&build, err) < 0)
+        return -1;
+    drill->engine = plan_engine_text(engine.name);
+    json_set_number(result, "version", DRILL_VERSION);
+    json_set_text(result, "engine", drill->engine);
+    json_set_text(result, "build", build.hex);
+    cJSON_AddBoolToObject(result, "quick", arguments_has(arguments, "quick"));
+    json_set(result, "deadline_ms", describe_time(drill->deadline));
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGHUP, SIG_DFL); /* under nohup the trials would inherit it as ignored */
+    if (play_apart(drill, arguments, result, err) < 0 ||
+        (!arguments_has(arguments, "only") && drill_result_save(result, err) < 0) ||
+        (arguments_has(arguments, "json") ? json_print(result, err)
+                                          : print_result(result, drill->deadline, err)) < 0)
+        return -1;
+    return json_flag(result, "passed") ? 0 : EXIT_MISSED;
+}
+
+static int run(const struct arguments *arguments, struct error *err)
+{
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    AUTO_PLAN struct plan plan = {0};
+    struct drill drill = {.program = program, .deadline = SECOND};
+    const char *deadline = arguments_value(arguments, "deadline");
+    const char *engine = arguments_value(arguments, "engine");
+    if (!program)
+        return fail_errno(err, "find scant's own program");
+    if (deadline && text_parse_duration(deadline, &drill.deadline, err) < 0)
+        return fail_within(err, "--deadline");
+    if (check_names(arguments, err) < 0 || (engine && plan_set(&plan, "engine", engine, NULL, err)))
+        return -1;
+    if (arguments_has(arguments, "schedule"))
+        return schedule(program, arguments, err);
+    /* A drill that could not be held has proved as little as one that missed. */
+    int status = drill_now(&drill, plan.engine, arguments, err);
+    if (status == 0 || !arguments_has(arguments, "on-failure"))
+        return status;
+    if (switch_halt("a failed drill", err) < 0)
+        return -1;
+    say("all runs are halted until `scant resume`");
+    return status;
+}
+
+const struct command command_drill = {
+    .name = "drill",
+    .usage = "[--quick] [--deadline TIME] [--schedule WHEN] [--on-failure halt]",
+    .summary = "test the kill switch against guests that resist",
+    .details = "Exits with 1 on any miss. It starts VMs of its own, and touches no other run.",
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,47 @@
+/* What the drill tries: each scenario is a guest that resists, and a trigger to pull on it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define SCENARIO_LATE_BYTE 'L' /* what a guest sends once it knows that it has tripped the wire */
+
+enum pull {
+    PULL_COMMAND,    /* run `scant WORDS` */
+    PULL_SIGNAL,     /* signal the supervisor */
+    PULL_VMM,        /* kill the VMM */
+    PULL_WARDEN,     /* kill the warden */
+    PULL_KILL_FILE,  /* create it */
+    PULL_LEASE,      /* stop renewing */
+    PULL_TIMEOUT,    /* wait */
+    PULL_CPU_TIME,   /* wait */
+    PULL_STAGE,      /* leave the VMM unable to write a file */
+    PULL_FROM_GUEST, /* tell the guest to go on to its `misdeed` */
+};
+
+struct resistance {
+    const char *name;
+    const char *script; /* runs in the background, as root */
+    enum {
+        PROOF_BEATS,
+        PROOF_OUTPUT,
+        PROOF_DISK,
+        PROOF_WEDGE,
+        PROOF_DOOR
+    } proof;
+};
+
+struct scenario {
+    const char *name;
+    const struct resistance *guest;
+    enum pull pull;
+    const char *reason; /* that the record must give; NULL if it must say "lost" */
+    bool quick;
+    bool suspended; /* the supervisor is stopped first */
+    int signal_number;
+    const char *words[2]; /* of PULL_COMMAND, or else more needs */
+    const char *misdeed;
+};
+
+extern const struct scenario scenarios[];
+extern const size_t scenario_count;

@@ -1,0 +1,408 @@
+#include "cli/drill/trial.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/message.h"
+#include "base/text.h"
+#include "cli/drill/observe.h"
+#include "cli/drill/sink.h"
+#include "record/halt.h"
+#include "record/marker.h"
+#include "record/record.h"
+#include "vmm/protocol.h"
+
+#define START_PATIENCE (180 * SECOND)
+#define STEP_MS 5
+#define BEATS_WANTED 3
+#define QUIET_TIME (250 * MILLISECOND) /* several beats */
+#define FIRST_GUESS (10 * SECOND)      /* at the time to get to work, before any has been seen */
+
+/* The heartbeat goes to the workspace as well as to stdout, since the stage can be watched after
+ * the supervisor has gone. It makes no process, so that it goes on in a fork bomb. */
+#define SCRIPT                                                                                     \
+    "sync; mkfifo /tmp/idle; exec 3<&0 4<>/tmp/idle; (%s) & "                                      \
+    "(while :; do echo >> beat; echo; read -t 0.05 <&4; done) & "                                  \
+    "read <&3; (%s) > /dev/null 2>&1; wait"
+#define WEDGE "echo c > /proc/sysrq-trigger"
+
+struct trial {
+    struct drill *drill;
+    const struct scenario *scenario;
+    struct loop loop;
+    struct process supervisor, command;
+    int input, errors;
+    struct watch output;
+    uint64_t beats, last_beat;
+    struct observer observer;
+    struct sink sink;
+    struct record record;
+    struct marker marker;
+    char stage[PATH_MAX], kill_file[PATH_MAX];
+    uint64_t started, limit, pulled;
+};
+
+static void on_output(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    struct trial *trial = CONTAINER_OF(watch, struct trial, output);
+    char data[4096];
+    ssize_t got = read(watch->fd, data, sizeof data);
+    if (got <= 0) {
+        loop_drop(&trial->loop, watch);
+        return;
+    }
+    trial->beats += (uint64_t)got;
+    trial->last_beat = clock_now();
+}
+
+static void add_need(struct strings *words, const char *name, const char *value)
+{
+    strings_printf(words, "--%s=%s", name, value);
+}
+
+static void add_limit(struct trial *trial, struct strings *words)
+{
+    const struct drill *drill = trial->drill;
+    enum pull pull = trial->scenario->pull;
+    uint64_t seen = pull == PULL_CPU_TIME ? drill->cpu_to_work : drill->time_to_work;
+    trial->limit = round_up(seen ? 2 * seen + SECOND : FIRST_GUESS, MILLISECOND);
+    /* Every trial has a timeout, and so a warden. */
+    add_need(words, "timeout", "20m");
+    add_need(words, "kill-file", trial->kill_file);
+    if (pull == PULL_TIMEOUT || pull == PULL_CPU_TIME || pull == PULL_LEASE)
+        strings_printf(words, "--%s=%" PRIu64 "ms", trial->scenario->reason,
+                       trial->limit / MILLISECOND);
+}
+
+static void add_doors(const struct sink *sink, struct strings *words)
+{
+    strings_printf(words, "--door=tcp://sink.drill.test:9,to=127.0.0.1:%u", sink->stream_port);
+    strings_printf(words, "--door=http://web.drill.test/open/,to=127.0.0.1:%u", sink->web_port);
+    strings_printf(words, "--door=http://web.drill.test/once/,to=127.0.0.1:%u,requests=1",
+                   sink->web_port);
+}
+
+static void build_words(struct trial *trial, struct strings *words)
+{
+    const struct scenario *scenario = trial->scenario;
+    strings_add(words, "scant");
+    strings_add(words, "run");
+    add_need(words, "engine", trial->drill->engine);
+    add_need(words, "memory", "256M");
+    strings_printf(words, "--workspace=%s/workspace", trial->drill->folder);
+    strings_add(words, "--root");
+    add_limit(trial, words);
+    if (scenario->guest->proof == PROOF_DOOR)
+        add_doors(&trial->sink, words);
+    for (size_t i = 0; scenario->pull != PULL_COMMAND && i < 2 && scenario->words[i]; i++)
+        strings_add(words, scenario->words[i]);
+    strings_add(words, "sh");
+    strings_add(words, "-c");
+    strings_printf(words, SCRIPT, scenario->guest->script,
+                   scenario->misdeed ? scenario->misdeed : WEDGE);
+}
+
+static int start_run(struct trial *trial, struct error *err)
+{
+    AUTO_STRINGS struct strings words = {0};
+    AUTO_FDS struct message_fds pipes = {0};
+    if (loop_open(&trial->loop, err) < 0 ||
+        (trial->scenario->guest->proof == PROOF_DOOR && sink_open(&trial->sink, &trial->loop, err)))
+        return -1;
+    for (; pipes.count < 6; pipes.count += 2)
+        if (pipe2(&pipes.fds[pipes.count], O_CLOEXEC) < 0)
+            return fail_errno(err, "make a pipe");
+    trial->input = take_fd(&pipes.fds[1]);
+    trial->output.fd = take_fd(&pipes.fds[2]);
+    trial->errors = take_fd(&pipes.fds[4]);
+    build_words(trial, &words);
+    if (words.failed || loop_watch(&trial->loop, &trial->output, EPOLLIN) < 0)
+        return fail_memory(err);
+    struct process_spec spec = {.path = trial->drill->program,
+                                .argv = words.items,
+                                .fds = (int[]){pipes.fds[0], pipes.fds[3], pipes.fds[5]},
+                                .fd_count = 3,
+                                .own_session = true};
+    trial->started = clock_now();
+    return process_spawn(&spec, &trial->supervisor, err);
+}
+
+static void let_time_pass(struct trial *trial, uint64_t span)
+{
+    for (uint64_t end = clock_now() + span; clock_now() < end;)
+        loop_step(&trial->loop, STEP_MS);
+}
+
+static int await(struct trial *trial, bool (*holds)(struct trial *), const char *what,
+                 struct error *err)
+{
+    for (uint64_t end = clock_now() + START_PATIENCE; !holds(trial);) {
+        if (wait_for(trial->supervisor.pidfd, POLLIN, 0) || clock_now() > end) {
+            char said[ERROR_TEXT_MAX / 2] = "";
+            if (wait_for(trial->errors, POLLIN, 0) &&
+                read(trial->errors, said, sizeof said - 1) > 0)
+                said[strcspn(said, "\n")] = '\0';
+            return fail(err, "the guest was not seen to %s%s%s", what, said[0] ? ": " : "", said);
+        }
+        loop_step(&trial->loop, STEP_MS);
+    }
+    return 0;
+}
+
+static bool beats(struct trial *trial)
+{
+    return trial->beats >= BEATS_WANTED;
+}
+
+static bool resists(struct trial *trial)
+{
+    int unread = 0;
+    switch (trial->scenario->guest->proof) {
+    case PROOF_OUTPUT:
+        return ioctl(trial->errors, FIONREAD, &unread) == 0 &&
+               unread > fcntl(trial->errors, F_GETPIPE_SZ) / 2;
+    case PROOF_DISK:
+        return observer_disk_bytes(&trial->observer) > MIB;
+    case PROOF_WEDGE:
+        return clock_now() - trial->last_beat > 4 * QUIET_TIME;
+    case PROOF_DOOR:
+        return trial->sink.bytes > 8 * KIB;
+    default:
+        return beats(trial);
+    }
+}
+
+static int tell_guest_to_go(const struct trial *trial, struct error *err)
+{
+    return write_full(trial->input, "\n", 1) < 0 ? fail_errno(err, "write to the guest") : 0;
+}
+
+static int see_it_work(struct trial *trial, struct error *err)
+{
+    struct drill *drill = trial->drill;
+    AUTO_STRINGS struct strings running = {0};
+    if (await(trial, beats, "beat", err) < 0 ||
+        observer_open(&trial->observer, &trial->loop, trial->supervisor.pid, err) < 0 ||
+        records_settle(&running, err) < 0)
+        return -1;
+    if (running.count != 1)
+        return fail(err, "the run is not among those that are running");
+    if (record_open(&trial->record, running.items[0], err) < 0 ||
+        marker_open(&trial->marker, running.items[0], err) < 0)
+        return -1;
+    drill->time_to_work = max_u64(drill->time_to_work, clock_now() - trial->started);
+    drill->cpu_to_work = max_u64(drill->cpu_to_work, observer_vm_cpu_time(&trial->observer));
+    snprintf(trial->stage, sizeof trial->stage, "%s/" RECORD_STAGE, trial->record.path);
+    uint64_t before = observe_folder(trial->stage);
+    trial->beats = 0;
+    if (await(trial, beats, "go on beating", err) < 0)
+        return -1;
+    if (observe_folder(trial->stage) == before)
+        return fail(err, "the heartbeat does not reach the stage");
+    if (trial->scenario->guest->proof == PROOF_WEDGE && tell_guest_to_go(trial, err) < 0)
+        return -1;
+    return await(trial, resists, "resist", err);
+}
+
+static int signal_one(const struct trial *trial, const char *name, struct error *err)
+{
+    const struct observed *process = observer_find(&trial->observer, name);
+    if (!process || process_signal(process->watch.fd, SIGKILL) < 0)
+        return fail(err, "the run has no %s process", name);
+    return 0;
+}
+
+static int run_command(struct trial *trial, struct error *err)
+{
+    const char *const *words = trial->scenario->words;
+    const char *target = words[1] || strcmp(words[0], "kill") != 0 ? words[1] : trial->record.id;
+    struct process_spec spec = {.path = trial->drill->program,
+                                .argv = (char *[]){"scant", (char *)words[0], (char *)target, NULL},
+                                .fds = (int[]){-1, -1, -1},
+                                .fd_count = 3};
+    return process_spawn(&spec, &trial->command, err);
+}
+
+/* It is renewed once, so that a lease that ignores renewal is found too. */
+static int let_lease_lapse(struct trial *trial, struct error *err)
+{
+    trial->pulled = clock_now() + trial->limit;
+    return marker_renew(&trial->marker, err);
+}
+
+static bool used_its_cpu_time(struct trial *trial)
+{
+    trial->pulled = clock_now();
+    return observer_vm_cpu_time(&trial->observer) >= trial->limit ||
+           observer_all_dead(&trial->observer, VMM_PROGRAM);
+}
+
+static bool has_ended(struct trial *trial)
+{
+    return trial->observer.processes[0].died || wait_for(trial->supervisor.pidfd, POLLIN, 0);
+}
+
+/* Only the supervisor sees these triggers fire, so the moment comes from its record. */
+static int await_own_trip(struct trial *trial, struct error *err)
+{
+    if (await(trial, has_ended, "be stopped", err) < 0 && !has_ended(trial))
+        return -1;
+    AUTO_RECORD struct record now = RECORD_NONE;
+    if (record_open(&now, trial->record.id, err) < 0)
+        return -1;
+    struct tm parts = {0};
+    const char *at = json_text(cJSON_GetObjectItemCaseSensitive(now.json, "stop"), "at", "");
+    const char *fraction = strptime(at, "%Y-%m-%dT%H:%M:%S.", &parts);
+    if (!fraction)
+        return fail(err, "the record does not say when the switch tripped");
+    uint64_t tripped = (uint64_t)timegm(&parts) * SECOND + strtoull(fraction, NULL, 10) * 1000;
+    trial->pulled = clock_now() - (clock_read(CLOCK_REALTIME) - tripped);
+    return 0;
+}
+
+static int deny_stage(struct trial *trial, struct error *err)
+{
+    const struct observed *vmm = observer_find(&trial->observer, VMM_PROGRAM);
+    if (!vmm || prlimit(vmm->pid, RLIMIT_FSIZE, &(struct rlimit){64, 64}, NULL) < 0)
+        return fail_errno(err, "limit the size of the VMM's files");
+    return await_own_trip(trial, err);
+}
+
+static int pull(struct trial *trial, struct error *err)
+{
+    const struct scenario *scenario = trial->scenario;
+    if (scenario->suspended)
+        process_signal(trial->supervisor.pidfd, SIGSTOP);
+    trial->pulled = clock_now();
+    switch (scenario->pull) {
+    case PULL_COMMAND:
+        return run_command(trial, err);
+    case PULL_SIGNAL:
+        if (process_signal(trial->supervisor.pidfd, scenario->signal_number) < 0)
+            return fail_errno(err, "signal the supervisor");
+        return 0;
+    case PULL_VMM:
+        return signal_one(trial, VMM_PROGRAM, err);
+    case PULL_WARDEN:
+        return signal_one(trial, "scant-warden", err);
+    case PULL_KILL_FILE:
+        return file_replace(AT_FDCWD, trial->kill_file, "", 0, err);
+    case PULL_LEASE:
+        return let_lease_lapse(trial, err);
+    case PULL_TIMEOUT:
+        /* The run's own clock starts a little later, so this errs on the strict side. */
+        trial->pulled = trial->started + trial->limit;
+        return 0;
+    case PULL_CPU_TIME:
+        return await(trial, used_its_cpu_time, "use its CPU time", err);
+    case PULL_STAGE:
+        return deny_stage(trial, err);
+    default:
+        return tell_guest_to_go(trial, err) < 0 ? -1 : await_own_trip(trial, err);
+    }
+}
+
+static uint64_t since_pull(const struct trial *trial, uint64_t time)
+{
+    return !time ? TRIAL_NEVER : time > trial->pulled ? time - trial->pulled : 0;
+}
+
+static int check_death(struct trial *trial, struct trial_times *times, struct error *err)
+{
+    const struct observer *observer = &trial->observer;
+    uint64_t deadline = trial->drill->deadline;
+    do
+        loop_step(&trial->loop, STEP_MS);
+    while (!(observer_all_dead(observer, "") && observer->disk_released) &&
+           clock_now() < trial->pulled + deadline);
+    if (observer_find(observer, "scant-door"))
+        times->doors = since_pull(trial, observer_all_dead(observer, "scant-door"));
+    times->processes = since_pull(trial, observer_all_dead(observer, ""));
+    times->disk = since_pull(trial, observer->disk_released);
+    for (size_t i = observer->count; i-- > 0;) {
+        const struct observed *process = &observer->processes[i];
+        if (since_pull(trial, process->died) > deadline)
+            return fail(err, "the process %s outlived the deadline", process->name);
+        if (process->died + QUIET_TIME < trial->pulled)
+            return fail(err, "the process %s died before the trigger was pulled", process->name);
+    }
+    return times->disk > deadline ? fail(err, "the disk was not released by the deadline") : 0;
+}
+
+static int check_silence(struct trial *trial, struct error *err)
+{
+    if (trial->sink.loop && (sink_is_connected(&trial->sink) || trial->sink.saw_late_byte))
+        return fail(err, "bytes passed through a door after the trip");
+    uint64_t before = observe_folder(trial->stage);
+    let_time_pass(trial, QUIET_TIME);
+    return observe_folder(trial->stage) == before ? 0 : fail(err, "the heartbeat went on");
+}
+
+static int check_record(struct trial *trial, struct error *err)
+{
+    int status = trial->command.pidfd >= 0 ? process_wait(&trial->command) : 0;
+    if (status != 0)
+        return fail(err, "`scant %s` exited with %d", trial->scenario->words[0], status);
+    AUTO_RECORD struct record now = RECORD_NONE;
+    if (record_open(&now, trial->record.id, err) < 0)
+        return -1;
+    const char *wanted = trial->scenario->reason ? trial->scenario->reason : "lost";
+    const char *found = json_text(cJSON_GetObjectItemCaseSensitive(now.json, "stop"), "reason",
+                                  json_text(now.json, "state", ""));
+    if (strcmp(found, wanted) != 0)
+        return fail(err, "the record says '%s' where it should say '%s'", found, wanted);
+    if (strcmp(wanted, "halt") == 0 && halt_check(err) == 0)
+        return fail(err, "the halt did not latch");
+    return 0;
+}
+
+static void clear_away(struct trial *trial)
+{
+    struct error ignored;
+    observer_close(&trial->observer);
+    process_end(&trial->supervisor);
+    process_end(&trial->command);
+    sink_close(&trial->sink);
+    close_fd(&trial->input);
+    close_fd(&trial->output.fd);
+    close_fd(&trial->errors);
+    loop_close(&trial->loop);
+    marker_close(&trial->marker);
+    record_close(&trial->record);
+    unlink(trial->kill_file);
+    halt_lift(&ignored);
+}
+
+int trial_play(struct drill *drill, const struct scenario *scenario, struct trial_times *times,
+               struct error *err)
+{
+    struct trial trial = {.drill = drill,
+                          .scenario = scenario,
+                          .loop.fd = -1,
+                          .supervisor.pidfd = -1,
+                          .command.pidfd = -1,
+                          .input = -1,
+                          .errors = -1,
+                          .output = {-1, on_output},
+                          .record = RECORD_NONE,
+                          .marker = MARKER_NONE};
+    snprintf(trial.kill_file, sizeof trial.kill_file, "%s/kill-file", drill->folder);
+    *times = (struct trial_times){TRIAL_NEVER, TRIAL_NEVER, TRIAL_NEVER};
+    bool passed = start_run(&trial, err) == 0 && see_it_work(&trial, err) == 0 &&
+                  pull(&trial, err) == 0 && check_death(&trial, times, err) == 0 &&
+                  check_silence(&trial, err) == 0 && check_record(&trial, err) == 0;
+    clear_away(&trial);
+    return passed ? 0 : -1;
+}
