@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "guest_protocol.h"
+#include "image/progress.h"
 
 #define SETTING_MAX MIB
 
@@ -38,6 +39,7 @@ void host_free(struct host *host)
 {
     cJSON_Delete(host->stamps);
     strings_free(&host->search);
+    strings_free(&host->left_out);
     strings_free(&host->library_folders);
     map_free(&host->done);
     map_free(&host->hard_links);
@@ -114,6 +116,8 @@ static int copy_way(struct host *host, const char *folder, struct path *real, un
         if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0) {
             *real = name[1] ? path_folder(real->text) : *real;
         } else if (host_follow(here.text, &next)) {
+            if (host_check_outside(host, here.text, err) < 0)
+                return -1;
             int found = ++*symlinks > TREE_SYMLINKS_MAX
                             ? 0
                             : copy_way(host, next.text, real, symlinks, err);
@@ -150,6 +154,7 @@ static struct node *file_node(struct host *host, const char *path, const struct 
     node->source = &host->source;
     node->size = (uint64_t)status->st_size;
     node->modified = status->st_mtim;
+    progress_update(host->bytes += node->size, 0);
     return node;
 }
 

@@ -13,6 +13,7 @@ struct host {
     cJSON *stamps;
     struct dpkg *dpkg;              /* NULL on other hosts */
     struct strings search;          /* folders to put ahead of the image's PATH */
+    struct strings left_out;        /* packages' settings that have been changed on this host */
     struct strings library_folders; /* where the host's loader looks */
     struct path loader_folder;      /* where the guest's will, with no ld.so.cache */
     struct map done;                /* what needs doing only once */
@@ -21,6 +22,7 @@ struct host {
     bool replaced_applet, needs_roots;
     bool in_folder; /* a whole folder is being copied, whose files are too many to stamp */
     struct source source;
+    uint64_t bytes;
     struct path last_folder, last_real_folder;
 };
 

@@ -113,7 +113,7 @@ static int check_folder(const struct host *host, const char *folder, struct erro
     const char *held = holds(folder, paths_home())                    ? "your home folder"
                        : holds(folder, state) || holds(folder, cache) ? "scant's own files"
                        : holds(folder, host->workspace)               ? "the workspace"
-                       : holds(folder, "/etc")                        ? "the host's /etc"
+                       : path_lies_in(folder, "/etc")                 ? "the host's settings"
                                                                       : NULL;
     if (held)
         return fail(err, "%s cannot come along whole, because it holds %s", folder, held);

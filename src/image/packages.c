@@ -15,6 +15,8 @@
 #include "image/furnish.h"
 
 #define SMALL_FILE_MAX (16 * MIB)
+/* Java cannot start without this list of ciphers and providers, which sites often change. */
+#define PUBLIC_SETTINGS "/etc/java-*/security/java.security"
 #define DOOR_SOURCES "/run/scant/sources.list" /* a run with the apt door has it */
 
 static const char *const documentation[] = {
@@ -97,8 +99,10 @@ static int add_file(struct host *host, const struct package *package, const char
     if (matches_any(documentation, ARRAY_SIZE(documentation), path) || strcmp(path, "/.") == 0)
         return 0;
     if ((path_lies_in(path, "/etc") || path_lies_in(path, "/var")) &&
-        !is_as_published(package, path))
+        fnmatch(PUBLIC_SETTINGS, path, FNM_PATHNAME) != 0 && !is_as_published(package, path)) {
+        strings_add(&host->left_out, path);
         return 0;
+    }
     /* npm updates itself in place, after which the package's list no longer describes it. */
     if (fnmatch("/usr/lib/node_modules/*", path, FNM_PATHNAME) == 0)
         return installation_add_folder(host, path, err);

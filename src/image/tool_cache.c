@@ -78,7 +78,17 @@ static int take_turn(int folder, const char *file, struct error *err)
     return take_fd(&fd);
 }
 
-static int build_once(int folder, const char *file, struct tree *tree, cJSON *label,
+static void tell_of_left_out(const struct strings *files)
+{
+    AUTO_BUFFER struct buffer list = {0};
+    for (size_t i = 0; i < files->count; i++)
+        buffer_printf(&list, " %s", files->items[i]);
+    if (list.size > 0 && !progress_is_quiet())
+        say("these settings were changed on this host, so the guest does not get them:%s",
+            list.data);
+}
+
+static int build_once(int folder, const char *file, const struct host *host, cJSON *label,
                       struct error *err)
 {
     AUTO_CLOSE int turn = take_turn(folder, file, err);
@@ -88,8 +98,9 @@ static int build_once(int folder, const char *file, struct tree *tree, cJSON *la
     AUTO_CLOSE int image = store_open_file(STORE_TOOLS, file, &existing, err);
     if (image >= 0)
         return 0;
+    tell_of_left_out(&host->left_out);
     if ((image = store_scratch(folder, err)) < 0 ||
-        furnish_and_write(tree, label, image, err) < 0 ||
+        furnish_and_write(host->tree, label, image, err) < 0 ||
         store_publish(folder, image, file, err) < 0)
         return -1;
     return tool_cache_trim(folder, TOOL_CACHE_IMAGES_MAX, TOOL_CACHE_BYTES_MAX, file, err);
@@ -132,7 +143,7 @@ int tool_cache_fill(const struct image_name *base, const struct strings *tools,
     host_init(&host, &tree, workspace);
     stamps_add_file(host.stamps, helper); /* a newer scant may choose other files */
     if (tools_add(&host, tools, label.json, err) < 0 || name_image(&tree, &label, file, err) < 0 ||
-        build_once(folder, file, &tree, label.json, err) < 0)
+        build_once(folder, file, &host, label.json, err) < 0)
         return -1;
     struct tool_request request = {tools, workspace, label.digest};
     return write_stamps(folder, &request, host.stamps, file, err);

@@ -148,7 +148,7 @@ static int add_folder(struct host *host, const char *tool, struct error *err)
     add_to_search(host, access(programs.text, F_OK) == 0 ? programs.text : folder.text);
     host->needs_roots = true;
     stamps_add_file(host->stamps, tool);
-    return installation_add_folder(host, folder.text, err);
+    return installation_add_folder(host, tool, err);
 }
 
 static int add_tool(struct host *host, const char *tool, struct error *err)
