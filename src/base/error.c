@@ -4,9 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/fd.h"
 #include "base/text.h"
 
 #define FORMAT_INTO(array, format)                                                                 \
@@ -53,16 +51,4 @@ void error_append(struct error *err, const char *format, ...)
     char text[ERROR_TEXT_MAX];
     FORMAT_INTO(text, format);
     join(err, err->text, ". ", text);
-}
-
-void say(const char *format, ...)
-{
-    char text[2 * ERROR_TEXT_MAX];
-    FORMAT_INTO(text, format);
-    AUTO_BUFFER struct buffer line = {0};
-    buffer_add_text(&line, "scant: ");
-    text_escape(&line, text, strlen(text));
-    buffer_add_text(&line, "\n");
-    if (!line.failed)
-        (void)write_full(STDERR_FILENO, line.data, line.size);
 }

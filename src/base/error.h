@@ -2,6 +2,8 @@
  * fail takes a `struct error *` last and returns -1 (or NULL). Only a program's main prints it. */
 #pragma once
 
+#include <stdbool.h>
+
 #define ERROR_TEXT_MAX 1024
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
@@ -31,11 +33,15 @@ static inline int error_result(void)
 
 /* Each yields -1. They are macros so that compilers and analyzers can see that. */
 #define fail(err, ...) (error_set(err, __VA_ARGS__), error_result())
-#define fail_errno(err, ...) (error_set_errno(err, __VA_ARGS__), error_result()) /* "...: cause"   \
-                                                                                  */
-#define fail_within(err, ...) (error_prefix(err, __VA_ARGS__), error_result())   /* "...: inner" */
-#define fail_advise(err, ...) (error_append(err, __VA_ARGS__), error_result())   /* "inner. ..." */
+#define fail_errno(err, ...)                                                                       \
+    (error_set_errno(err, __VA_ARGS__), error_result())                        /* "...: cause"     \
+                                                                                */
+#define fail_within(err, ...) (error_prefix(err, __VA_ARGS__), error_result()) /* "...: inner" */
+#define fail_advise(err, ...) (error_append(err, __VA_ARGS__), error_result()) /* "inner. ..." */
 #define fail_memory(err) fail(err, "out of memory")
 
 /* Writes "scant: TEXT\n" to stderr in one piece, with control characters escaped. */
 void say(const char *format, ...) PRINTF_LIKE(1);
+/* While it holds, say never waits for a reader. What stderr does not take at once is kept, up to
+ * 1 MiB, and written when the hold ends. For one thread only. */
+void say_hold(bool hold);

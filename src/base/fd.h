@@ -25,6 +25,8 @@ int pwrite_full(int fd, const void *data, size_t size, off_t offset);
 
 /* Opens `path` under `dir` without leaving it and without following any symlink. */
 int open_beneath(int dir, const char *path, int flags, mode_t mode);
+/* Gives a name to a file that was opened with O_TMPFILE. */
+int link_nameless(int fd, int dir, const char *name);
 int set_nonblocking(int fd);
 /* Whether one of the poll `events` came within `timeout_ms`; -1 waits for ever. */
 bool wait_for(int fd, short events, int timeout_ms);

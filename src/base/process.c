@@ -118,6 +118,11 @@ int process_wait(struct process *process)
     return info.si_code == CLD_EXITED ? info.si_status : EXIT_SIGNAL_BASE + info.si_status;
 }
 
+bool process_is_dying(int pidfd)
+{
+    return syscall(SYS_process_mrelease, pidfd, 0) == 0 || errno == ESRCH || errno == EAGAIN;
+}
+
 void process_end(struct process *process)
 {
     if (process->pidfd >= 0)

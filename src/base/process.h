@@ -34,6 +34,8 @@ int process_open(pid_t pid);
 int process_signal(int pidfd, int signal_number);
 /* Waits for a child and closes its pidfd. Returns its exit status, 128+N for signal N, or -1. */
 int process_wait(struct process *process);
+/* Whether it has begun to exit, which can be well before its pidfd says so. Needs Linux 5.15. */
+bool process_is_dying(int pidfd);
 /* Kills a child and waits for it. Does nothing if there is none. */
 void process_end(struct process *process);
 /* The CPU time of all its threads, time in a guest included, or 0 if it is gone. */

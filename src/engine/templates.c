@@ -116,15 +116,13 @@ static int make(int folder, const char *name, const struct engine *engine, const
         .plan = plan, .image = image, .template_file = file, .folder = folder, .extra = -1};
     if (boot_and_save(engine, &parts, err) < 0)
         return -1;
-    char link[32];
     struct stat status;
-    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
     if (fstat(file, &status) < 0 || (uint64_t)status.st_size > TEMPLATES_BYTES_MAX)
         return fail(err, "it is larger than the cache may be");
     make_room(folder, (uint64_t)status.st_size);
     /* It need not be synced: its key does not outlive this boot of the host. */
     if (futimens(file, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {SEAL_SECONDS, 0}}) < 0 ||
-        (linkat(AT_FDCWD, link, folder, name, AT_SYMLINK_FOLLOW) < 0 && errno != EEXIST))
+        (link_nameless(file, folder, name) < 0 && errno != EEXIST))
         return fail_errno(err, "store it");
     return 0;
 }

@@ -24,8 +24,12 @@ static int add_rule(scmp_filter_ctx filter, const struct jail_rule *rule)
         return -ENOSYS;
     if (call < 0)
         return 0;
-    struct scmp_arg_cmp check = {rule->argument, SCMP_CMP_MASKED_EQ, rule->mask, rule->value};
-    return seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, call, rule->mask ? 1 : 0, &check);
+    struct scmp_arg_cmp checks[] = {
+        {rule->argument, SCMP_CMP_MASKED_EQ, rule->mask, rule->value},
+        {rule->second_argument, SCMP_CMP_MASKED_EQ, rule->second_mask, rule->second_value},
+    };
+    unsigned count = rule->second_mask ? 2 : rule->mask ? 1 : 0;
+    return seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, call, count, checks);
 }
 
 static int add_role(scmp_filter_ctx filter, const struct jail_role *role)

@@ -20,6 +20,8 @@ struct jail_rule {
     const char *call;
     unsigned argument;
     uint64_t mask, value;
+    unsigned second_argument; /* a second condition of the same kind, which must hold too */
+    uint64_t second_mask, second_value;
 };
 
 #define ALLOW_IF(call, argument, value)                                                            \

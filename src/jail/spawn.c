@@ -39,6 +39,8 @@ static int map_user(pid_t child, struct error *err)
     if (write_setting(child, "setgroups", "deny") < 0 || map_id(child, "uid_map", geteuid()) < 0 ||
         map_id(child, "gid_map", getegid()) < 0)
         return fail_errno(err, "map the user into a namespace");
+    /* If the host runs out of memory, a helper goes before any of the user's own programs. */
+    write_setting(child, "oom_score_adj", "1000");
     return 0;
 }
 

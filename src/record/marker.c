@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -72,14 +71,13 @@ int marker_create(struct marker *marker, const char *id, struct error *err)
     AUTO_CLOSE int folder = open_folder(err);
     if (folder < 0)
         return -1;
-    /* Until it is locked it looks abandoned, and another scant may sweep it away. */
-    for (struct stat status = {0}; status.st_nlink == 0;) {
-        close_fd(&marker->fd);
-        marker->fd = openat(folder, id, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-        if (marker->fd < 0 || flock(marker->fd, LOCK_EX) < 0 || fstat(marker->fd, &status) < 0)
-            return fail_errno(err, "create %s", marker->path);
-    }
-    return write_part(marker, 0, &content, sizeof content, err);
+    /* It gets its name last: unlocked it would look abandoned, and a stop could be written over. */
+    marker->fd = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (marker->fd < 0 || flock(marker->fd, LOCK_EX) < 0 ||
+        pwrite_full(marker->fd, &content, sizeof content, 0) < 0 ||
+        link_nameless(marker->fd, folder, id) < 0)
+        return fail_errno(err, "create %s", marker->path);
+    return 0;
 }
 
 int marker_add_process(struct marker *marker, enum marker_role role, pid_t pid, struct error *err)
@@ -128,8 +126,7 @@ bool marker_is_held(const struct marker *marker)
 
 int marker_read(const struct marker *marker, struct marker_content *content, struct error *err)
 {
-    /* A supervisor that has only just locked the file has no process to name yet. */
-    *content = (struct marker_content){.version = MARKER_VERSION};
+    *content = (struct marker_content){0};
     if (pread_full(marker->fd, content, sizeof *content, 0) < 0)
         return fail_errno(err, "read %s", marker->path);
     if (content->version > MARKER_VERSION)

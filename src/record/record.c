@@ -62,7 +62,7 @@ int record_create(struct record *record, struct marker *marker, cJSON *json, str
     record_remove(record, &ignored);
     marker_remove(marker);
     return fail_advise(err, "scant keeps a record of each run there; make room, or set "
-                            "XDG_STATE_HOME to a folder that you can write");
+                            "XDG_STATE_HOME to a local folder that you can write");
 }
 
 int record_save(const struct record *record, struct error *err)

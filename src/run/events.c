@@ -31,8 +31,8 @@ void run_check_requests(struct run *run)
 
 void run_stop(struct run *run, enum trigger trigger, const char *detail)
 {
-    /* A kill from outside shows here first as some process's death or failure. */
-    if (trigger == TRIGGER_HELPER || trigger == TRIGGER_FAILURE)
+    /* A kill from outside shows here first as something else: a death, a failure, or an end. */
+    if (trigger == TRIGGER_EXIT || trigger == TRIGGER_FAILURE || trigger == TRIGGER_HELPER)
         run_check_requests(run);
     if (switch_trip(&run->kill_switch, trigger, clock_now()) && detail)
         error_set(&run->detail, "%s", detail);
@@ -53,17 +53,9 @@ void run_step(struct run *run, int timeout_ms)
         run_stop(run, TRIGGER_FAILURE, "the supervisor's event loop failed");
 }
 
-void run_remark(const char *text)
-{
-    if (wait_for(STDERR_FILENO, POLLOUT, 0))
-        say("%s", text);
-}
-
 static void show_console_line(const char *line)
 {
-    char text[CONSOLE_LINE_MAX + 16];
-    snprintf(text, sizeof text, "guest: %s", line);
-    run_remark(text);
+    say("guest: %s", line);
 }
 
 static void hear_console(struct run *run)

@@ -11,11 +11,21 @@
 
 #define READER_PATIENCE_MS 200
 
+/* The guest's processes are the last that the switch was given, and the VMM is the first of them.
+ */
+static int vmm_of(const struct run *run)
+{
+    return run->kill_switch.held[run->kill_switch.count - run->guest.count].process.pidfd;
+}
+
 void run_end(struct run *run)
 {
     if (run->ended)
         return;
     run->ended = true;
+    /* A dying VMM closes the command's streams before its death shows. That is no clean end. */
+    while (!run_is_over(run) && process_is_dying(vmm_of(run)))
+        run_step(run, -1);
     run_stop(run, TRIGGER_EXIT, NULL);
     switch_confirm(&run->kill_switch);
     process_end(&run->warden);
@@ -115,6 +125,7 @@ int run_close(struct run *run, cJSON **result)
     cJSON *stop = describe_stop(run, trigger);
     if (trigger != TRIGGER_EXIT)
         stop_waiting_for_reader();
+    say_hold(false);
     if (trigger == TRIGGER_FAILURE)
         say("%s", run->detail.text);
     else if (trigger != TRIGGER_EXIT)
@@ -135,6 +146,7 @@ int run_close(struct run *run, cJSON **result)
 
 void run_free(struct run *run)
 {
+    say_hold(false);
     doors_free(run->doors);
     agent_close(&run->agent);
     guest_close(&run->guest);

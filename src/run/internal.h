@@ -12,8 +12,6 @@ int run_watch_guest(struct run *run, struct error *err);
 void run_check_requests(struct run *run);
 /* Handles all that the VM's processes have said so far. */
 void run_hear_guest(struct run *run);
-/* Like say, but drops the line rather than wait for a reader. */
-void run_remark(const char *text);
 
 /* command.c */
 void run_command_exited(struct run *run, uint32_t id, const struct guest_exit *how);

@@ -98,6 +98,7 @@ static int create_record(struct run *run, char *const *command, struct error *er
     /* Writes report these as errors. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    say_hold(true);
     switch_catch_signals(&run->kill_switch);
     run->started = clock_now();
     return record_create(&run->record, &run->marker, take_pointer(&json), err);

@@ -96,6 +96,12 @@ static void on_signal(int number)
 {
     int saved = errno;
     struct kill_switch *kill_switch = signalled_switch;
+    /* If the supervisor is stuck after a trip, as on a hung file system, a later signal ends it. */
+    uint64_t tripped = kill_switch ? kill_switch->state->time : 0;
+    if (tripped && clock_now() - tripped > SECOND) {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
     for (size_t i = 0; kill_switch && i < ARRAY_SIZE(signals); i++)
         if (signals[i].number == number)
             switch_trip(kill_switch, signals[i].trigger, clock_now());

@@ -77,7 +77,7 @@ static int confirm(const struct marker *marker, struct error *err)
     if (in_reach == 0)
         return fail(err, "its processes cannot be seen from here. Stop it from the container or "
                          "machine that started it");
-    return in_reach < 0 ? -1 : 0;
+    return in_reach < 0 || reach_processes(marker, true, err) < 0 ? -1 : 0;
 }
 
 int switch_trip_runs(const struct strings *ids, enum trigger trigger, struct error *err)

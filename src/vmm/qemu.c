@@ -19,7 +19,7 @@ static const char *const plain_options[][2] = {
     {"-no-user-config"},
     {"-no-reboot"},
     {"-display", "none"},
-    {"-accel", "tcg"},
+    {"-accel", "tcg,tb-size=256"},
     {"-serial", "stdio"},
     {"-sandbox", "on,spawn=deny,obsolete=deny"},
     {"-global", "virtio-mmio.force-legacy=false"},

@@ -23,7 +23,7 @@
 #include "record/record.h"
 #include "vmm/protocol.h"
 
-#define START_PATIENCE (180 * SECOND)
+#define START_PATIENCE (120 * SECOND)
 #define STEP_MS 5
 #define BEATS_WANTED 3
 #define QUIET_TIME (250 * MILLISECOND) /* several beats */

@@ -35,6 +35,10 @@ void arch_place_memory(struct vm *vm)
 
 int arch_open_vm(struct vm *vm, struct error *err)
 {
+    /* Hiding them in CPUID does not take AMD's counters away. Hosts before 5.18 cannot do this. */
+    struct kvm_enable_cap no_counters = {.cap = KVM_CAP_PMU_CAPABILITY,
+                                         .args = {KVM_PMU_CAP_DISABLE}};
+    ioctl(vm->fd, KVM_ENABLE_CAP, &no_counters);
     if (ioctl(vm->fd, KVM_SET_TSS_ADDR, TSS_AT) < 0 || ioctl(vm->fd, KVM_CREATE_IRQCHIP, 0) < 0)
         return fail_errno(err, "create the interrupt controller");
     return 0;

@@ -121,6 +121,16 @@ int arch_save(struct vm *vm, struct buffer *out, struct error *err)
     return 0;
 }
 
+/* Older hosts take a value within a second of the last as a wish to synchronise, and drop it. A
+ * guest that booted that fast would find its counter rewound, so the last value is made a far one.
+ */
+static void unsettle_tsc(const struct vcpu *cpu, uint64_t wanted)
+{
+    struct msr_list far = {
+        .count = 1, .entries = {{.index = saved_msrs[0], .data = wanted + (UINT64_C(1) << 40)}}};
+    ioctl(cpu->fd, KVM_SET_MSRS, &far);
+}
+
 int arch_restore(struct vm *vm, struct span *state, struct error *err)
 {
     uint64_t first_tsc = 0;
@@ -130,7 +140,7 @@ int arch_restore(struct vm *vm, struct span *state, struct error *err)
             return fail(err, "the state of vCPU %u is damaged", i);
         /* KVM keeps the counters in step only if they are all given the same value. */
         if (i == 0)
-            first_tsc = cpu.msrs.entries[0].data;
+            unsettle_tsc(&vm->cpus[0], first_tsc = cpu.msrs.entries[0].data);
         cpu.msrs.entries[0].data = first_tsc;
         if (transfer_cpu(&vm->cpus[i], &cpu, false, err) < 0)
             return -1;
