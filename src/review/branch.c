@@ -222,11 +222,31 @@ static void find_held(struct import *import, git_repository *repository)
     }
 }
 
+/* libgit2 would follow a symlink or a "commondir" file, and write outside the workspace. */
+static bool is_self_contained(const struct import *import)
+{
+    static const char *const parts[] = {
+        "objects", "refs", "refs/heads", "logs", "logs/refs", "logs/refs/heads", "commondir"};
+    AUTO_CLOSE int folder = host_open_folder(import->review->top, import->folder);
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+        struct stat status;
+        if (host_status(folder, parts[i], &status) == 0 ? !S_ISDIR(status.st_mode)
+                                                        : errno != ENOENT)
+            return false;
+    }
+    return true;
+}
+
 static int open_repository(const struct import *import, const char *reference, git_repository **out,
                            struct error *err)
 {
     char path[PATH_MAX];
     AUTO_GIT(git_reference) existing = NULL;
+    if (!is_self_contained(import))
+        return fail(err,
+                    "%s keeps its objects or branches elsewhere, and apply follows no link. "
+                    "Apply the files instead",
+                    import->folder);
     if (host_path_join(path, import->review->workspace, import->folder) < 0)
         return fail_errno(err, "open the repository %s", import->folder);
     if (git_repository_open_ext(out, path, GIT_REPOSITORY_OPEN_NO_SEARCH | GIT_REPOSITORY_OPEN_BARE,

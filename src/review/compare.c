@@ -122,30 +122,46 @@ static int examine(const struct review *review, struct item *item, struct error 
     return true;
 }
 
+/* For when `selected` marks the changes that are real. */
+static void keep_selected(struct review *review)
+{
+    struct changes *changes = &review->changes;
+    changes->count = 0;
+    for (size_t i = 0; i < review->count; i++) {
+        struct item item = review->items[i];
+        if (!item.selected) {
+            free(item.change->path);
+            free(item.change->text);
+            continue;
+        }
+        changes->items[changes->count] = *item.change;
+        item.change = &changes->items[changes->count];
+        item.selected = false;
+        review->items[changes->count++] = item;
+    }
+    review->count = changes->count;
+}
+
 int review_compare(struct review *review, struct error *err)
 {
     struct changes *changes = &review->changes;
     if (!(review->items = calloc(changes->count + 1, sizeof *review->items)))
         return fail_errno(err, "list the changes");
+    review->count = changes->count;
     mode_t mask = umask(0);
     umask(mask);
-    size_t total = changes->count;
-    for (size_t i = 0; i < total; i++) {
-        /* Swapped rather than moved, so that the list can be freed at any point. */
-        struct change *kept = &changes->items[review->count], next = changes->items[i];
-        changes->items[i] = *kept;
-        *kept = next;
-        struct item *item = &review->items[review->count];
-        *item = (struct item){kept, .mode = mode_to_apply(kept, mask), .named = true};
+    for (size_t i = review->count; i-- > 0;) {
+        struct change *change = &changes->items[i];
+        struct item *item = &review->items[i];
+        *item = (struct item){change, .mode = mode_to_apply(change, mask), .named = true};
         int is_change = examine(review, item, err);
         if (is_change < 0)
             return -1;
-        review->count += (size_t)is_change;
+        /* A folder that the guest removed stays for the sake of what the guest was not shown. */
+        bool removes_folder = S_ISDIR(change->before.mode) && !change->mode && !item->conflict;
+        item->selected = is_change && (!removes_folder || review_empties(review, change->path));
     }
-    while (changes->count > review->count) {
-        free(changes->items[--changes->count].path);
-        free(changes->items[changes->count].text);
-    }
+    keep_selected(review);
     for (size_t i = 0; i < review->count; i++) {
         struct item *above = review_find_above(review, &review->items[i]);
         if (above && !(above->change->mode && above->change->before.mode))

@@ -13,6 +13,8 @@
 #include "review/transaction.h"
 
 #define SUMMARY_FILES_MAX 8
+/* A tree built to be slow to judge must not keep an unattended run from ending. */
+#define SUMMARY_SECONDS_MAX 600
 
 static int check_ended(const struct review *review, struct error *err)
 {
@@ -94,7 +96,23 @@ static void select_shown(struct review *review, bool ignored_too)
 
 static void say_no_changes(const struct review *review)
 {
-    say("run %s has no staged changes", review_id(review).text);
+    AUTO_RECORDS struct records all = {0};
+    struct error ignored;
+    const char *other = NULL;
+    records_read(&all, &ignored);
+    for (size_t i = 0; review->workspace && i < all.count; i++) {
+        const struct record *record = &all.items[i];
+        char stage[PATH_MAX];
+        if (strcmp(json_text(record->json, "workspace", ""), review->workspace) == 0 &&
+            strcmp(record->id, review->record.id) != 0 && !record_is_running(record) &&
+            host_path_join(stage, record->path, RECORD_STAGE) == 0 && access(stage, F_OK) == 0)
+            other = record->id;
+    }
+    if (other)
+        say("run %s has no staged changes. The latest of this workspace that has is %.*s",
+            review_id(review).text, RECORD_SHORT_ID, other);
+    else
+        say("run %s has no staged changes", review_id(review).text);
 }
 
 static int run_diff(struct review *review, const struct arguments *arguments, struct error *err)
@@ -203,9 +221,11 @@ static void summarise(struct review *review, const char *fate)
 static int run_finish(struct review *review, const struct arguments *arguments, struct error *err)
 {
     bool quiet = arguments_has(arguments, "quiet"), discard = arguments_has(arguments, "discard");
+    alarm(SUMMARY_SECONDS_MAX);
     if (review_open(review, arguments->words[0], err) < 0 || review_lock(review, err) < 0 ||
         load_judged(review, arguments, 1, err) < 0)
         return -1;
+    alarm(0);
     if (!apply_leaves_changes(review))
         return review_remove_stage(review, err);
     AUTO_JSON cJSON *changes = report_for_log(review);

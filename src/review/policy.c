@@ -12,6 +12,7 @@
 
 #define LINK_STEPS_MAX 40
 
+#define REPOSITORY "git takes its folder for a repository, and obeys it"
 #define OUTSIDE "a symlink that leads out of the workspace"
 #define UNCERTAIN "a symlink whose end cannot be told for sure"
 
@@ -20,7 +21,7 @@ struct policy {
     const struct strings *allow;
     struct ignore *ignore;
     struct strings obeyed; /* ordinary paths that the host has made its tools obey */
-    /* The last folder that was looked at for a repository's shape, and the answer. */
+    /* The last folder that was looked at, and what holds it. */
     char folder[PATH_MAX];
     struct hold folder_hold;
     bool top_is_repository;
@@ -44,33 +45,38 @@ static bool is_repository(const struct review *review, const char *folder)
             (may_exist(review, folder, "objects") && may_exist(review, folder, "refs")));
 }
 
-static struct hold hold_repository(struct policy *policy, const char *path, bool is_folder)
+static struct hold innermost(struct hold one, struct hold other)
 {
-    static const char reason[] = "git takes its folder for a repository, and obeys it";
+    return other.size > one.size ? other : one;
+}
+
+/* Changes come in order, so most are in the same folder as the one before. */
+static struct hold hold_folder(struct policy *policy, const char *path, bool is_folder)
+{
     char folder[PATH_MAX];
     text_copy(folder, sizeof folder, path);
     if (!is_folder)
         path_go_up(folder);
     if (strcmp(folder, policy->folder) != 0) {
         text_copy(policy->folder, sizeof policy->folder, folder);
+        policy->folder_hold = shape_hold(folder);
         while (*folder && !is_repository(policy->review, folder))
             path_go_up(folder);
-        policy->folder_hold = (struct hold){*folder ? reason : NULL, strlen(folder)};
+        policy->folder_hold =
+            innermost(policy->folder_hold, (struct hold){REPOSITORY, strlen(folder)});
     }
-    size_t first = strcspn(path, "/");
-    if (policy->top_is_repository && shape_is_repository_part(path, first))
-        return (struct hold){reason, first};
     return policy->folder_hold;
-}
-
-static struct hold innermost(struct hold one, struct hold other)
-{
-    return other.size > one.size ? other : one;
 }
 
 static struct hold hold_path(struct policy *policy, const char *path, bool is_folder)
 {
-    struct hold hold = innermost(shape_hold(path), hold_repository(policy, path, is_folder));
+    const char *own_reason = shape_hold(path_last_name(path)).reason;
+    if (own_reason)
+        return (struct hold){own_reason, strlen(path)};
+    struct hold hold = hold_folder(policy, path, is_folder);
+    size_t first = strcspn(path, "/");
+    if (policy->top_is_repository && shape_is_repository_part(path, first))
+        hold = innermost(hold, (struct hold){REPOSITORY, first});
     for (size_t i = 0; i < policy->obeyed.count; i++)
         if (path_is_within(path, policy->obeyed.items[i]))
             hold = innermost(hold, (struct hold){"the host has made it a git hook, or linked a "

@@ -10,6 +10,8 @@
 /* More than this many under one held name get one line between them. */
 #define GROUP_LISTED_MAX 20
 #define IGNORED_LINES_MAX 20
+#define LOGGED_FILES_MAX 1000
+#define LOGGED_PATH_BYTES_MAX (128 * KIB)
 
 static const char *const verdict_names[] = {"apply", "held", "ignored", "never", "git"};
 
@@ -284,7 +286,7 @@ cJSON *report_for_log(const struct review *review)
 {
     cJSON *json = cJSON_CreateObject(), *files = cJSON_CreateArray();
     struct tally tally = report_tally(review);
-    size_t total = 0, logged = 0;
+    size_t total = 0, logged = 0, bytes = 0;
     for (size_t verdict = 0; verdict < VERDICT_COUNT; verdict++) {
         total += tally.verdicts[verdict];
         json_set_number(json, verdict_names[verdict], (double)tally.verdicts[verdict]);
@@ -292,10 +294,14 @@ cJSON *report_for_log(const struct review *review)
     /* If not all fit, what scant would not apply matters most, and git's own files least. */
     static const enum verdict order[] = {VERDICT_NEVER, VERDICT_HELD, VERDICT_APPLY,
                                          VERDICT_IGNORED, VERDICT_GIT};
-    for (size_t turn = 0; turn < ARRAY_SIZE(order); turn++)
-        for (size_t i = 0; i < review->count && logged < REPORT_LOGGED_MAX; i++)
-            if (is_listed(&review->items[i]) && review->items[i].verdict == order[turn])
-                logged += (size_t)cJSON_AddItemToArray(files, describe(&review->items[i]));
+    for (size_t turn = 0; turn < ARRAY_SIZE(order); turn++) {
+        for (size_t i = 0; i < review->count && logged < LOGGED_FILES_MAX; i++) {
+            const struct item *item = &review->items[i];
+            if (is_listed(item) && item->verdict == order[turn] &&
+                (bytes += strlen(item->change->path)) <= LOGGED_PATH_BYTES_MAX)
+                logged += (size_t)cJSON_AddItemToArray(files, describe(item));
+        }
+    }
     json_set_number(json, "count", (double)total);
     json_set(json, "files", files);
     return json;

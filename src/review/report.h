@@ -37,6 +37,5 @@ enum report_purpose {
 };
 /* Prints all that is named, in memory that does not grow with it. */
 int report_json(const struct review *review, enum report_purpose purpose, struct error *err);
-/* Counts, and the first REPORT_LOGGED_MAX paths, for the run's log. */
-#define REPORT_LOGGED_MAX 1000
+/* Counts, and as many paths as is reasonable, for the run's log. */
 cJSON *report_for_log(const struct review *review);

@@ -82,6 +82,8 @@ int review_compare(struct review *review, struct error *err);
 int review_name(struct review *review, char *const *paths, size_t count, struct error *err);
 /* Selects what is named and may be applied. */
 void review_select(struct review *review);
+/* Whether all that the host has in a folder is selected. */
+bool review_empties(const struct review *review, const char *folder);
 /* Brings the folders in line with the files that are selected, and finds what stands in the way.
  * Returns how many of the selected changes are in conflict. */
 size_t review_settle(struct review *review);

@@ -98,7 +98,7 @@ static int refuse_leftover(void *context, const char *name, mode_t type)
     return item && item->selected ? 0 : -1;
 }
 
-static bool will_be_empty(const struct review *review, const char *folder)
+bool review_empties(const struct review *review, const char *folder)
 {
     AUTO_CLOSE int fd = host_open_folder(review->top, folder);
     return fd >= 0 && host_list(fd, refuse_leftover, &(struct leftovers){review, folder}) == 0;
@@ -121,11 +121,10 @@ static void settle_folders(struct review *review, struct item *item)
 {
     const struct change *change = item->change;
     if (S_ISDIR(change->before.mode) && !change->mode) {
-        bool wanted =
-            item->implied ? item->named && item->verdict == VERDICT_APPLY : item->selected;
-        item->selected = wanted && (item->conflict || will_be_empty(review, change->path));
+        bool wanted = item->implied ? item->named : item->selected;
+        item->selected = wanted && (item->conflict || review_empties(review, change->path));
     } else if (S_ISDIR(change->before.mode) && item->selected && !item->conflict &&
-               !will_be_empty(review, change->path)) {
+               !review_empties(review, change->path)) {
         item->conflict = "the folder that it replaces still holds files";
     }
     struct item *above = item->selected && change->mode ? review_find_above(review, item) : NULL;

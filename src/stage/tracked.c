@@ -6,6 +6,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "stage/glob.h"
 #include "stage/host.h"
 
 #define POINTER_PREFIX "gitdir: "
@@ -15,38 +16,46 @@
 #define SHA1_SIZE 20
 #define SHA256_SIZE 32
 
-/* Reads where the .git file in `folder` points. */
-static bool read_pointer(int top, const char *folder, char *out)
+/* Reads a file's first line, which must start with `prefix`, without that. */
+static bool read_line(int top, const char *path, const char *prefix, char *out)
 {
     char text[PATH_MAX];
     struct stat status;
-    if (host_path_join(text, folder, ".git") < 0)
-        return false;
-    AUTO_CLOSE int fd = host_open_file(top, text, &status);
+    AUTO_CLOSE int fd = host_open_file(top, path, &status);
     ssize_t size = fd < 0 ? -1 : read_full(fd, text, sizeof text - 1);
     if (size < 0)
         return false;
     text[size] = '\0';
     text[strcspn(text, "\r\n")] = '\0';
-    if (!text_starts_with(text, POINTER_PREFIX))
+    if (!text_starts_with(text, prefix))
         return false;
-    text_copy(out, PATH_MAX, text + strlen(POINTER_PREFIX));
+    text_copy(out, PATH_MAX, text + strlen(prefix));
     return true;
 }
 
-static bool find_git_dir(const char *top, char *out)
+/* Finds where the file `name` in the absolute `folder` points. */
+static bool follow_pointer(const char *folder, const char *name, const char *prefix, char *out)
 {
     char path[PATH_MAX], pointer[PATH_MAX];
+    AUTO_CLOSE int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return read_line(fd, name, prefix, pointer) &&
+           host_path_join(path, *pointer == '/' ? "" : folder, pointer) == 0 && realpath(path, out);
+}
+
+/* A .git file is part of the workspace, and so may lie. One that leads outside is believed only if
+ * it leads to a submodule of a repository above, or to a worktree's folder that points back. */
+static bool find_git_dir(const char *top, char *out)
+{
+    char path[PATH_MAX], other[PATH_MAX];
     struct stat status;
-    if (host_path_join(path, top, ".git") < 0 || stat(path, &status) < 0)
+    if (host_path_join(path, top, ".git") < 0 || stat(path, &status) < 0 ||
+        !(S_ISDIR(status.st_mode) ? realpath(path, out) != NULL
+                                  : follow_pointer(top, ".git", POINTER_PREFIX, out)))
         return false;
-    if (!S_ISDIR(status.st_mode)) {
-        AUTO_CLOSE int folder = open(top, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (!read_pointer(folder, "", pointer) ||
-            host_path_join(path, *pointer == '/' ? "" : top, pointer) < 0)
-            return false;
-    }
-    return realpath(path, out) != NULL;
+    const char *modules = strstr(out, "/.git/modules/");
+    text_copy(other, modules ? (size_t)(modules - out) + 1 : 1, out);
+    return path_is_within(out, top) || (modules && path_is_within(top, other)) ||
+           (follow_pointer(out, "gitdir", "", other) && strcmp(other, path) == 0);
 }
 
 bool tracked_find_repository(const char *workspace, struct repository_place *out)
@@ -73,7 +82,8 @@ int tracked_open_inner_index(int top, const char *folder)
 {
     char pointer[PATH_MAX] = ".git", path[PATH_MAX];
     struct stat status;
-    read_pointer(top, folder, pointer);
+    if (host_path_join(path, folder, ".git") == 0)
+        read_line(top, path, POINTER_PREFIX, pointer);
     if (host_path_follow(path, folder, pointer) < 0 || host_path_join(path, path, "index") < 0)
         return -1;
     return host_open_file(top, path, &status);

@@ -206,6 +206,7 @@ def test_run_apply_applies_only_after_success(scant):
     assert killed.wait() == 124 and has_stage(scant)
     scant.sh("touch dropped", "--discard")
     assert not has_stage(scant)
+    assert f"that has is {scant.records()[-2]['id'][:8]}" in scant("diff").stderr
     assert scant.sh("touch kept .a .b", "--apply", "--allow", ".a").stdout == ""
     assert sorted(os.listdir(scant.workspace)) == [".a", "kept"]
     assert any(".b" in str(event) for event in scant.log() if event["event"] == "changes")
@@ -237,6 +238,12 @@ def test_branch_brings_commits_and_nothing_else(scant, tidy):
     assert "exists already" in scant("apply", "--branch", "main", status=125).stderr
     assert scant.json("apply", "--branch", "work", "-n")["new_commits"] == 2
     assert survey(scant.workspace) == before
+
+    heads = scant.workspace / ".git/refs/heads"
+    heads.symlink_to(heads.rename(scant.root / "heads"))
+    assert "follows no link" in scant("apply", "--branch", "work", status=125).stderr
+    heads.unlink()
+    (scant.root / "heads").rename(heads)
 
     assert ".envrc" in scant("apply", "--branch", "work").stderr
     after = survey(scant.workspace)

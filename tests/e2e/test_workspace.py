@@ -68,6 +68,7 @@ def test_a_hidden_file_has_no_second_path(scant):
     secrets = {path for path, (_, data) in survey(scant.workspace).items() if data == b"SECRET"}
     assert secrets == {"conf/key.pem", "vault/a", "deep/.env.local", ".env"}
     assert os.listdir(scant.workspace / "public") == ["ok"]
+    assert verdicts(scant, "diff").keys() == {"conf/key.pem"}
 
 
 @pytest.mark.once
@@ -110,6 +111,14 @@ def test_the_advice_for_git_outside_the_workspace_works(scant, folder):
     assert result.stdout == "" and "For git to work" not in result.stderr
     scant("apply", "--branch", "work", cwd=here)
     assert git(main, "log", "--format=%s", "work").split() == ["Second", "First"]
+
+
+@pytest.mark.once
+def test_a_git_file_that_lies_is_not_believed(scant):
+    repository(scant.root / "private", {".env": ""})
+    write(scant.workspace, {".git": "gitdir: ../private/.git\n", ".env": ""})
+    result = scant.sh("test ! -e .env", "--tool", "git")
+    assert "private" not in result.stderr
 
 
 def test_a_full_stage_gives_enospc(scant):
