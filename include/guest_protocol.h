@@ -72,7 +72,8 @@ enum {
     GUEST_FILE_APPEND = 1 << 0,
 };
 
-/* Written to the guest's own disk. Missing parent folders are made, with the same owner. */
+/* Missing parent folders are made, with the same owner. S_IFDIR in `mode` makes a folder, and
+ * S_IFLNK a symlink to the content. */
 struct guest_file {
     uint32_t mode, owner, flags;
 };
@@ -86,7 +87,14 @@ enum {
     GUEST_EXEC_TERMINAL_STDERR = 1 << 1, /* so is stderr, whose connection stays empty */
     GUEST_EXEC_LAST = 1 << 2,            /* when it ends, kill all else and sync the workspace */
     GUEST_EXEC_SYNC_DISK = 1 << 3,       /* and the guest's own disk */
+    GUEST_EXEC_BUILTIN = 1 << 4,         /* the first argument names one of init's file tools */
 };
+
+/* The file tools run as the command's user, and explain a failure on stderr:
+ *   read PATH lines|bytes SKIP COUNT   write PATH          (stdin is the content)
+ *   list PATH DEPTH                    edit PATH one|all   (stdin is the old text, a NUL, the new)
+ *   search PATH REGEX GLOB FLAGS       (FLAGS holds i to ignore case, and f for fixed text)
+ *   pack PATH                          unpack PATH NAME    (see control/parcel.h) */
 
 struct guest_exec {
     uint32_t flags, user, argument_count, variable_count;

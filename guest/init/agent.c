@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/reboot.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <linux/vm_sockets.h>
@@ -12,6 +13,7 @@
 #include "base/buffer.h"
 #include "base/fd.h"
 #include "base/memory.h"
+#include "builtin.h"
 #include "doors.h"
 #include "exec.h"
 #include "system.h"
@@ -77,6 +79,23 @@ _Noreturn void agent_give_up(const struct error *err)
     _exit(EXIT_REFUSED);
 }
 
+/* A folder that is there already keeps its owner and mode. */
+static int make_node(const struct guest_file *file, char *path, const char *content, size_t size,
+                     struct error *err)
+{
+    AUTO_FREE char *target = strndup(content, size);
+    if (builtin_make_parents(path, file->owner, err) < 0)
+        return -1;
+    int made = S_ISDIR(file->mode) ? mkdir(path, (file->mode & ACCESSPERMS) | S_IRWXU) : -1;
+    if (S_ISDIR(file->mode) && made < 0 && errno == EEXIST)
+        return 0;
+    if (S_ISLNK(file->mode) && target && (unlink(path) == 0 || errno == ENOENT))
+        made = symlink(target, path);
+    if (made < 0 || lchown(path, file->owner, file->owner) < 0)
+        return fail_errno(err, "make %s", path);
+    return 0;
+}
+
 static int write_file(char *body, size_t size, struct error *err)
 {
     struct guest_file file;
@@ -85,7 +104,11 @@ static int write_file(char *body, size_t size, struct error *err)
     if (!end)
         return fail(err, "a file came without a name");
     memcpy(&file, body, sizeof file);
-    return system_write_file(&file, path, end + 1, size - (size_t)(end + 1 - body), err);
+    size -= (size_t)(end + 1 - body);
+    if (S_ISDIR(file.mode) || S_ISLNK(file.mode))
+        return make_node(&file, path, end + 1, size, err);
+    file.mode &= ALLPERMS;
+    return system_write_file(&file, path, end + 1, size, err);
 }
 
 static int handle_frame(const struct guest_frame *frame, char *body, struct error *err)

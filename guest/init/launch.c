@@ -16,6 +16,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/memory.h"
+#include "builtin.h"
 
 static void try_program(const char *path, const struct launch *launch, struct guest_exit *why)
 {
@@ -76,6 +77,8 @@ static _Noreturn void become_command(const struct launch *launch, const int stre
         why = (struct guest_exit){EXIT_CANNOT_RUN, (uint32_t)errno};
     else if (chdir(launch->folder) < 0)
         why = (struct guest_exit){EXIT_CANNOT_RUN, (uint32_t)errno, GUEST_NO_FOLDER};
+    else if (launch->request.flags & GUEST_EXEC_BUILTIN)
+        builtin_run(launch->arguments);
     else
         why = run_program(launch);
     (void)write_full(failure, &why, sizeof why);

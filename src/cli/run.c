@@ -4,9 +4,8 @@
 static int run(const struct arguments *arguments, struct error *err)
 {
     AUTO_PLAN struct plan plan = {0};
-    if (plan_from_arguments(&plan, arguments, err) < 0)
-        return -1;
-    return unattended_run(&plan, arguments->words, arguments, err);
+    bool planned = plan_from_arguments(&plan, arguments, err) == 0;
+    return unattended_run(planned ? &plan : NULL, arguments->words, NULL, arguments, err);
 }
 
 const struct command command_run = {

@@ -5,11 +5,13 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/memory.h"
 #include "run/run.h"
 
 const struct option_spec unattended_options[] = {
-    {"result", "FILE", "write the outcome there as JSON"},
-    {"on-exit", "COMMAND", "run this shell command on the host, in /, once the VM is gone"},
+    UNATTENDED_RESULT,
+    UNATTENDED_HOOK,
+    {"keep-output", NULL, "also keep stdout and stderr with the run's record"},
     {0},
 };
 
@@ -49,31 +51,48 @@ static int run_hook(const char *hook, const cJSON *result, struct error *err)
     return status == 0 ? 0 : fail(err, "the --on-exit command ended with status %d", status);
 }
 
-int unattended_run(const struct plan *plan, char *const *command, const struct arguments *arguments,
-                   struct error *err)
+int unattended_begin(struct unattended *unattended, const struct arguments *arguments,
+                     struct error *err)
 {
     const char *path = arguments_value(arguments, "result");
-    const char *hook = arguments_value(arguments, "on-exit");
+    *unattended = (struct unattended){-1, arguments_value(arguments, "on-exit")};
     /* Opened now, so that a bad path costs no run, and no link that the run applies is followed. */
-    AUTO_CLOSE int file = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
-    if (path && file < 0)
+    if (path && (unattended->file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) < 0)
         return fail_errno(err, "--result %s", path);
-    AUTO_JSON cJSON *result = NULL;
-    struct run_options options = {.keep_disk = -1, .result = &result};
-    int status = run_foreground(plan, command, &options, err);
+    return 0;
+}
+
+int unattended_end(struct unattended *unattended, int status, const struct error *refusal)
+{
+    AUTO_CLOSE int file = take_fd(&unattended->file);
+    AUTO_JSON cJSON *result = take_pointer(&unattended->result);
     if (status < 0) {
         result = cJSON_CreateObject();
         json_set_number(result, "version", RECORD_VERSION);
         json_set_text(result, "state", "refused");
         json_set_number(result, "status", EXIT_REFUSED);
-        json_set_text(result, "error", err->text);
+        json_set_text(result, "error", refusal->text);
     }
     struct error problem;
-    if (path && write_result(file, result, &problem) < 0) {
+    if (file >= 0 && write_result(file, result, &problem) < 0) {
         say("%s", problem.text);
         status = status < 0 ? status : EXIT_REFUSED;
     }
-    if (hook && status >= 0 && run_hook(hook, result, &problem) < 0)
+    if (unattended->hook && status >= 0 && run_hook(unattended->hook, result, &problem) < 0)
         say("%s", problem.text);
     return status;
+}
+
+int unattended_run(const struct plan *plan, char *const *command, const struct strings *files,
+                   const struct arguments *arguments, struct error *err)
+{
+    struct unattended unattended;
+    if (unattended_begin(&unattended, arguments, err) < 0)
+        return -1;
+    struct run_options options = {.keep_disk = -1,
+                                  .result = &unattended.result,
+                                  .keep_output = arguments_has(arguments, "keep-output"),
+                                  .files = files};
+    return unattended_end(&unattended, plan ? run_foreground(plan, command, &options, err) : -1,
+                          err);
 }

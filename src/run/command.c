@@ -1,5 +1,4 @@
 /* Commands in a run's guest. Each is logged before it is sent. */
-#include <errno.h>
 #include <string.h>
 
 #include "base/fd.h"
@@ -80,6 +79,8 @@ static int log_command(struct run *run, const struct run_command *command, struc
         cJSON_Delete(fields);
         return fail_memory(err);
     }
+    if (command->flags & GUEST_EXEC_BUILTIN)
+        cJSON_AddTrueToObject(fields, "builtin");
     if (command->folder)
         json_set_text(fields, "folder", command->folder);
     return run_log(run, "command", fields) < 0 ? fail(err, "the log cannot be written") : 0;
@@ -135,29 +136,4 @@ void run_command_exited(struct run *run, uint32_t id, const struct guest_exit *h
     cJSON_AddTrueToObject(fields, "guest_reported");
     run_log(run, "exit", fields);
     command->exited(command, how);
-}
-
-bool run_explain_exit(const struct guest_exit *how, const char *program, struct error *out)
-{
-    const char *cause = strerror((int)how->start_errno);
-    if (how->flags & GUEST_NO_FOLDER)
-        error_set(out, "cannot enter the folder to start %s in: %s", program, cause);
-    else if (how->flags & GUEST_NO_INTERPRETER)
-        error_set(out, "%s: its interpreter is not in the guest. Add that with --tool", program);
-    else if (how->start_errno == ENOENT && !strchr(program, '/'))
-        error_set(out, "%s: command not found in the guest. Add the host's with --tool %s", program,
-                  program);
-    else if (how->start_errno == ENOENT)
-        error_set(out, "%s: no such file in the guest, where the workspace is " GUEST_WORKSPACE,
-                  program);
-    else if (how->start_errno)
-        error_set(out, "%s: cannot be run: %s. Check its mode and its #! line", program, cause);
-    else if (how->flags & GUEST_OUT_OF_MEMORY)
-        error_set(out, "the guest ran out of memory and killed a process (guest-reported). Raise "
-                       "--memory");
-    else if (how->flags & GUEST_OUT_OF_DISK)
-        error_set(out, "the guest's disk is full (guest-reported). Raise --disk");
-    else
-        return false;
-    return true;
 }

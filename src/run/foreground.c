@@ -1,8 +1,9 @@
 /* `scant run`: one command on this process's own streams, in a run of its own. */
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/message.h"
-#include "run/run.h"
+#include "run/copy.h"
 #include "run/streams.h"
 
 struct foreground {
@@ -39,6 +40,33 @@ static void save_disk(struct run *run, int file)
         run_step(run, -1);
 }
 
+static int prepare(struct run *run, const struct run_options *options, struct error *err)
+{
+    const struct strings *files = options->files;
+    for (size_t i = 0; files && i + 1 < files->count; i += 2)
+        if (run_send_file(run, files->items[i], 0600, files->items[i + 1],
+                          strlen(files->items[i + 1]), err) < 0)
+            return -1;
+    return options->keep_output ? streams_keep(run->record.dir, err) : 0;
+}
+
+static void record_output(struct run *run)
+{
+    static const char *const names[] = {"stdout", "stderr"};
+    cJSON *output = cJSON_AddObjectToObject(run->record.json, "output");
+    for (int i = 0; i < 2; i++) {
+        bool cut;
+        cJSON *stream = cJSON_AddObjectToObject(output, names[i]);
+        AUTO_BUFFER struct buffer path = {0};
+        buffer_printf(&path, "%s/%s", run->record.path, names[i]);
+        json_set_text(stream, "path", buffer_text(&path));
+        json_set_number(stream, "bytes", (double)streams_kept(i + 1, &cut));
+        cJSON_AddBoolToObject(stream, "cut", cut);
+        if (cut)
+            say("only the start of the command's %s is kept with the record", names[i]);
+    }
+}
+
 static int carry_out(struct foreground *foreground, int keep_disk, struct error *err)
 {
     struct run *run = foreground->run;
@@ -70,7 +98,8 @@ int run_foreground(const struct plan *plan, char *const *command, const struct r
         .command = {.arguments = command[0] ? command : run->image.command.items,
                     .exited = on_exited},
     };
-    if (!run_is_over(run) && carry_out(&foreground, options->keep_disk, err) < 0)
+    if (!run_is_over(run) &&
+        (prepare(run, options, err) < 0 || carry_out(&foreground, options->keep_disk, err) < 0))
         run_stop(run, TRIGGER_FAILURE, err->text);
     run_end(run);
     bool ended_by_itself = switch_trigger(&run->kill_switch) == TRIGGER_EXIT;
@@ -81,5 +110,7 @@ int run_foreground(const struct plan *plan, char *const *command, const struct r
                run_explain_exit(&foreground.how, foreground.command.arguments[0], err)) {
         say("%s", err->text);
     }
+    if (options->keep_output)
+        record_output(run);
     return run_close(run, options->result);
 }

@@ -9,13 +9,17 @@
 #include "run/agent.h"
 #include "run/console.h"
 #include "run/doors.h"
+#include "run/outcome.h"
 #include "run/root.h"
 #include "run/switch.h"
 #include "run/workspace.h"
 
 #define RUN_COMMANDS_MAX 64 /* at once */
+/* The host's own TERM may name a terminal that the guest does not know, or the filter spoils. */
+#define RUN_TERMINAL_NAME "xterm-256color"
 
 struct run;
+struct server;
 
 /* Embed one in whatever waits for the command. */
 struct run_command {
@@ -62,6 +66,7 @@ struct run {
     struct run_command *commands;
     uint32_t last_command;
     bool disk_saved, ended;
+    struct server *server;                        /* NULL unless the run has a control socket */
     void (*synced)(struct run *run, uint32_t id); /* may be NULL */
 
     int status;          /* the run's, if it ends by TRIGGER_EXIT */
@@ -88,8 +93,6 @@ int run_start_command(struct run *run, struct run_command *command, int streams[
 /* Sends a frame about a command that runs: GUEST_SIGNAL, GUEST_RESIZE or GUEST_CANCEL. */
 void run_tell_command(struct run *run, const struct run_command *command, uint32_t type,
                       const void *body, size_t size);
-/* Whether there is something to tell the user about how a command ended, and what. */
-bool run_explain_exit(const struct guest_exit *how, const char *program, struct error *out);
 
 /* finish.c: confirms the death of the run's processes, after TRIGGER_EXIT if nothing has tripped.
  * It blocks on nothing else. */
@@ -102,7 +105,10 @@ int run_close(struct run *run, cJSON **result);
 struct run_options {
     /* An empty file, or -1. After exit status 0 it gets the guest's disk, as a sparse raw ext4. */
     int keep_disk;
-    cJSON **result; /* as for run_close */
+    cJSON **result;   /* as for run_close */
+    bool keep_output; /* in the record's folder, as well as passing it on */
+    /* Pairs of a path in the guest and its content, to write first; or NULL. */
+    const struct strings *files;
 };
 /* `command` may be empty if the image has one. Returns the exit status, or -1 if it was refused. */
 int run_foreground(const struct plan *plan, char *const *command, const struct run_options *options,

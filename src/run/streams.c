@@ -1,6 +1,7 @@
 #include "run/streams.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -17,6 +18,7 @@
 #include "base/memory.h"
 #include "base/thread.h"
 #include "run/filter.h"
+#include "run/run.h"
 
 #define CHUNK 65536
 #define TYPED_AHEAD_MAX (16 * MIB)
@@ -31,6 +33,12 @@ struct output {
     atomic_int failure;
 };
 
+struct kept {
+    int file; /* 0 for none */
+    _Atomic uint64_t size;
+    atomic_bool cut;
+};
+
 /* Static, because a thread that is blocked on its reader is left behind until the process exits. */
 static struct {
     struct loop *loop;
@@ -38,6 +46,7 @@ static struct {
     struct watch news, signals;
     int input, stopping;
     struct output outputs[2];
+    struct kept kept[2];
     bool interactive, raw;
     struct termios usual_modes;
     atomic_bool kill_keys, stopped;
@@ -60,12 +69,40 @@ uint32_t streams_describe(struct guest_window *window, struct strings *variables
 {
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO) || is_in_background())
         return 0;
-    /* The host's own TERM may name a terminal that the guest does not know, or the filter spoils.
-     */
     const char *term = getenv("TERM");
-    strings_add(variables, term && strcmp(term, "dumb") == 0 ? "TERM=dumb" : "TERM=xterm-256color");
+    strings_add(variables,
+                term && strcmp(term, "dumb") == 0 ? "TERM=dumb" : "TERM=" RUN_TERMINAL_NAME);
     *window = current_window();
     return GUEST_EXEC_TERMINAL | (isatty(STDERR_FILENO) ? GUEST_EXEC_TERMINAL_STDERR : 0);
+}
+
+int streams_keep(int folder, struct error *err)
+{
+    static const char *const names[] = {"stdout", "stderr"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        int file = open_beneath(folder, names[i], O_WRONLY | O_CREAT | O_EXCL, 0600);
+        if (file < 0)
+            return fail_errno(err, "keep the command's %s in the record", names[i]);
+        streams.kept[i].file = file;
+    }
+    return 0;
+}
+
+uint64_t streams_kept(int fd, bool *cut)
+{
+    *cut = streams.kept[fd - 1].cut;
+    return streams.kept[fd - 1].size;
+}
+
+static void keep(struct kept *kept, const char *data, size_t size)
+{
+    if (!kept->file || kept->cut)
+        return;
+    size_t fits = min_u64(size, STREAMS_KEPT_MAX - kept->size);
+    if (write_full(kept->file, data, fits) < 0)
+        fits = 0;
+    kept->size += fits;
+    kept->cut = fits < size;
 }
 
 static int show(struct output *output, const char *data, size_t size)
@@ -86,6 +123,7 @@ static void *copy_output(void *argument)
     char data[CHUNK];
     for (ssize_t got;
          (got = read(output->connection, data, sizeof data)) > 0 && !streams.stopped;) {
+        keep(&streams.kept[output->fd - 1], data, (size_t)got);
         if (show(output, data, (size_t)got) < 0) {
             output->failure = errno == EPIPE ? 0 : errno;
             break;

@@ -11,6 +11,8 @@
 #define STREAMS_KILL_KEY 0x1d /* Ctrl-] */
 #define STREAMS_KILL_PRESSES 3
 
+#define STREAMS_KEPT_MAX (256u << 20) /* of each of stdout and stderr */
+
 struct streams_handlers {
     void *context;
     /* A GUEST_SIGNAL or GUEST_RESIZE for the command. */
@@ -20,6 +22,10 @@ struct streams_handlers {
 
 /* The GUEST_EXEC_TERMINAL* flags that fit this process, with the window and TERM if it has one. */
 uint32_t streams_describe(struct guest_window *window, struct strings *variables);
+/* Before streams_start: also writes the output to the files "stdout" and "stderr" in `folder`. */
+int streams_keep(int folder, struct error *err);
+/* After streams_stop: how much of stream 1 or 2 was kept, and whether that is not all of it. */
+uint64_t streams_kept(int fd, bool *cut);
 /* Takes the connections. The handlers are called from the loop. */
 int streams_start(struct loop *loop, int connections[3], uint32_t flags,
                   const struct streams_handlers *handlers, struct error *err);

@@ -1,0 +1,21 @@
+/* init's file tools, so that a guest with no programs can still be worked in. Each runs in a child
+ * of init, as the command's user and on its streams; guest_protocol.h lists them. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+#define BUILTIN_SAME_OWNER ((uid_t)-1)
+
+_Noreturn void builtin_run(char **arguments);
+int builtin_make_parents(char *path, uid_t owner, struct error *err);
+
+/* Each gets the words after its name. */
+int builtin_read(char **words, struct error *err);
+int builtin_write(char **words, struct error *err);
+int builtin_edit(char **words, struct error *err);
+int builtin_list(char **words, struct error *err);
+int builtin_search(char **words, struct error *err);
+int builtin_pack(char **words, struct error *err);
+int builtin_unpack(char **words, struct error *err);

@@ -1,0 +1,69 @@
+/* The control socket of a lasting run, and the link to a supervisor that is being started. Both
+ * ends are the same user's. A connection carries one request and what follows from it, and closing
+ * it takes the request back. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/message.h"
+#include "guest_protocol.h"
+#include "record/record.h"
+
+#define CONTROL_VERSION 1
+#define CONTROL_WORDS_MAX (8u << 20) /* bytes */
+
+enum control_type {
+    /* Requests, each answered by CONTROL_DONE or CONTROL_REFUSED. */
+    CONTROL_START = 1,  /* on the link. Words: options. The answer's: the id */
+    CONTROL_EXEC,       /* words: folder, `number` arguments, variables. The answer has 3 streams */
+    CONTROL_CHECKPOINT, /* the VM stands still from the answer until the connection closes */
+    CONTROL_FINISH,     /* end the run in good order */
+    /* After CONTROL_EXEC; not answered. */
+    CONTROL_SIGNAL,
+    CONTROL_RESIZE,
+    CONTROL_CANCEL,
+    /* From the supervisor. */
+    CONTROL_DONE = 64,
+    CONTROL_REFUSED, /* words: why */
+    CONTROL_EXITED,
+};
+
+enum {
+    CONTROL_LASTING = 1 << 0,   /* CONTROL_START: the run outlives the link */
+    CONTROL_TIMED_OUT = 1 << 1, /* CONTROL_EXITED */
+    CONTROL_CANCELLED = 1 << 2,
+};
+
+struct control_header {
+    uint32_t version, type;
+    uint32_t flags; /* for CONTROL_EXEC, GUEST_EXEC_* */
+    uint32_t number;
+    uint64_t timeout; /* nanoseconds, or 0 */
+    struct guest_window window;
+    struct guest_exit how;
+    uint64_t words_size;
+};
+
+struct control_message {
+    struct control_header header;
+    struct strings words;
+    struct message_fds fds;
+};
+
+void control_message_free(struct control_message *message);
+#define AUTO_CONTROL __attribute__((cleanup(control_message_free)))
+
+/* Never waits. */
+int control_send(int socket, const struct control_message *message, struct error *err);
+int control_send_text(int socket, enum control_type type, const char *text, struct error *err);
+/* Fails with ECONNRESET at the end of the connection. */
+int control_receive(int socket, struct control_message *message, struct error *err);
+/* Sends a request and waits for its answer. A refusal is a failure. */
+int control_ask(int socket, const struct control_message *request, struct control_message *answer,
+                struct error *err);
+
+int control_listen(const struct record *record, struct error *err);
+/* Fails with ENOENT if no supervisor listens there. */
+int control_connect(const struct record *record, struct error *err);
+/* Has the guest write out its changes, and stops the VM until the descriptor that is returned is
+ * closed. Meanwhile the stage is as a kill would leave it. Fails as control_connect does. */
+int control_checkpoint(const struct record *record, struct error *err);
