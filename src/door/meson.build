@@ -15,7 +15,16 @@ door_core = declare_dependency(
 
 helper_programs += {
   'name': 'scant-door',
-  'sources': files('control.c', 'dial.c', 'main.c', 'raw.c', 'server.c', 'slots.c', 'upstream.c'),
+  'sources': files(
+    'control.c',
+    'dial.c',
+    'main.c',
+    'raw.c',
+    'server.c',
+    'slots.c',
+    'stream.c',
+    'upstream.c',
+  ),
   'dependencies': [
     door_core,
     jail,

@@ -6,7 +6,6 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "door/authority.h"
 #include "door/control.h"
 #include "door/slots.h"
@@ -20,18 +19,12 @@
 /* One request and its reply. */
 struct exchange {
     struct MHD_Connection *connection;
-    atomic_int holders; /* the library until it completes the request, and any tunnel */
     size_t slot;
     char *target;
     bool checked, forwarded;
     uint64_t drained;
     struct request request;
     struct upstream upstream;
-    struct tunnel {
-        int fd;
-        struct buffer early;
-        struct MHD_UpgradeResponseHandle *handle;
-    } tunnel;
 };
 
 static struct MHD_Daemon *daemon_;
@@ -47,6 +40,16 @@ static void await_guest(const struct exchange *exchange)
     slot_allow(exchange->slot, setup->doors[exchange->request.door].idle);
 }
 
+static struct stream stream_of(struct MHD_Connection *connection)
+{
+    const union MHD_ConnectionInfo *tls =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+    gnutls_session_t session = tls ? tls->tls_session : NULL;
+    return (struct stream){
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+        session};
+}
+
 static void on_connection(void *unused, struct MHD_Connection *connection, void **context,
                           enum MHD_ConnectionNotificationCode code)
 {
@@ -57,7 +60,7 @@ static void on_connection(void *unused, struct MHD_Connection *connection, void 
         free(*context);
         return;
     }
-    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    int fd = stream_of(connection).fd;
     AUTO_FREE size_t *slot = malloc(sizeof *slot);
     if (!slot || (*slot = slot_open(fd)) == SLOT_NONE) {
         shutdown(fd, SHUT_RDWR);
@@ -77,7 +80,6 @@ static void *on_target(void *unused, const char *target, struct MHD_Connection *
     if (!exchange || !(exchange->target = strdup(target ? target : "")))
         return NULL;
     exchange->connection = connection;
-    exchange->holders = 1;
     exchange->slot = *slot;
     return take_pointer(&exchange);
 }
@@ -89,23 +91,11 @@ static void log_refusal(const struct request *request, const char *method)
                                                     buffer_text(&request->hint)});
 }
 
-static void release(struct exchange *exchange)
-{
-    if (atomic_fetch_sub(&exchange->holders, 1) > 1)
-        return;
-    if (exchange->forwarded)
-        upstream_close(&exchange->upstream);
-    request_free(&exchange->request);
-    buffer_free(&exchange->tunnel.early);
-    free(exchange->target);
-    free(exchange);
-}
-
 static void on_completed(void *unused, struct MHD_Connection *connection, void **context,
                          enum MHD_RequestTerminationCode code)
 {
     (void)unused, (void)connection, (void)code;
-    struct exchange *exchange = take_pointer(context);
+    AUTO_FREE struct exchange *exchange = take_pointer(context);
     if (!exchange)
         return;
     struct request *request = &exchange->request;
@@ -116,9 +106,11 @@ static void on_completed(void *unused, struct MHD_Connection *connection, void *
         error_set(&request->reason, "the request's head was malformed, too large or too slow");
         log_refusal(request, "?");
     }
-    if (!exchange->tunnel.handle)
-        slot_allow(exchange->slot, head_time());
-    release(exchange);
+    if (exchange->forwarded)
+        upstream_close(&exchange->upstream);
+    slot_allow(exchange->slot, head_time());
+    request_free(request);
+    free(exchange->target);
 }
 
 static enum MHD_Result add_field(void *fields, enum MHD_ValueKind kind, const char *name,
@@ -136,9 +128,8 @@ static bool check(struct exchange *exchange, const char *method)
     AUTO_BUFFER struct buffer fields = {0};
     char name[DOOR_HOST_SIZE] = "";
     MHD_get_connection_values(connection, MHD_HEADER_KIND, add_field, &fields);
-    const union MHD_ConnectionInfo *tls =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
-    if (fields.failed || (tls && authority_asked_name(tls->tls_session, name, sizeof name) < 0))
+    gnutls_session_t tls = stream_of(connection).tls;
+    if (fields.failed || (tls && authority_asked_name(tls, name, sizeof name) < 0))
         return false;
     struct request_head head = {
         .method = method,
@@ -221,41 +212,19 @@ static ssize_t on_room(void *context, uint64_t position, char *data, size_t capa
                                          : MHD_CONTENT_READER_END_OF_STREAM;
 }
 
-/* The slot is this connection's until the library is told to close it, so the log comes first. */
-static void end_tunnel(struct exchange *exchange, const char *problem)
-{
-    struct MHD_UpgradeResponseHandle *handle = exchange->tunnel.handle;
-    upstream_finish(&exchange->upstream, problem);
-    release(exchange);
-    MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
-}
-
-static void *run_tunnel(void *context)
-{
-    struct exchange *exchange = context;
-    struct tunnel *tunnel = &exchange->tunnel;
-    upstream_tunnel(&exchange->upstream, tunnel->fd, tunnel->early.data, tunnel->early.size);
-    end_tunnel(exchange, NULL);
-    return NULL;
-}
-
-/* The connection's own thread is busy with TLS from here on. */
+/* This keeps the connection's thread and uses its TLS session directly. The library's own relay,
+ * behind `fd`, moves four bytes at a time in version 0.9.75. */
 static void on_upgraded(void *context, struct MHD_Connection *connection, void *unused,
                         const char *early, size_t early_size, MHD_socket fd,
                         struct MHD_UpgradeResponseHandle *handle)
 {
-    (void)connection, (void)unused;
+    (void)unused, (void)fd;
     struct exchange *exchange = context;
-    exchange->tunnel = (struct tunnel){.fd = fd, .handle = handle};
-    buffer_add(&exchange->tunnel.early, early, early_size);
+    struct stream guest = stream_of(connection);
     slot_allow(exchange->slot, 0);
-    exchange->holders++;
-    pthread_t thread;
-    if (exchange->tunnel.early.failed ||
-        thread_start(&thread, run_tunnel, exchange, &(struct error){0}) < 0)
-        end_tunnel(exchange, "the door is out of memory");
-    else
-        pthread_detach(thread);
+    upstream_tunnel(&exchange->upstream, &guest, early, early_size);
+    shutdown(guest.fd, SHUT_RDWR);
+    MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
 }
 
 static void add_reply_header(void *response, const char *name, const char *value)

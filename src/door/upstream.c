@@ -1,13 +1,10 @@
 #include "door/upstream.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <pthread.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/clock.h"
-#include "base/fd.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "door/control.h"
@@ -349,37 +346,61 @@ size_t upstream_receive(struct upstream *upstream, char *data, size_t capacity)
     return size;
 }
 
-void upstream_tunnel(struct upstream *upstream, int guest, const char *early, size_t early_size)
+static int on_interest(CURL *easy, curl_socket_t fd, int interest, void *stopped_reading, void *own)
+{
+    (void)easy, (void)fd, (void)own;
+    *(bool *)stopped_reading = interest == CURL_POLL_OUT;
+    return 0;
+}
+
+/* libcurl does not report that the server has closed for as long as there could be more to send. It
+ * only stops waiting to read, and it says what it waits for when sending is resumed. */
+static void advance_tunnel(struct upstream *upstream)
+{
+    CURLM *multi = upstream->client->multi;
+    bool stopped_reading = false;
+    advance(upstream);
+    if (upstream->done || !upstream->paused)
+        return;
+    curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, on_interest);
+    curl_multi_setopt(multi, CURLMOPT_SOCKETDATA, &stopped_reading);
+    resume(upstream);
+    curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, NULL);
+    if (stopped_reading)
+        upstream_finish(upstream, NULL);
+    else
+        advance(upstream);
+}
+
+void upstream_tunnel(struct upstream *upstream, const struct stream *guest, const char *early,
+                     size_t early_size)
 {
     char chunk[CHUNK_SIZE];
     upstream->input = early;
     upstream->input_size = early_size;
-    for (bool guest_ended = false;;) {
+    for (;;) {
         if (!upstream->done)
-            advance(upstream);
-        /* libcurl does not report the server's end while sending is paused. */
-        if (!upstream->done && upstream->paused) {
-            resume(upstream);
-            advance(upstream);
-        }
+            advance_tunnel(upstream);
         const char *ready;
         size_t size = scrub_peek(&upstream->body, &ready);
-        if (write_full(guest, ready, size) < 0 || upstream->done)
+        if (!stream_write(guest, ready, size) || upstream->done)
             break;
         scrub_take(&upstream->body, size);
         bool wants_input = has_sent(upstream);
-        if (wants_input && guest_ended)
+        ssize_t got = wants_input ? stream_read(guest, chunk, sizeof chunk) : 0;
+        if (got < 0)
             break;
-        struct curl_waitfd readable = {guest, CURL_WAIT_POLLIN, 0};
-        curl_multi_poll(upstream->client->multi, &readable, wants_input, POLL_MS, NULL);
-        if (wants_input) {
-            ssize_t got = recv(guest, chunk, sizeof chunk, MSG_DONTWAIT);
-            guest_ended = got == 0 || (got < 0 && errno != EAGAIN);
+        if (got > 0) {
             upstream->input = chunk;
-            upstream->input_size = got > 0 ? (size_t)got : 0;
+            upstream->input_size = (size_t)got;
+        } else {
+            struct curl_waitfd readable = {guest->fd, CURL_WAIT_POLLIN, 0};
+            curl_multi_poll(upstream->client->multi, &readable, wants_input, POLL_MS, NULL);
         }
     }
+    upstream->input = NULL;
     upstream->input_size = 0;
+    upstream_finish(upstream, NULL);
 }
 
 void upstream_close(struct upstream *upstream)

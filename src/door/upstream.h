@@ -7,6 +7,7 @@
 #include "door/dial.h"
 #include "door/request.h"
 #include "door/scrub.h"
+#include "door/stream.h"
 
 #define UPSTREAM_HEAD_MAX 65536
 #define UPSTREAM_BACKLOG_MAX (8u << 20) /* of a reply that the guest cannot take yet */
@@ -50,8 +51,9 @@ void upstream_headers(const struct upstream *upstream,
 uint64_t upstream_body_size(const struct upstream *upstream);
 /* Waits for some of the body. Returns 0 at its end or on failure. */
 size_t upstream_receive(struct upstream *upstream, char *data, size_t capacity);
-/* After a 101: relays between the server and `guest` until the server is done. */
-void upstream_tunnel(struct upstream *upstream, int guest, const char *early, size_t early_size);
+/* After a 101: relays between the server and `guest` until either is done. */
+void upstream_tunnel(struct upstream *upstream, const struct stream *guest, const char *early,
+                     size_t early_size);
 /* Ends the transfer if it is still going, and logs how it went. It may be called again. */
 void upstream_finish(struct upstream *upstream, const char *problem);
 void upstream_close(struct upstream *upstream);

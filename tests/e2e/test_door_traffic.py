@@ -13,7 +13,7 @@ from websockets.client import connect
 from websockets.server import serve
 
 from door_support import PATTERN, SECRET, Server, ask, run, server_context
-from harness import wait_until
+from harness import PATIENCE, wait_until
 
 pytest_plugins = ["door_support"]
 pytestmark = pytest.mark.once
@@ -157,17 +157,21 @@ def test_websocket_is_carried_only_where_the_door_says_so(open_doors, pki):
         await peer.send(peer.request_headers.get("Authorization", "none"))
         async for message in peer:
             await peer.send(message)
+            if message == "hang up":
+                peer.transport.close()
 
     async def talk(doors, path, greeting):
         async with connect(f"wss://api.test{path}", sock=doors.socket(), ssl=doors.trust(),
-                           server_hostname="api.test") as peer:
+                           server_hostname="api.test", ping_interval=None) as peer:
             assert await peer.recv() == greeting
-            for message in ("ends in s", PATTERN, "last"):
+            for message in ("ends in s", PATTERN, "hang up"):
                 await peer.send(message)
                 assert await peer.recv() == message
+            await asyncio.wait_for(peer.wait_closed(), PATIENCE)
 
     async def main():
-        async with serve(echo, "127.0.0.1", 0, ssl=server_context(pki)) as listener:
+        async with serve(echo, "127.0.0.1", 0, ssl=server_context(pki),
+                         ping_interval=None) as listener:
             keys = f"to=127.0.0.1:{listener.sockets[0].getsockname()[1]},ca={pki}/ca.pem"
             doors = open_doors(f"https://api.test/a,websocket,secret=KEY,{keys}",
                                f"https://api.test/b,websocket,{keys}", f"https://api.test,{keys}")
