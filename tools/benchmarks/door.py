@@ -20,8 +20,8 @@ from pathlib import Path
 
 NAME = "bench.test"
 SECRET = "sk-bench-7Qw9Zk2Lm4Xv8Rt6YpAb3Cd5Ef7Gh9Jk"
-LARGE_MIB = 256
-SMALL_REQUESTS = 2000
+LARGE_MIB = 128
+SMALL_REQUESTS = 1000
 PARALLEL = 16
 
 NGINX = """
@@ -60,7 +60,7 @@ PROXY = """
 
 
 @contextlib.contextmanager
-def running(argv: list[str], ready: Path) -> Iterator[None]:
+def running(argv: list[str], ready: Path) -> Iterator[int]:
     environment = {"PATH": os.environ["PATH"], "KEY": SECRET}
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
                           env=environment) as process:
@@ -69,13 +69,14 @@ def running(argv: list[str], ready: Path) -> Iterator[None]:
                 if process.poll() is not None:
                     raise RuntimeError(f"{argv[0]} did not start")
                 time.sleep(0.02)
-            yield
+            yield process.pid
         finally:
             process.kill()
 
 
 @contextlib.contextmanager
-def servers(build: Path, top: Path) -> Iterator[None]:
+def servers(build: Path, top: Path) -> Iterator[dict[str, int]]:
+    """Gives the process that serves each route."""
     subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
                     "ec_paramgen_curve:P-256", "-nodes", "-subj", f"/CN={NAME}", "-addext",
                     f"subjectAltName=DNS:{NAME}", "-keyout", "server.key", "-out", "server.pem"],
@@ -85,16 +86,25 @@ def servers(build: Path, top: Path) -> Iterator[None]:
     (top / "www/large").write_bytes(os.urandom(1 << 20) * LARGE_MIB)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
+    pids = {}
     with contextlib.ExitStack() as stack:
         for role, text in (("direct", ORIGIN), ("nginx", PROXY)):
             body = text.format(port=port, top=top, secret=SECRET, name=NAME)
             (top / f"{role}.conf").write_text(NGINX.format(role=role, servers=body))
-            stack.enter_context(running(["/usr/sbin/nginx", "-p", str(top), "-c", f"{role}.conf"],
-                                        top / f"{role}.pid"))
+            argv = ["/usr/sbin/nginx", "-p", str(top), "-c", f"{role}.conf"]
+            pids[role] = stack.enter_context(running(argv, top / f"{role}.pid"))
         door = f"GET,PUT https://{NAME},secret=KEY,to=127.0.0.1:{port},ca={top}/server.pem"
-        stack.enter_context(running([str(build / "tests/unit/doors/door-host"), str(top),
-                                     "--no-workspace", "--door", door], top / "0.sock"))
-        yield
+        argv = [str(build / "tests/unit/doors/door-host"), str(top), "--no-workspace", "--door", door]
+        pids["door"] = stack.enter_context(running(argv, top / "0.sock"))
+        yield pids
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of a process and its children."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    own = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return own + sum(cpu_seconds(int(child)) for child in children)
 
 
 def fetch(top: Path, route: str, path: str, *options: str) -> list[float]:
@@ -108,15 +118,19 @@ def fetch(top: Path, route: str, path: str, *options: str) -> list[float]:
     return [float(line) for line in result.stderr.split()]
 
 
-def one_round(top: Path, route: str) -> dict[str, float]:
+def one_round(top: Path, route: str, pid: int) -> dict[str, float]:
     small = f"small?[1-{SMALL_REQUESTS}]"
     start = time.monotonic()
     fetch(top, route, small, "--parallel", "--parallel-immediate", "--parallel-max", str(PARALLEL))
+    rate = SMALL_REQUESTS / (time.monotonic() - start)
+    cpu_before = cpu_seconds(pid)
+    down = fetch(top, route, "large")[0]
+    up = fetch(top, route, "copy", "--upload-file", str(top / "www/large"))[0]
     return {
-        "requests_per_second": SMALL_REQUESTS / (time.monotonic() - start),
-        "download_mib_per_second": LARGE_MIB / fetch(top, route, "large")[0],
-        "upload_mib_per_second":
-            LARGE_MIB / fetch(top, route, "copy", "--upload-file", str(top / "www/large"))[0],
+        "download_mib_per_second": LARGE_MIB / down,
+        "upload_mib_per_second": LARGE_MIB / up,
+        "mib_per_cpu_second": 2 * LARGE_MIB / (cpu_seconds(pid) - cpu_before),
+        "requests_per_second": rate,
         "latency_ms": 1000 * statistics.median(fetch(top, route, small)),
     }
 
@@ -124,10 +138,10 @@ def one_round(top: Path, route: str) -> dict[str, float]:
 def measure(build: Path, rounds: int = 5) -> dict[str, dict[str, float]]:
     """For each figure, the door's value, nginx's, and the ratio of the first to the second."""
     taken: dict[str, list[dict[str, float]]] = {"door": [], "nginx": [], "direct": []}
-    with tempfile.TemporaryDirectory() as folder, servers(build.resolve(), Path(folder)):
+    with tempfile.TemporaryDirectory() as folder, servers(build.resolve(), Path(folder)) as pids:
         for _ in range(rounds):
             for route, results in taken.items():
-                results.append(one_round(Path(folder), route))
+                results.append(one_round(Path(folder), route, pids[route]))
     figures = {key: {route: statistics.median(result[key] for result in results)
                      for route, results in taken.items()} for key in taken["door"][0]}
     latency = figures.pop("latency_ms")
