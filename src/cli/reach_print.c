@@ -104,6 +104,8 @@ static void print_guest(const cJSON *reach)
                               : "with no shell");
     row("tools", "%s", join(&text, member(reach, "tools"), ", ", INT32_MAX, "none"));
     row("variables", "%s", join(&text, member(reach, "variables"), ", ", INT32_MAX, "none"));
+    for (const cJSON *copy = member(reach, "copies")->child; copy; copy = copy->next)
+        row("copy", "%s, one way, to %s", json_text(copy, "host", ""), json_text(copy, "guest", ""));
     row("user", "%s", json_flag(reach, "root") ? "root, in the guest only" : "unprivileged");
 }
 

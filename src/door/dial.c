@@ -19,6 +19,11 @@ int dial_channel(int channel)
     return take_fd(&near);
 }
 
+void dial_drop_on_close(int fd, bool drops)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){drops, 0}, sizeof(struct linger));
+}
+
 static bool vet(struct dial *dial, const struct sockaddr *address, socklen_t size)
 {
     enum door_address kind = door_address_of(address);
@@ -40,7 +45,9 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     if (!dial->trusted && !vet(dial, &address->addr, address->addrlen))
         return CURL_SOCKET_BAD;
     dial->tried = true;
-    return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    dial_drop_on_close(fd, true);
+    return fd;
 }
 
 static int already_connected(void *context, curl_socket_t fd, curlsocktype purpose)
@@ -102,15 +109,7 @@ static int route(struct dial *dial, CURL *easy, const char *host)
 int dial_prepare(struct dial *dial, CURL *easy, size_t door, const char *host)
 {
     dial->door = door;
-    const char *file = setup->ca_file[0] ? DIAL_CA_FILE : NULL;
-    const char *folder = setup->ca_folder[0] ? DIAL_CA_FOLDER : NULL;
-    /* A build of libcurl that lacks one of these has no default for it either. */
-    curl_easy_setopt(easy, CURLOPT_CAPATH, folder);
-    curl_easy_setopt(easy, CURLOPT_PROXY_CAPATH, folder);
-    curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, file);
-    bool failed = curl_easy_setopt(easy, CURLOPT_CAINFO, file) ||
-                  curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) ||
-                  curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
+    bool failed = curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
                   curl_easy_setopt(easy, CURLOPT_PROXY, "") ||
                   curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)DIAL_SECONDS) ||
                   curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L) ||

@@ -8,8 +8,6 @@
 #include "plan/door_rules.h"
 
 #define DIAL_SECONDS 30
-#define DIAL_CA_FILE "/ca/file" /* in the jail */
-#define DIAL_CA_FOLDER "/ca/folder"
 
 /* Starts as {0}, and must outlive the transfer. */
 struct dial {
@@ -26,5 +24,7 @@ int dial_prepare(struct dial *dial, CURL *easy, size_t door, const char *host);
 /* After a failure: whether the cause is that the host has no address that the door may use. */
 bool dial_was_refused(const struct dial *dial);
 void dial_free(struct dial *dial);
+/* Sockets start with this set, or the kernel would go on sending what a killed door had queued. */
+void dial_drop_on_close(int fd, bool drops);
 /* Makes a connection whose other end goes out on a channel. */
 int dial_channel(int channel);

@@ -10,10 +10,10 @@
 #include "base/message.h"
 #include "door/authority.h"
 #include "door/control.h"
-#include "door/dial.h"
 #include "door/raw.h"
 #include "door/server.h"
 #include "door/slots.h"
+#include "door/trust.h"
 #include "jail/jail.h"
 
 #define SWEEP_MS 1000
@@ -28,9 +28,9 @@ static int enter_jail(struct error *err)
     for (size_t i = 0; !setup->doors[0].to.port && i < ARRAY_SIZE(resolver_files); i++)
         mounts[count++] = (struct jail_mount){resolver_files[i], .optional = true};
     if (setup->ca_file[0])
-        mounts[count++] = (struct jail_mount){setup->ca_file, DIAL_CA_FILE};
+        mounts[count++] = (struct jail_mount){setup->ca_file, TRUST_FILE};
     if (setup->ca_folder[0])
-        mounts[count++] = (struct jail_mount){setup->ca_folder, DIAL_CA_FOLDER};
+        mounts[count++] = (struct jail_mount){setup->ca_folder, TRUST_FOLDER};
     return jail_enter(&jail_filter_door, mounts, count, err);
 }
 

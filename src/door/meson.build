@@ -16,6 +16,7 @@ door_core = declare_dependency(
 helper_programs += {
   'name': 'scant-door',
   'sources': files(
+    'client.c',
     'control.c',
     'dial.c',
     'main.c',
@@ -23,6 +24,7 @@ helper_programs += {
     'server.c',
     'slots.c',
     'stream.c',
+    'trust.c',
     'upstream.c',
   ),
   'dependencies': [

@@ -101,6 +101,7 @@ static void serve_outward(const struct connection *connection, const char *origi
         curl_easy_getinfo(easy, CURLINFO_ACTIVESOCKET, &server);
     if (server != CURL_SOCKET_BAD) {
         relay(connection->fd, server, connection->slot);
+        dial_drop_on_close(server, false);
     } else if (dial_was_refused(&dial)) {
         control_ended(connection->slot, DOOR_ADDRESS_REFUSED);
         refuse_address(origin, dial.refused);

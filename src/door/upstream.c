@@ -1,64 +1,17 @@
 #include "door/upstream.h"
 
-#include <pthread.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "door/client.h"
 #include "door/control.h"
 
-#define SPARE_CLIENTS_MAX 64
-#define CONNECTIONS_PER_CLIENT 2L
 #define REUSE_SECONDS 50L /* less than most servers keep an idle connection */
 #define POLL_MS 1000
 #define CHUNK_SIZE 65536
-
-/* Holds the connections that can be used again. Spare ones wait on a stack, so that a new
- * connection from the guest need not cost a new handshake upstream. */
-struct client {
-    CURLM *multi;
-    CURL *easy;
-};
-
-static struct client *spares[SPARE_CLIENTS_MAX];
-static size_t spare_count;
-static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
-
-static void client_free(struct client *client)
-{
-    curl_easy_cleanup(client->easy);
-    curl_multi_cleanup(client->multi);
-    free(client);
-}
-
-static struct client *client_take(void)
-{
-    pthread_mutex_lock(&spares_lock);
-    struct client *client = spare_count > 0 ? spares[--spare_count] : NULL;
-    pthread_mutex_unlock(&spares_lock);
-    if (client || !(client = malloc(sizeof *client)))
-        return client;
-    *client = (struct client){curl_multi_init(), curl_easy_init()};
-    if (client->multi && client->easy &&
-        !curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, CONNECTIONS_PER_CLIENT))
-        return client;
-    client_free(client);
-    return NULL;
-}
-
-static void client_return(struct client *client)
-{
-    curl_easy_reset(client->easy);
-    pthread_mutex_lock(&spares_lock);
-    bool kept = spare_count < SPARE_CLIENTS_MAX;
-    if (kept)
-        spares[spare_count++] = client;
-    pthread_mutex_unlock(&spares_lock);
-    if (!kept)
-        client_free(client);
-}
 
 static void count(struct upstream *upstream, enum door_direction direction, size_t size)
 {
@@ -116,6 +69,29 @@ static size_t on_body(char *data, size_t one, size_t size, void *context)
     count(upstream, DOOR_DOWN, size);
     scrub_add(body, data, size);
     return body->bytes.failed ? note_problem(upstream, "the door is out of memory") : size;
+}
+
+static int on_connected(void *context, char *peer, char *own, int peer_port, int own_port)
+{
+    (void)peer, (void)own, (void)peer_port, (void)own_port;
+    struct upstream *upstream = context;
+    struct client *client = upstream->client;
+    struct error err;
+    if (trust_check(client->easy, upstream->host, &client->verified, &err) == 0)
+        return CURL_PREREQFUNC_OK;
+    note_problem(upstream, err.text);
+    return CURL_PREREQFUNC_ABORT;
+}
+
+static bool set_trust(struct upstream *upstream, const struct request *request)
+{
+    CURL *easy = upstream->client->easy;
+    if (request->door > 0 || setup->doors[0].kind != DOOR_HTTPS)
+        return true;
+    upstream->host = request->at.host;
+    return trust_prepare(easy) == 0 &&
+           !curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_connected) &&
+           !curl_easy_setopt(easy, CURLOPT_PREREQDATA, upstream);
 }
 
 static bool add_header(struct upstream *upstream, const char *line)
@@ -176,7 +152,7 @@ static bool set_options(struct upstream *upstream, const struct request *request
            !curl_easy_setopt(easy, CURLOPT_HEADERDATA, upstream) &&
            !curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body) &&
            !curl_easy_setopt(easy, CURLOPT_WRITEDATA, upstream) && set_headers(upstream, request) &&
-           set_body(upstream, request) &&
+           set_body(upstream, request) && set_trust(upstream, request) &&
            dial_prepare(&upstream->dial, easy, request->door, request->at.host) == 0;
 }
 

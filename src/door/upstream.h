@@ -15,6 +15,7 @@
 
 struct upstream {
     struct client *client;
+    const char *host; /* that the server must prove to be */
     struct dial dial;
     struct credential *credential;
     struct curl_slist *headers;
@@ -36,7 +37,7 @@ struct upstream {
 };
 
 /* Waits until the request is logged, and starts it. If it cannot, the transfer is done, with a
- * problem. `upstream` starts as {0}, and must be closed. */
+ * problem. `upstream` starts as {0}, and must be closed before `request` is freed. */
 void upstream_open(struct upstream *upstream, const struct request *request, const char *method,
                    size_t slot);
 /* Sends a part of the body. Once the transfer is done, the rest is dropped. */

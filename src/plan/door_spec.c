@@ -124,6 +124,7 @@ int door_spec_target(struct door *door, const char *target, struct error *err)
 
 int door_spec_split(const char *spec, struct strings *parts, struct error *err)
 {
+    spec += strspn(spec, " ");
     /* Commas may also separate the methods, which come first. */
     const char *url = find_url(spec), *sign = strchr(spec, '=');
     const char *at = url && (!sign || sign > url) ? url : spec;
@@ -135,6 +136,8 @@ int door_spec_split(const char *spec, struct strings *parts, struct error *err)
         } else if (*at && *at != ',') {
             buffer_add(&part, at, 1);
         } else {
+            while (part.size > 0 && part.data[part.size - 1] == ' ')
+                buffer_resize(&part, part.size - 1);
             strings_add(parts, part.size ? part.data : "");
             part.size = 0;
             if (!*at)

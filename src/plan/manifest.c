@@ -29,7 +29,8 @@ static const struct {
 
 static enum shape shape_of(const struct option_spec *need)
 {
-    static const char *const lists[] = {"hide", "only", "allow", "tool", "door", "publish", "env"};
+    static const char *const lists[] = {"hide", "only",    "allow", "tool",
+                                        "door", "publish", "env",   "copy"};
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
         if (strcmp(need->name, lists[i]) == 0)
             return SHAPE_LIST;
@@ -83,13 +84,25 @@ struct reader {
     const char *base;
 };
 
+/* The plan keeps a tool as it was named, so one that is a relative path is made whole here. */
+static int set_text(const struct reader *reader, const struct option_spec *need, const char *text,
+                    struct error *err)
+{
+    AUTO_BUFFER struct buffer value = {0};
+    if (strcmp(need->name, "tool") == 0 && text[0] != '/' && strchr(text, '/'))
+        buffer_printf(&value, "%s/", reader->base);
+    buffer_add_text(&value, text);
+    return value.failed ? fail_memory(err)
+                        : plan_set(reader->plan, need->name, value.data, reader->base, err);
+}
+
 static int set_value(const struct reader *reader, const struct option_spec *need, enum shape shape,
                      const cJSON *value, struct error *err)
 {
     if (shape == SHAPE_FLAG && cJSON_IsBool(value))
         return cJSON_IsTrue(value) ? plan_set(reader->plan, need->name, "", reader->base, err) : 0;
     if (shape == SHAPE_TEXT && cJSON_IsString(value))
-        return plan_set(reader->plan, need->name, value->valuestring, reader->base, err);
+        return set_text(reader, need, value->valuestring, err);
     if (shape == SHAPE_COUNT && cJSON_IsNumber(value)) {
         char digits[32];
         snprintf(digits, sizeof digits, "%.17g", value->valuedouble);
@@ -106,7 +119,9 @@ static int read_member(const struct reader *reader, const cJSON *member, const c
     if (strcmp(member->string, "$schema") == 0)
         return cJSON_IsString(member) ? 0 : fail(err, "\"$schema\" must be a string");
     if (strcmp(member->string, "version") == 0)
-        return cJSON_IsNumber(member) ? 0 : fail(err, "\"version\" must be %d", MANIFEST_VERSION);
+        return cJSON_IsNumber(member)
+                   ? 0
+                   : fail(err, "\"version\" must be the number %d", MANIFEST_VERSION);
     const struct option_spec *need = find_need(member->string, err);
     if (!need)
         return -1;
@@ -136,6 +151,23 @@ static int read_members(const struct reader *reader, const cJSON *json, struct e
     return 0;
 }
 
+/* cJSON stops at the fault, or one character after it. */
+static const char *syntax_advice(const char *text, const char *stop)
+{
+    const char *before = stop;
+    while (before > text && strchr(GAPS "]}", before[-1]))
+        before--;
+    if (!*stop && (before == text || before[-1] != ','))
+        return "it ends too soon. Look for a missing bracket or quote";
+    if (before > text && before[-1] == ',' && strchr("]}" GAPS, *stop))
+        return "remove the comma after the last item";
+    if (*stop == '/' || *stop == '#')
+        return "it cannot have comments. Remove this one";
+    if (*stop == '`')
+        return "remove the Markdown fence";
+    return "look here for a missing comma, or text that is not in plain double quotes";
+}
+
 static cJSON *parse(const struct manifest_text *file, struct error *err)
 {
     const char *text = buffer_text(&file->text), *start = text + strspn(text, GAPS), *stop = start;
@@ -143,11 +175,8 @@ static cJSON *parse(const struct manifest_text *file, struct error *err)
     double version = json_number(json, "version", MANIFEST_VERSION);
     if (!*start)
         error_set(err, "the manifest is empty. `scant reach --emit` writes one from flags");
-    else if (!json && !*stop)
-        error_set(err, "the JSON ends too soon. Look for a missing bracket or quote");
     else if (!json)
-        error_set(err, "this is not valid JSON. Look here for a missing or extra comma, a comment, "
-                       "or quotes that are not plain double ones");
+        error_set(err, "this is not valid JSON: %s", syntax_advice(text, stop));
     else if (!cJSON_IsObject(json))
         error_set(err, "a manifest is an object, such as {\"version\": 1, \"tool\": [\"git\"]}");
     else if (version != MANIFEST_VERSION)

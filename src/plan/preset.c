@@ -116,7 +116,8 @@ static int add_rule(struct door_list *fresh, const struct preset *preset,
     added->exact = rule->exact;
     text_copy(added->query, sizeof added->query, rule->query ? rule->query : "");
     entry->preset = preset;
-    entry->door.may_be_private = preset->sources != NULL;
+    entry->door.may_be_private =
+        preset->sources && strcmp(url, PYPI_INDEX) != 0 && strcmp(url, PYPI_FILES) != 0;
     if (*login) {
         entry->secret.source = DOOR_FROM_SETTINGS;
         text_copy(entry->secret.from, sizeof entry->secret.from, url);

@@ -3,6 +3,9 @@
 
 #include "plan/door.h"
 
+#define PYPI_INDEX "https://pypi.org/simple"
+#define PYPI_FILES "https://files.pythonhosted.org/packages"
+
 #define PRESET_RULES_MAX 6
 #define PRESET_WORDS_MAX 5
 

@@ -19,8 +19,6 @@
 
 #define SETTINGS_MAX (4 * MIB)
 #define ANSWER_WAIT_MS 30000
-#define PYPI_INDEX "https://pypi.org/simple"
-#define PYPI_FILES "https://files.pythonhosted.org/packages"
 #define APT_SOURCES "/run/scant/sources.list" /* where `--tool apt` looks */
 #define GAPS " \t\r\n"
 

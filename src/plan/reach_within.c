@@ -22,6 +22,19 @@ static void check_subset(struct strings *out, const char *flag, const struct str
                            strchr(needs->items[i], '=') ? ", or not with this value" : "");
 }
 
+/* Only what is taken from the host counts, not where in the guest it goes. */
+static void check_copies(struct strings *out, const struct strings *needs,
+                         const struct strings *allowed)
+{
+    for (size_t i = 0; i < needs->count; i += 2) {
+        size_t j = 0;
+        while (j < allowed->count && !same_text(allowed->items[j], needs->items[i]))
+            j += 2;
+        if (j >= allowed->count)
+            strings_printf(out, "--copy %s is not allowed", needs->items[i]);
+    }
+}
+
 /* The last pattern that matches decides, so order counts. `needs` is narrower if it is `allowed`
  * with patterns that narrow added, and patterns that widen left out. */
 static bool is_narrower(const struct strings *needs, const struct strings *allowed,
@@ -202,6 +215,7 @@ void reach_excesses(struct strings *out, const struct plan *needs, const struct 
         strings_printf(out, "--image %s is not allowed", needs->image);
     check_subset(out, "--tool", &needs->tools, &allowed->tools);
     check_subset(out, "--env", &needs->environment, &allowed->environment);
+    check_copies(out, &needs->copies, &allowed->copies);
     if (needs->root && !allowed->root)
         strings_add(out, "--root is not allowed");
     check_doors(out, needs->doors, allowed->doors);

@@ -14,6 +14,8 @@
 #include "plan/door_secret.h"
 #include "run/doors_state.h"
 
+#define GLANCE_MS 50
+
 static int start(struct gate *gate, struct error *err)
 {
     int ends[2];
@@ -83,11 +85,23 @@ static int conclude(struct gate *gate, int result, struct error *err)
                : 0;
 }
 
+/* The supervisor takes these signals in its loop, which is not running yet. */
+static bool stop_is_pending(void)
+{
+    sigset_t pending;
+    return sigpending(&pending) == 0 &&
+           (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
+            sigismember(&pending, SIGHUP));
+}
+
 int gate_fetch_secret(struct gate *gate, struct error *err)
 {
     if (start(gate, err) < 0)
         return conclude(gate, -1, err);
-    wait_for(gate->command.process.pidfd, POLLIN, DOORS_COMMAND_SECONDS * 1000);
+    uint64_t deadline = clock_now() + DOORS_COMMAND_SECONDS * SECOND;
+    while (!wait_for(gate->command.process.pidfd, POLLIN, GLANCE_MS) && clock_now() < deadline)
+        if (stop_is_pending())
+            return conclude(gate, fail(err, "it was interrupted"), err);
     return conclude(gate, collect(gate, err), err);
 }
 

@@ -55,12 +55,28 @@ def test_doors_on_one_host_each_hold_only_their_own_secret(open_doors, server, t
 def test_a_secret_goes_only_to_a_verified_server(open_doors, server, pki):
     pin = f"to=127.0.0.1:{server.server_port}"
     doors = open_doors(f"https://api.test,secret=KEY,{pin}", f"https://wrong.test,{server.keys}")
-    assert doors.ask("GET", "/").status == 502
+    for _ in range(2):
+        assert b"For a private CA, add ca=FILE" in doors.ask("GET", "/").body
     assert doors.ask("GET", "/", host="wrong.test", port=1).status == 502
     assert server.seen == []
     assert "certificate" in doors.finish()["stderr"]
     doors = open_doors(f"https://api.test,{pin}", env={"SSL_CERT_FILE": str(pki / "ca.pem")})
     assert doors.ask("GET", "/").status == 200
+
+
+@pytest.mark.parametrize("days, purpose, message", [
+    (-1, "serverAuth", "expired"), (1, "clientAuth", "intended purpose")])
+def test_a_flawed_certificate_is_refused(open_doors, pki, tmp_path, days, purpose, message):
+    for name in ("ca.pem", "server.key"):
+        (tmp_path / name).symlink_to(pki / name)
+    request = run("openssl", "req", "-new", "-key", "server.key", "-subj", "/O=test", "-addext",
+                  "subjectAltName=DNS:api.test", "-addext", f"extendedKeyUsage={purpose}", cwd=pki)
+    run("openssl", "x509", "-req", "-CA", "ca.pem", "-CAkey", "ca.key", "-days", days,
+        "-copy_extensions", "copy", "-out", tmp_path / "server.pem", cwd=pki, input=request)
+    with Server(tmp_path) as server:
+        doors = open_doors(f"https://api.test,secret=KEY,{server.keys}")
+        assert message in doors.ask("GET", "/").body.decode()
+        assert server.seen == []
 
 
 def test_a_secret_command_is_run_again_when_its_token_is_old(open_doors, server, tmp_path):
@@ -227,6 +243,22 @@ def test_no_byte_passes_beyond_a_budget(open_doors, server, direction):
     assert 0 < passed + server.received <= counted <= 3 << 20 < counted + (256 << 10)
     last = doors.log("door_response")[-1]
     assert (last[direction], last["error"]) == (counted, "the run ended")
+
+
+def test_what_a_killed_door_had_queued_is_not_delivered(open_doors):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        doors = open_doors(f"tcp://db.test:1,to=127.0.0.1:{listener.getsockname()[1]}")
+        guest = doors.socket()
+        guest.sendall(PATTERN[:250_000])
+        peer = listener.accept()[0]
+        peer.recv(1)
+        queued = doors.finish()["totals"]["doors"][0]["up"]
+        arrived = 0
+        with pytest.raises(ConnectionResetError):
+            while part := peer.recv(65536):
+                arrived += len(part)
+        assert arrived <= 8192 < queued
 
 
 def test_a_tripwire_stops_at_the_first_refusal(open_doors, server):

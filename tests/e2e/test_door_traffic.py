@@ -71,7 +71,7 @@ def test_bodies_stream_both_ways(open_doors, server):
 
 def test_large_transfers_take_bounded_memory(open_doors, server):
     doors = open_doors(f"GET,PUT https://api.test,secret=KEY,{server.keys}")
-    copies, expected, got = 200, hashlib.sha256(), hashlib.sha256()
+    copies, expected, got = 64, hashlib.sha256(), hashlib.sha256()
     for _ in range(copies):
         expected.update(PATTERN)
     connection = doors.connect()
@@ -79,7 +79,7 @@ def test_large_transfers_take_bounded_memory(open_doors, server):
     reply = connection.getresponse()
     while part := reply.read(1 << 20):
         got.update(part)
-        assert server.sent - (copies * len(PATTERN) - reply.length) < 32 << 20, "no back-pressure"
+        assert server.sent - (copies * len(PATTERN) - reply.length) < 24 << 20, "no back-pressure"
     assert got.hexdigest() == expected.hexdigest()
     for headers in ({"Content-Length": copies * len(PATTERN)}, {}):
         reply = ask(connection, "PUT", "/sum", (PATTERN for _ in range(copies)), headers)
@@ -105,9 +105,17 @@ def test_a_door_serves_512_connections_at_once_and_no_more(open_doors):
         assert doors.ask("GET", "/ok", tls=False).status == 200
 
 
-def test_parallel_tls_connections_keep_their_replies_apart(open_doors, server):
-    doors = open_doors(f"POST https://api.test/a,secret=KEY,{server.keys}",
-                       f"POST https://api.test/b,{server.keys}")
+def test_parallel_tls_connections_keep_their_replies_apart(open_doors, server, pki, tmp_path):
+    store = tmp_path / "store.pem"
+    store.write_text(Path("/etc/ssl/certs/ca-certificates.crt").read_text()
+                     + (pki / "ca.pem").read_text())
+    doors = open_doors(f"POST https://api.test/a,secret=KEY,to=127.0.0.1:{server.server_port}",
+                       f"POST https://api.test/b,{server.keys}", env={"SSL_CERT_FILE": str(store)})
+    waiting = [doors.connect() for _ in range(30)]
+    for connection in waiting:
+        connection.request("POST", "/a/wait")
+    wait_until(lambda: len(server.seen) == 30, "all have reached the server")
+    assert peak_memory(doors.pids()[0]) < 64 << 20, "they share one copy of the store"
 
     def exchange(number):
         body = PATTERN[number:number * 1000]
@@ -116,7 +124,7 @@ def test_parallel_tls_connections_keep_their_replies_apart(open_doors, server):
 
     with ThreadPoolExecutor(32) as pool:
         list(pool.map(exchange, range(200)))
-    assert [door["requests"] for door in doors.finish()["totals"]["doors"]] == [100, 100]
+    assert [door["requests"] for door in doors.finish()["totals"]["doors"]] == [130, 100]
 
 
 def test_slow_guests_and_servers_are_cut_off(open_doors, server):

@@ -101,10 +101,13 @@ def test_an_emitted_manifest_fits_the_schema_and_gives_the_same_reach(scant):
 
 def test_paths_in_a_manifest_are_relative_to_it(scant):
     path = save(scant.root / "settings/scant.json",
-                {"workspace": "../home", "door": ["https://api.test,secret-file=key,ca=ca.pem"]})
+                {"workspace": "../home", "tool": ["bin/x", "git"], "copy": ["ca.pem:/x"],
+                 "door": ["https://api.test,secret-file=key,ca=ca.pem"]})
     (path.parent / "ca.pem").touch()
     reach = scant.json("reach", "--manifest", "../settings/scant.json")
     assert reach["workspace"] == str(scant.home)
+    assert reach["tools"] == [str(path.parent / "bin/x"), "git"]
+    assert reach["copies"] == [{"host": str(path.parent / "ca.pem"), "guest": "/x"}]
     assert reach["doors"][0]["ca"] == str(path.parent / "ca.pem")
     assert reach["doors"][0]["credential"]["from"] == str(path.parent / "key")
 
@@ -122,13 +125,15 @@ def test_paths_in_a_manifest_are_relative_to_it(scant):
     (b'{"name": "a\\u0000b"}', "1:12: no need can hold a NUL"),
     (b'{"root": true}\0{', "1:15: there is a NUL here"),
     (b'{"name": "\xe9"}', "1:11: this is not valid Unicode"),
-    (b'{"root": true} // why', "1:16: this is not valid JSON"),
-    (b'{"tool": ["git"]', "the JSON ends too soon"),
+    (b'{"root": true} // why', "1:16: this is not valid JSON: it cannot have comments"),
+    (b'{"root": true,\n}\n', "remove the comma"),
+    (b'{"tool": ["git",]}', "remove the comma"),
+    (b'{"tool": ["git"]', "ends too soon"),
     (b'["root"]', "1:1: a manifest is an object"),
     (b'{"new": 1, "version": 2}', "has version 2, and this scant reads version 1"),
     (b" \n", "the manifest is empty"),
     (b"{}" + b" " * ((1 << 20) - 1), "larger than"),
-], ids=range(18))
+], ids=range(20))
 def test_a_bad_manifest_is_refused_with_the_place_and_the_fix(scant, text, message):
     (scant.root / "m.json").write_bytes(text)
     assert message in scant("reach", "--manifest", "../m.json", status=125).stderr
@@ -163,6 +168,7 @@ REQUIRED = ["--hide", "*.key", "--timeout", "5m", "--tripwire"]
     (["--workspace", "../home"], "the workspace"),
     (["--apply"], "--apply"),
     (["--root"], "--root"),
+    (["--copy", "../home:/tmp/x"], "--copy"),
     (["--tool", "ssh"], "--tool ssh"),
     (["--env", "MODE=other"], "--env MODE"),
     (["--timeout", "2h"], "--timeout"),
