@@ -275,8 +275,8 @@ def open_doors(network):
 
         yield start
         for doors in started:
-            crashed = doors.process.poll() is None and [
-                pid for pid in doors.pids() if "State:\tZ" in Path(f"/proc/{pid}/status").read_text()]
+            crashed = doors.process.poll() is None and any(
+                "State:\tZ" in Path(f"/proc/{pid}/status").read_text() for pid in doors.pids())
             doors.process.kill()
             doors.process.wait()
             assert not crashed, "a door died"

@@ -99,7 +99,8 @@ def test_curl_git_and_a_database_client(scant, site):
         run(*GIT, *words, cwd=site.top / "source")
     site.start(9000, "/usr/sbin/fcgiwrap", "-s", "tcp:127.0.0.1:9000")
     site.start(6380, "redis-server", "--port", "6380", "--bind", "127.0.0.1", "--save", "")
-    result = scant.sh(f"""
+    result = scant.sh(
+        f"""
         curl -fsS https://api.test/files/large | sha256sum
         curl -sS -T /etc/passwd https://api.test/files/upload
         redis-cli -h db.test set greeting hello
@@ -134,13 +135,14 @@ def test_npm_and_nodes_fetch(scant, site):
     digest = base64.b64encode(hashlib.sha512(archive.read_bytes()).digest()).decode()
     package["dist"] = {"tarball": f"https://npm.test/npm/{archive.name}",
                        "integrity": f"sha512-{digest}"}
-    write(site.www / "npm/@team/greeter", json.dumps(
-        {"name": package["name"], "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": package}}))
+    write(site.www / "npm/@team/greeter", json.dumps({
+        "name": package["name"], "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": package}}))
     write(site.www / "api/data", "hello from fetch")
     write(scant.home / ".npmrc", "registry = https://npm.test/npm/\n")
-    write(scant.workspace / ".npmrc", "registry=https://other.test/\n//npm.test/npm/:_authToken=own")
+    write(scant.workspace / ".npmrc", "registry=https://other.test/\n//npm.test/npm/:_authToken=x")
     write(scant.workspace / "package.json", '{"name": "mine", "version": "1.0.0"}')
-    result = scant.sh("""
+    result = scant.sh(
+        """
         npm install --silent @team/greeter
         node -e 'console.log(require("@team/greeter"))
                  fetch("https://api.test/api/data").then(r => r.text()).then(console.log)'
@@ -198,7 +200,8 @@ def test_apt_over_http_and_https(scant, site, tmp_path):
     write(tmp_path / "apt/sources.list", sources)
     settings = write(tmp_path / "apt/apt.conf", f'Dir::Etc "{tmp_path}/apt";')
     scant.prefix = with_files(tmp_path, hosts="127.0.0.1 apt.test\n")
-    result = scant.sh("""
+    result = scant.sh(
+        """
         cd /tmp; apt-get -qq --allow-insecure-repositories update
         apt-get -qq --allow-unauthenticated download by-http by-https; ls *.deb
         """, "--root", "--tool", "apt", "--door", "apt", "--tripwire",

@@ -154,7 +154,8 @@ def test_hostile_requests_never_reach_the_server(open_doors, server):
     assert server.seen == []
     # Bytes behind an upgrade that the server declines are a new request, and are checked as one.
     with doors.socket(name="api.test") as guest:
-        guest.sendall(b"GET /v1 HTTP/1.1\r\nHost: api.test\r\nUpgrade: websocket\r\n\r\n" + SMUGGLED)
+        guest.sendall(b"GET /v1 HTTP/1.1\r\nHost: api.test\r\nUpgrade: websocket\r\n\r\n"
+                      + SMUGGLED)
         text = b""
         while b"scant refused" not in text:
             text += guest.recv(4096) or pytest.fail(str(text))
@@ -166,7 +167,8 @@ def test_hostile_requests_never_reach_the_server(open_doors, server):
 def test_damaged_requests_stay_within_the_rules(open_doors):
     seed = random.Random(5)
     pieces = [b"\r\n", b"\n", b"\r", b" ", b"\0", b"/..", b"%2e", b"%", b":", b"\t", b"?", SMUGGLED,
-              b"Content-Length: 3\r\n", b"Transfer-Encoding: chunked\r\n", b"Upgrade: websocket\r\n"]
+              b"Content-Length: 3\r\n", b"Transfer-Encoding: chunked\r\n",
+              b"Upgrade: websocket\r\n"]
     samples = [b"POST /v1/x?a=b HTTP/1.1\r\nHost: api.test\r\nTransfer-Encoding: chunked\r\n\r\n"
                b"3\r\nabc\r\n0\r\n\r\n", b"GET /v1/x HTTP/1.1\r\nHost: api.test\r\nA: b\r\n\r\n"]
     with Server() as server:

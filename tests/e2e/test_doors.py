@@ -40,7 +40,8 @@ def descendants(pid):
 @pytest.mark.quick
 def test_a_plain_client_finds_its_doors_and_nothing_else(scant, network):
     with Server() as server:
-        result = scant.sh(f"""
+        result = scant.sh(
+            f"""
             wget -qO- http://api.test/v1/ok
             wget -qO- http://a.b.wild.test:8080/ok
             wget -qO- http://exact.wild.test:8080/only-the-wildcard-allows-this
@@ -65,11 +66,12 @@ def test_undeclared_names_cause_no_query_on_the_host(scant, network, tmp_path):
     scant.prefix = with_files(tmp_path, resolv_conf="nameserver 127.0.0.1\noptions timeout:1\n")
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as resolver:
         resolver.bind(("127.0.0.1", 53))
-        process = scant.spawn_sh("""
+        process = scant.spawn_sh(
+            """
             ! wget -qO- http://leak.other.test/; ! nslookup -type=txt leak.api.test
             ! wget -qO- --header 'Host: leak.other.test' http://api.test/
             nslookup api.test | grep -q 127.77; wget -qO- http://api.test/""",
-                                 "--door", "http://api.test")
+            "--door", "http://api.test")
         resolver.settimeout(PATIENCE)
         asked = []
         while process.poll() is None:
@@ -79,7 +81,8 @@ def test_undeclared_names_cause_no_query_on_the_host(scant, network, tmp_path):
                 resolver.sendto(query[:2] + b"\x81\x83" + query[4:], peer)
     # The last request shows that a query from the door would have been seen.
     assert set(asked) == {b"\3api\4test\0"}
-    assert [(line["name"], line["guest_reported"]) for line in events(scant, "undeclared_name")] == [
+    reports = events(scant, "undeclared_name")
+    assert [(line["name"], line["guest_reported"]) for line in reports] == [
         ("leak.other.test", True), ("leak.api.test", True)]
 
 
@@ -98,12 +101,13 @@ def test_a_spent_budget_stops_the_run(scant, network):
 
 
 def test_the_secret_is_nowhere_in_the_guest_the_stage_or_the_log(scant, server):
-    process = scant.spawn_sh("""
-        for path in echo gzip; do curl -sSi -H "Authorization: $KEY" https://api.test/$path; done >got
+    process = scant.spawn_sh(
+        """
+        curl -sSi -H "Authorization: $KEY" https://api.test/echo https://api.test/gzip >got
         curl -sSN https://api.test/events | { read first; curl -sS https://api.test/go; cat; } >>got
         env >>got; sync; cat got; echo done; read _""",
-                             "--tool", "curl", "--door", f"https://api.test,secret=KEY,{server.keys}",
-                             env={"KEY": SECRET})
+        "--tool", "curl", "--door", f"https://api.test,secret=KEY,{server.keys}",
+        env={"KEY": SECRET})
     output = b"".join(iter(lambda: process.stdout.readline() or pytest.fail("it ended"), b"done\n"))
     assert server.seen[0]["headers"]["Authorization"] == f"Bearer {SECRET}"
     assert b"data: two" in output

@@ -70,7 +70,7 @@ def test_registry_presets_follow_the_users_settings_and_not_the_workspaces(scant
     (scant.workspace / ".npmrc").write_text("registry=https://workspace.test/\n")
     (scant.workspace / "pip.conf").write_text("[global]\nindex-url=https://workspace.test/\n")
     (scant.home / ".npmrc").write_text(
-        '\ufeff; ours\r\nregistry="https://npm.test/all/"\r\n@team:registry=http://team.test:81\r\n')
+        '\ufeff;\r\nregistry="https://npm.test/all/"\r\n@team:registry=http://team.test:81\r\n')
     assert targets("npm") == ["https://npm.test/all GET,HEAD", "http://team.test:81/ GET,HEAD"]
     assert targets("npm", NPM_CONFIG_REGISTRY="https://env.test")[0] == "https://env.test/ GET,HEAD"
     assert targets("npm", npm_config_registry="https://workspace.test",
@@ -181,8 +181,8 @@ def test_within_fails_for_needs_beyond_the_manifest(scant, needs, excess):
 
 def test_within_fails_when_a_restriction_is_left_out(scant):
     result = scant("reach", "--within", save(scant.root / "allowed.json", ALLOWED), status=1)
-    assert [line.split()[1] for line in result.stdout.splitlines() if line.startswith("exceeds")] == [
-        "--hide", "--timeout", "--tripwire"]
+    rows = [line.split() for line in result.stdout.splitlines()]
+    assert [row[1] for row in rows if row[0] == "exceeds"] == ["--hide", "--timeout", "--tripwire"]
 
 
 def test_the_start_path_links_no_tls_or_http_library(scant):

@@ -94,7 +94,8 @@ def servers(build: Path, top: Path) -> Iterator[dict[str, int]]:
             argv = ["/usr/sbin/nginx", "-p", str(top), "-c", f"{role}.conf"]
             pids[role] = stack.enter_context(running(argv, top / f"{role}.pid"))
         door = f"GET,PUT https://{NAME},secret=KEY,to=127.0.0.1:{port},ca={top}/server.pem"
-        argv = [str(build / "tests/unit/doors/door-host"), str(top), "--no-workspace", "--door", door]
+        argv = [str(build / "tests/unit/doors/door-host"), str(top), "--no-workspace",
+                "--door", door]
         pids["door"] = stack.enter_context(running(argv, top / "0.sock"))
         yield pids
 
