@@ -88,7 +88,7 @@ static int refuse_conflicts(const struct review *review, const struct apply_opti
     struct printer printer = printer_for(options->list, "auto");
     if (!options->json)
         report_conflicts(review, &printer);
-    else if (report_json(review, REPORT_REFUSED, err) < 0)
+    else if (report_json(review, REPORT_REFUSED, stdout, err) < 0)
         return -1;
     fflush(stdout);
     say("nothing was applied, because of %zu conflict%s. To apply the rest: "
@@ -131,10 +131,10 @@ int apply_review(struct review *review, const struct apply_options *options, str
         return refuse_conflicts(review, options, conflicts, err);
     if (!options->dry_run &&
         (transaction_run(review, err) < 0 ||
-         (!apply_leaves_changes(review) && review_remove_stage(review, err) < 0)))
+         (!review->live && !apply_leaves_changes(review) && review_remove_stage(review, err) < 0)))
         return -1;
     if (options->json)
-        return report_json(review, options->dry_run ? REPORT_DRY_RUN : REPORT_APPLIED, err);
+        return report_json(review, options->dry_run ? REPORT_DRY_RUN : REPORT_APPLIED, stdout, err);
     if (!options->quiet) {
         report_selected(review, &printer, SIZE_MAX);
         if (apply_leaves_changes(review) || review->changes.too_long)

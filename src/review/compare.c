@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "stage/table.h"
 
 #define COMPARE_STEP (32 * KIB)
 
@@ -83,6 +84,14 @@ static uint32_t mode_to_apply(const struct change *change, mode_t mask)
     return change->mode;
 }
 
+static uint64_t fingerprint(const struct change *change, const struct stat *content)
+{
+    struct host_state state = change->content ? host_state_of(content) : (struct host_state){0};
+    uint64_t facts[] = {change->mode, change->content, state.size, state.modified};
+    uint64_t hash = table_hash_bytes(0, facts, sizeof facts);
+    return table_hash_bytes(hash, change->text, change->text ? strlen(change->text) : 0) | 1;
+}
+
 /* Returns whether the change is one. */
 static int examine(const struct review *review, struct item *item, struct error *err)
 {
@@ -109,6 +118,11 @@ static int examine(const struct review *review, struct item *item, struct error 
         if (source && !item->unreadable)
             item->mode |= change->mode & status.st_mode & ACCESSPERMS;
     }
+    /* What the host has done with an applied file since is no business of the guest's. */
+    const struct change *applied = changes_find(&review->applied, change->path);
+    item->fingerprint = fingerprint(change, &status);
+    if (applied && applied->content == item->fingerprint)
+        return false;
     if (item->conflict)
         return true;
     item->conflict = find_conflict(item);

@@ -1,8 +1,12 @@
 /* scant-review: diff, apply and discard for the command line, and `finish` for the supervisor. */
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/fd.h"
+#include "control/control.h"
 #include "review/apply.h"
 #include "review/branch.h"
 #include "review/objects.h"
@@ -22,6 +26,37 @@ static int check_ended(const struct review *review, struct error *err)
         return 0;
     return fail(err, "run %s is still running. Wait for it to end, or stop it with `scant kill %s`",
                 review_id(review).text, review_id(review).text);
+}
+
+/* Held while a running guest stands still for this command. */
+static int checkpoint = -1;
+
+static int pause_guest(struct review *review, struct error *err)
+{
+    review->live = record_is_running(&review->record);
+    if (!review->live || (checkpoint = control_checkpoint(&review->record, err)) >= 0)
+        return 0;
+    return err->code == ENOENT ? check_ended(review, err) : -1;
+}
+
+/* A guest must not stand still for as long as someone takes to read, so the output waits here. */
+static FILE *open_output(const struct review *review)
+{
+    return review->live ? fdopen(memfd_create("diff", MFD_CLOEXEC), "w+") : stdout;
+}
+
+static int resume_guest(FILE *output, struct error *err)
+{
+    close_fd(&checkpoint);
+    if (output == stdout)
+        return 0;
+    char chunk[16 * KIB];
+    bool whole = fflush(output) == 0 && !ferror(output);
+    rewind(output);
+    for (size_t size; whole && (size = fread(chunk, 1, sizeof chunk, output)) > 0;)
+        fwrite(chunk, 1, size, stdout);
+    fclose(output);
+    return whole ? 0 : fail_memory(err);
 }
 
 /* With no "--", the first word is a run if it names one, unless the latest run changed such a path:
@@ -56,7 +91,7 @@ static int open_named(struct review *review, const struct arguments *arguments, 
             error_append(err, "If it is a path, no change is staged there");
         return -1;
     }
-    return check_ended(review, err) < 0 ? -1 : named;
+    return pause_guest(review, err) < 0 ? -1 : named;
 }
 
 static int load_judged(struct review *review, const struct arguments *arguments, size_t first_path,
@@ -88,9 +123,10 @@ static void select_shown(struct review *review, bool ignored_too)
 {
     for (size_t i = 0; i < review->count; i++) {
         struct item *item = &review->items[i];
-        item->selected = item->named && !item->implied &&
-                         (item->verdict == VERDICT_APPLY || item->verdict == VERDICT_HELD ||
-                          (item->verdict == VERDICT_IGNORED && ignored_too));
+        item->selected =
+            item->named && !item->implied &&
+            (item->verdict == VERDICT_APPLY || item->verdict == VERDICT_HELD ||
+             item->verdict == VERDICT_LATER || (item->verdict == VERDICT_IGNORED && ignored_too));
     }
 }
 
@@ -127,17 +163,21 @@ static int run_diff(struct review *review, const struct arguments *arguments, st
         return -1;
     bool all = arguments_has(arguments, "all") || arguments->word_count > (size_t)first_path;
     select_shown(review, all);
-    if (arguments_has(arguments, "json"))
-        return report_json(review, REPORT_DIFF, err);
-    if (review->count == 0) {
+    struct printer out = printer_for(stdout, colour ? colour : "auto"), held = out;
+    struct printer aside = printer_for(stderr, colour ? colour : "auto");
+    bool stat = arguments_has(arguments, "stat"), json = arguments_has(arguments, "json");
+    if (review->count == 0 && !json) {
         say_no_changes(review);
         return 0;
     }
-    struct printer out = printer_for(stdout, colour ? colour : "auto");
-    struct printer aside = printer_for(stderr, colour ? colour : "auto");
-    bool stat = arguments_has(arguments, "stat");
-    if ((stat ? report_stat : patch_print_selected)(review, &out, err) < 0)
+    if (!(held.to = open_output(review)))
+        return fail_errno(err, "make room for the diff");
+    int result = json ? report_json(review, REPORT_DIFF, held.to, err)
+                      : (stat ? report_stat : patch_print_selected)(review, &held, err);
+    if (resume_guest(held.to, err) < 0 || result < 0)
         return -1;
+    if (json)
+        return 0;
     fflush(stdout);
     report_left(review, stat ? &out : &aside,
                 1u << VERDICT_NEVER | 1u << VERDICT_GIT | (all ? 0 : 1u << VERDICT_IGNORED));
@@ -163,7 +203,7 @@ static int run_apply(struct review *review, const struct arguments *arguments, s
                    arguments_has(arguments, "allow") || arguments->word_count > (size_t)first_path))
         return fail(err, "--branch takes whole commits, so it cannot be used with paths, -i, "
                          "--allow or --skip-conflicts");
-    if (review_lock(review, err) < 0 ||
+    if (review_lock(review, false, err) < 0 ||
         (options.dry_run ? check_settled(review, err) : transaction_recover(review, err)) < 0 ||
         load_judged(review, arguments, (size_t)first_path, err) < 0)
         return -1;
@@ -179,7 +219,7 @@ static int run_apply(struct review *review, const struct arguments *arguments, s
 static int run_discard(struct review *review, const struct arguments *arguments, struct error *err)
 {
     if (review_open(review, arguments->words[0], err) < 0 || check_ended(review, err) < 0 ||
-        review_lock(review, err) < 0)
+        review_lock(review, false, err) < 0)
         return -1;
     if (review->stage < 0) {
         say_no_changes(review);
@@ -222,8 +262,8 @@ static int run_finish(struct review *review, const struct arguments *arguments, 
 {
     bool quiet = arguments_has(arguments, "quiet"), discard = arguments_has(arguments, "discard");
     alarm(SUMMARY_SECONDS_MAX);
-    if (review_open(review, arguments->words[0], err) < 0 || review_lock(review, err) < 0 ||
-        load_judged(review, arguments, 1, err) < 0)
+    if (review_open(review, arguments->words[0], err) < 0 || review_lock(review, true, err) < 0 ||
+        transaction_recover(review, err) < 0 || load_judged(review, arguments, 1, err) < 0)
         return -1;
     alarm(0);
     if (!apply_leaves_changes(review))

@@ -18,9 +18,9 @@ review = declare_dependency(
     'swap.c',
     'transaction.c',
     'verify.c',
-    dependencies: [stage, record, jail, dependency('libgit2', version: '>= 1.5')],
+    dependencies: [stage, record, jail, control, dependency('libgit2', version: '>= 1.5')],
   ),
-  dependencies: [stage, record, jail, dependency('libgit2')],
+  dependencies: [stage, record, jail, control, dependency('libgit2')],
 )
 
 helper_programs += {'name': 'scant-review', 'sources': files('main.c'), 'dependencies': review}

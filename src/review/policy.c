@@ -13,6 +13,7 @@
 #define LINK_STEPS_MAX 40
 
 #define REPOSITORY "git takes its folder for a repository, and obeys it"
+#define MOVED "the running guest still reads it from its old place; apply it after the run"
 #define OUTSIDE "a symlink that leads out of the workspace"
 #define UNCERTAIN "a symlink whose end cannot be told for sure"
 
@@ -174,7 +175,8 @@ static int judge(struct policy *policy, struct item *item, struct error *err)
     if (judge_never(item))
         return 0;
     item->is_build_file = !is_folder && shape_is_build_file(change->path);
-    ssize_t ignored = ignore_match(policy->ignore, change->path, is_folder);
+    ssize_t ignored =
+        policy->review->take_ignored ? 0 : ignore_match(policy->ignore, change->path, is_folder);
     if (ignored < 0)
         return fail_memory(err);
     if (ignored && !is_allowed(policy->allow, change->path, is_folder, 0)) {
@@ -189,6 +191,8 @@ static int judge(struct policy *policy, struct item *item, struct error *err)
         hold = (struct hold){link, strlen(change->path)};
     if (hold.reason && !is_allowed(policy->allow, change->path, is_folder, hold.size))
         set_verdict(item, VERDICT_HELD, hold);
+    else if (policy->review->live && change->moved)
+        set_verdict(item, VERDICT_LATER, (struct hold){MOVED, strcspn(change->path, "/")});
     return 0;
 }
 

@@ -13,7 +13,7 @@
 #define LOGGED_FILES_MAX 1000
 #define LOGGED_PATH_BYTES_MAX (128 * KIB)
 
-static const char *const verdict_names[] = {"apply", "held", "ignored", "never", "git"};
+static const char *const verdict_names[] = {"apply", "held", "ignored", "never", "git", "later"};
 
 static bool is_listed(const struct item *item)
 {
@@ -154,7 +154,7 @@ static void print_group(const struct item *const *items, size_t count,
     const struct item *first = items[0];
     size_t size = group_size(first);
     const char *folder = size ? print_quote_part("", first->change->path, size) : ".";
-    const char *label = first->verdict == VERDICT_HELD ? "held" : "refused";
+    const char *label = first->verdict == VERDICT_NEVER ? "refused" : verdict_names[first->verdict];
     if (first->verdict == VERDICT_IGNORED) {
         print_text(printer, TONE_PLAIN, "  ignored   %s/: %zu file%s that git ignores%s%s%s",
                    folder, count, plural(count), count == 1 ? " (" : "",
@@ -253,7 +253,8 @@ static int add_detail(const struct review *review, const struct item *item,
     return 0;
 }
 
-int report_json(const struct review *review, enum report_purpose purpose, struct error *err)
+int report_json(const struct review *review, enum report_purpose purpose, FILE *to,
+                struct error *err)
 {
     AUTO_JSON cJSON *head = cJSON_CreateObject();
     AUTO_BUFFER struct buffer text = {0};
@@ -265,7 +266,7 @@ int report_json(const struct review *review, enum report_purpose purpose, struct
     json_format(&text, head);
     if (text.failed || text.size == 0)
         return fail_memory(err);
-    printf("%.*s,\"changes\":[", (int)text.size - 1, text.data);
+    fprintf(to, "%.*s,\"changes\":[", (int)text.size - 1, text.data);
     for (size_t i = 0, listed = 0; i < review->count; i++) {
         if (!is_listed(&review->items[i]))
             continue;
@@ -276,9 +277,9 @@ int report_json(const struct review *review, enum report_purpose purpose, struct
         json_format(&text, json);
         if (text.failed)
             return fail_memory(err);
-        printf("%s%s", listed++ ? "," : "", buffer_text(&text));
+        fprintf(to, "%s%s", listed++ ? "," : "", buffer_text(&text));
     }
-    puts("]}");
+    fputs("]}\n", to);
     return 0;
 }
 
@@ -292,8 +293,8 @@ cJSON *report_for_log(const struct review *review)
         json_set_number(json, verdict_names[verdict], (double)tally.verdicts[verdict]);
     }
     /* If not all fit, what scant would not apply matters most, and git's own files least. */
-    static const enum verdict order[] = {VERDICT_NEVER, VERDICT_HELD, VERDICT_APPLY,
-                                         VERDICT_IGNORED, VERDICT_GIT};
+    static const enum verdict order[] = {VERDICT_NEVER, VERDICT_HELD,    VERDICT_APPLY,
+                                         VERDICT_LATER, VERDICT_IGNORED, VERDICT_GIT};
     for (size_t turn = 0; turn < ARRAY_SIZE(order); turn++) {
         for (size_t i = 0; i < review->count && logged < LOGGED_FILES_MAX; i++) {
             const struct item *item = &review->items[i];

@@ -36,6 +36,7 @@ enum report_purpose {
     REPORT_REFUSED, /* none was written */
 };
 /* Prints all that is named, in memory that does not grow with it. */
-int report_json(const struct review *review, enum report_purpose purpose, struct error *err);
+int report_json(const struct review *review, enum report_purpose purpose, FILE *to,
+                struct error *err);
 /* Counts, and as many paths as is reasonable, for the run's log. */
 cJSON *report_for_log(const struct review *review);

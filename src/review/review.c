@@ -21,6 +21,7 @@ void review_close(struct review *review)
     close_fd(&review->view.index);
     view_free(&review->view);
     changes_free(&review->changes);
+    changes_free(&review->applied);
     free(review->items);
     *review = REVIEW_NONE;
 }
@@ -43,9 +44,9 @@ int review_open(struct review *review, const char *run, struct error *err)
     return 0;
 }
 
-int review_lock(struct review *review, struct error *err)
+int review_lock(struct review *review, bool wait, struct error *err)
 {
-    if (review->stage < 0 || flock(review->stage, LOCK_EX | LOCK_NB) == 0)
+    if (review->stage < 0 || flock(review->stage, LOCK_EX | (wait ? 0 : LOCK_NB)) == 0)
         return 0;
     if (errno != EWOULDBLOCK)
         return fail_errno(err, "lock the stage of run %s", review_id(review).text);
@@ -123,8 +124,16 @@ static int read_changes(struct review *review, struct error *err)
     AUTO_CLOSE int fd = host_open_file(review->record.dir, REVIEW_PENDING, &status);
     if (fd >= 0)
         return changes_load(&review->changes, fd, err);
-    if (errno == ENOENT && (fd = host_open_file(review->stage, JOURNAL_NAME, &status)) >= 0)
-        return changes_from_journal(&review->changes, fd, &review->view, err);
+    if (errno == ENOENT &&
+        (fd = host_open_file(review->record.dir, REVIEW_APPLIED, &status)) >= 0) {
+        if (changes_load(&review->applied, fd, err) < 0)
+            return -1;
+        close_fd(&fd);
+    } else if (errno != ENOENT) {
+        return fail_errno(err, "open its list of changes");
+    }
+    if ((fd = host_open_file(review->stage, JOURNAL_NAME, &status)) >= 0)
+        return changes_from_journal(&review->changes, fd, &review->view, &review->applied, err);
     if (errno == ESTALE || errno == ELOOP)
         return fail(err, "its journal is not a regular file");
     return errno == ENOENT ? 0 : fail_errno(err, "open its journal");
@@ -151,6 +160,7 @@ int review_remove_stage(struct review *review, struct error *err)
 {
     if ((review->stage >= 0 && tree_remove(review->stage, JOURNAL_NAME, err) < 0) ||
         tree_remove(review->record.dir, REVIEW_PENDING, err) < 0 ||
+        tree_remove(review->record.dir, REVIEW_APPLIED, err) < 0 ||
         tree_remove(review->record.dir, RECORD_STAGE, err) < 0)
         return fail_within(err, "remove the stage of run %s", review_id(review).text);
     close_fd(&review->stage);

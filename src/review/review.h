@@ -10,6 +10,9 @@
 
 /* In the record's folder, out of the VMM's reach. Once there, it stands in for the journal. */
 #define REVIEW_PENDING "pending"
+/* What was applied while the guest ran; see changes_from_journal. `content` is the fingerprint
+ * of the change that was applied, or 0. */
+#define REVIEW_APPLIED "applied"
 #define EXIT_CONFLICT 1
 
 enum verdict {
@@ -17,7 +20,8 @@ enum verdict {
     VERDICT_HELD,    /* unless allowed */
     VERDICT_IGNORED, /* by git; unless allowed */
     VERDICT_NEVER,
-    VERDICT_GIT, /* git's objects, references and index, which only --branch brings across */
+    VERDICT_GIT,   /* git's objects, references and index, which only --branch brings across */
+    VERDICT_LATER, /* once the guest has ended */
     VERDICT_COUNT
 };
 
@@ -26,8 +30,9 @@ struct item {
     struct host_state now; /* what the host has there */
     uint32_t mode;         /* what apply would give it */
     uint64_t size;         /* of the guest's content */
+    uint64_t fingerprint;  /* differs once the guest has changed the path again */
     enum verdict verdict;
-    const char *reason;   /* for VERDICT_HELD and VERDICT_NEVER */
+    const char *reason;   /* for what is held, refused or put off */
     size_t group;         /* how much of the path earned the verdict */
     const char *conflict; /* why it cannot be applied, or NULL */
     bool host_hidden;     /* the guest may not see what the host has there */
@@ -45,7 +50,9 @@ struct review {
     struct view view;
     bool in_repository;
     struct repository_place repository;
-    struct changes changes;
+    bool live;         /* the guest is only paused, and its journal will go on */
+    bool take_ignored; /* git's ignore rules do not count */
+    struct changes changes, applied;
     struct item *items; /* one for each change, in the same order */
     size_t count;
 };
@@ -61,7 +68,7 @@ int review_open(struct review *review, const char *run, struct error *err);
 int review_open_workspace(struct review *review, struct error *err);
 int review_load(struct review *review, struct error *err);
 /* Keeps others from applying or discarding until this process ends. */
-int review_lock(struct review *review, struct error *err);
+int review_lock(struct review *review, bool wait, struct error *err);
 int review_remove_stage(struct review *review, struct error *err);
 
 struct item *review_find(const struct review *review, const char *path);

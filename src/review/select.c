@@ -25,24 +25,11 @@ static int locate(const struct review *review, const char *typed, char *out)
     return 0;
 }
 
-static size_t first_from(const struct review *review, const char *path)
-{
-    size_t low = 0, high = review->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (strcmp(review->items[middle].change->path, path) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 /* Counts the changes at or under a path, and marks them if asked to. */
 static size_t cover(const struct review *review, const char *path, bool mark)
 {
     size_t found = 0;
-    for (size_t i = first_from(review, path);
+    for (size_t i = changes_first_from(&review->changes, path);
          i < review->count && text_starts_with(review->items[i].change->path, path); i++) {
         if (path_is_within(review->items[i].change->path, path)) {
             review->items[i].named |= mark;

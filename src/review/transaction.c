@@ -7,6 +7,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -18,9 +19,12 @@
 #define PREPARING "apply.preparing"
 #define SWAPPING "apply.swapping"
 #define DONE "apply.done"
-#define REMAINING "apply.remaining"
+#define REMAINING "apply.remaining" /* becomes REVIEW_PENDING */
+#define WRITTEN "apply.written"     /* in its place while the guest runs; becomes REVIEW_APPLIED */
 
 #define FLUSH_EACH_MAX 64
+/* The longest that Linux goes on giving one modification time. */
+#define TIMESTAMP_TICK (10 * MILLISECOND)
 
 typedef int step_action(struct swap swap, struct error *err);
 
@@ -68,7 +72,7 @@ static int undo(struct review *review, struct changes *steps, struct error *err)
             return fail_errno(err, "note that the apply is undone");
     }
     if (each_step(review, steps, false, swap_clean, err) < 0 ||
-        tree_remove(folder, REMAINING, err) < 0)
+        tree_remove(folder, REMAINING, err) < 0 || tree_remove(folder, WRITTEN, err) < 0)
         return -1;
     return tree_remove(folder, PREPARING, err);
 }
@@ -76,7 +80,8 @@ static int undo(struct review *review, struct changes *steps, struct error *err)
 static int finish(struct review *review, struct changes *steps, struct error *err)
 {
     int folder = review->record.dir;
-    if (renameat(folder, REMAINING, folder, REVIEW_PENDING) < 0 && errno != ENOENT)
+    if ((renameat(folder, REMAINING, folder, REVIEW_PENDING) < 0 && errno != ENOENT) ||
+        (renameat(folder, WRITTEN, folder, REVIEW_APPLIED) < 0 && errno != ENOENT))
         return fail_errno(err, "note what is left to apply");
     if (each_step(review, steps, false, swap_clean, err) < 0 ||
         tree_remove(folder, PREPARING, err) < 0)
@@ -155,6 +160,42 @@ static int save_pending(struct review *review, struct error *err)
     return changes_save(&review->changes, review->record.dir, REVIEW_PENDING, err);
 }
 
+/* Saves the list of applied paths as it will be once these steps are done, or else undone. */
+static int save_applied(const struct review *review, const struct changes *steps, bool done,
+                        struct error *err)
+{
+    AUTO_CHANGES struct changes list = {0};
+    for (size_t i = 0; i < review->applied.count; i++)
+        if (!changes_find(steps, review->applied.items[i].path) &&
+            changes_add(&list, &review->applied.items[i], err) < 0)
+            return -1;
+    for (size_t i = 0; i < steps->count; i++) {
+        const struct item *item = review_find(review, steps->items[i].path);
+        const struct change *earlier = changes_find(&review->applied, item->change->path);
+        struct host_state before = item->change->before;
+        struct change entry = {item->change->path, done ? steps->items[i].before : before,
+                               earlier                ? earlier->mode
+                               : S_ISDIR(before.mode) ? before.mode
+                                                      : 0,
+                               done ? item->fingerprint : 0};
+        entry.before.changed = 0;
+        if (changes_add(&list, &entry, err) < 0)
+            return -1;
+    }
+    changes_sort(&list);
+    return changes_save(&list, review->record.dir, done ? WRITTEN : REVIEW_APPLIED, err);
+}
+
+static int save_outcomes(struct review *review, const struct changes *steps, struct error *err)
+{
+    if (!review->live)
+        return save_remaining(review, err) < 0 ? -1 : save_pending(review, err);
+    /* The guest's next write must change the fingerprint. */
+    clock_sleep(TIMESTAMP_TICK);
+    return save_applied(review, steps, true, err) < 0 ? -1
+                                                      : save_applied(review, steps, false, err);
+}
+
 /* Hard links are applied as copies, so a small stage can ask for a great deal. */
 static int check_room(const struct review *review, struct error *err)
 {
@@ -187,8 +228,7 @@ static int prepare_all(struct review *review, struct changes *steps, struct erro
         if (swap_prepare((struct swap){review, steps, i}, review_find(review, steps->items[i].path),
                          few, err) < 0)
             return -1;
-    if ((!few && flush_steps(review, steps, err) < 0) || save_remaining(review, err) < 0 ||
-        save_pending(review, err) < 0)
+    if ((!few && flush_steps(review, steps, err) < 0) || save_outcomes(review, steps, err) < 0)
         return -1;
     return changes_save(steps, review->record.dir, SWAPPING, err);
 }

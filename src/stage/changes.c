@@ -42,16 +42,38 @@ int changes_add(struct changes *changes, const struct change *change, struct err
     return copy->path && (copy->text || !change->text) ? 0 : fail_memory(err);
 }
 
-static int compare_path(const void *path, const void *change)
+/* By path. Of two halves of one change, the host's comes first. */
+static int compare_changes(const void *a, const void *b)
 {
-    return strcmp(path, ((const struct change *)change)->path);
+    const struct change *one = a, *other = b;
+    int order = strcmp(one->path, other->path);
+    return order ? order : (one->mode != 0) - (other->mode != 0);
+}
+
+void changes_sort(struct changes *changes)
+{
+    if (changes->count > 1)
+        qsort(changes->items, changes->count, sizeof *changes->items, compare_changes);
+}
+
+size_t changes_first_from(const struct changes *changes, const char *path)
+{
+    size_t low = 0, high = changes->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (strcmp(changes->items[middle].path, path) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 struct change *changes_find(const struct changes *changes, const char *path)
 {
-    if (changes->count == 0)
-        return NULL;
-    return bsearch(path, changes->items, changes->count, sizeof *changes->items, compare_path);
+    size_t at = changes_first_from(changes, path);
+    return at < changes->count && strcmp(changes->items[at].path, path) == 0 ? &changes->items[at]
+                                                                             : NULL;
 }
 
 struct loading {

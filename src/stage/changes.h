@@ -16,6 +16,8 @@ struct change {
     /* A symlink's target. For a regular file with no content file, the host path whose content it
      * has, or NULL if it is empty. */
     char *text;
+    /* The guest moved it, and while it runs it still reads it from its old place. Not stored. */
+    bool moved;
 };
 
 struct changes {
@@ -30,6 +32,9 @@ void changes_free(struct changes *changes);
 
 /* Adds a copy. */
 int changes_add(struct changes *changes, const struct change *change, struct error *err);
+/* The index of the first change whose path is not before this one. */
+size_t changes_first_from(const struct changes *changes, const char *path);
+void changes_sort(struct changes *changes);
 struct change *changes_find(const struct changes *changes, const char *path);
 
 static inline const char *change_source(const struct change *change)
@@ -37,9 +42,11 @@ static inline const char *change_source(const struct change *change)
     return S_ISREG(change->mode) ? change->text : NULL;
 }
 
-/* Plays a journal. Reads the host only to list the folders that the guest moved. */
+/* Plays a journal. Reads the host only to list the folders that the guest moved. `applied` has the
+ * paths that were written while the guest ran: `before` is what was written, and `mode` is that of
+ * the folder which the host had there at first, or 0. */
 int changes_from_journal(struct changes *out, int journal, const struct view *view,
-                         struct error *err);
+                         const struct changes *applied, struct error *err);
 int changes_load(struct changes *out, int fd, struct error *err);
 /* Replaces the file `name` in one step, and returns once it is on the disk. */
 int changes_save(const struct changes *changes, int folder, const char *name, struct error *err);

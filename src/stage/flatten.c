@@ -8,12 +8,14 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "stage/glob.h"
 #include "stage/history.h"
 
 struct walk {
     struct history *history;
     const struct view *view;
+    const struct changes *applied;
     struct changes *out;
     /* Shared by all levels, to keep the recursion's frames small. */
     char path[PATH_MAX], origin[PATH_MAX], target[PATH_MAX];
@@ -31,6 +33,7 @@ static int add_unwritten(struct walk *walk, const char *origin, uint32_t mode, s
 {
     struct change change = {walk->path, .mode = mode,
                             .text = S_ISREG(mode) ? (char *)origin : NULL};
+    change.moved = !S_ISDIR(mode);
     if (S_ISLNK(mode)) {
         /* If the host has removed or replaced it, there is nothing left to move. */
         if (host_read_link(walk->view->top, origin, walk->target) < 0)
@@ -52,6 +55,9 @@ static int walk_moved(struct walk *walk, const struct past_node *folder, struct 
 static int add_moved(struct walk *walk, struct error *err)
 {
     struct stat status;
+    /* The host has it only because it was applied, so the journal says what became of it. */
+    if (changes_find(walk->applied, walk->origin))
+        return 0;
     if (host_status(walk->view->top, walk->origin, &status) < 0)
         return errno == ENOENT ? 0 : fail_errno(err, "look at %s", walk->origin);
     if (view_judge(walk->view, walk->origin, S_ISDIR(status.st_mode)) != VIEW_SHOWN)
@@ -101,8 +107,8 @@ static int walk_folder(struct walk *walk, struct past_node *folder, struct error
     if (folder->visited)
         return fail(err, "it has one folder in two places");
     folder->visited = true;
-    if (folder->seen.mode && strcmp(folder->text, walk->path) != 0 &&
-        view_shows(walk->view, folder->text, true) &&
+    folder->moved = folder->seen.mode && strcmp(folder->text, walk->path) != 0;
+    if (folder->moved && view_shows(walk->view, folder->text, true) &&
         host_path_join(walk->origin, folder->text, "") == 0 && walk_moved(walk, folder, err) < 0)
         return -1;
     for (struct past_name *name = LIST_FIRST(&folder->names); name;
@@ -117,14 +123,6 @@ static int walk_folder(struct walk *walk, struct past_node *folder, struct error
     return 0;
 }
 
-/* By path, with the host's half first. */
-static int compare_halves(const void *a, const void *b)
-{
-    const struct change *one = a, *other = b;
-    int order = strcmp(one->path, other->path);
-    return order ? order : (one->mode != 0) - (other->mode != 0);
-}
-
 static bool is_unchanged(const struct change *change)
 {
     const char *source = change_source(change);
@@ -135,8 +133,7 @@ static bool is_unchanged(const struct change *change)
 
 static void join_halves(struct changes *changes)
 {
-    if (changes->count > 1)
-        qsort(changes->items, changes->count, sizeof *changes->items, compare_halves);
+    changes_sort(changes);
     size_t kept = 0;
     for (size_t i = 0; i < changes->count; i++) {
         struct change change = changes->items[i];
@@ -154,16 +151,55 @@ static void join_halves(struct changes *changes)
     changes->count = kept;
 }
 
+/* Marks all at or under the old place of something that the guest still reads from there. */
+static void mark_moved(struct changes *changes, const struct past_node *node)
+{
+    if (S_ISDIR(node->mode) ? !node->moved : node->has_content || node->name_count == 0)
+        return;
+    for (size_t i = changes_first_from(changes, node->text);
+         i < changes->count && text_starts_with(changes->items[i].path, node->text); i++) {
+        changes->items[i].moved |= path_is_within(changes->items[i].path, node->text);
+        if (!S_ISDIR(node->mode))
+            break;
+    }
+}
+
+/* An applied path that the journal no longer lists has gone back to what the host had at first. */
+static int start_from_applied(struct changes *changes, const struct changes *applied,
+                              struct error *err)
+{
+    struct changes listed = *changes;
+    for (size_t i = 0; i < applied->count; i++) {
+        const struct change *written = &applied->items[i];
+        listed.items = changes->items;
+        struct change *change = changes_find(&listed, written->path);
+        if (change)
+            change->before = written->before;
+        else if ((written->mode & S_IFMT) != (written->before.mode & S_IFMT) &&
+                 changes_add(changes,
+                             &(struct change){written->path, written->before, written->mode},
+                             err) < 0)
+            return -1;
+    }
+    if (changes->count > listed.count)
+        changes_sort(changes);
+    return 0;
+}
+
 int changes_from_journal(struct changes *out, int journal, const struct view *view,
-                         struct error *err)
+                         const struct changes *applied, struct error *err)
 {
     AUTO_HISTORY struct history history = {0};
-    struct walk walk = {.history = &history, .view = view, .out = out};
+    struct walk walk = {.history = &history, .view = view, .applied = applied, .out = out};
     if (history_read(&history, journal, err) < 0 || walk_folder(&walk, history.top, err) < 0)
         return -1;
     for (struct past_node *node = LIST_FIRST(&history.hosts); node; node = LIST_NEXT(node, hosts))
         if (changes_add(out, &(struct change){node->text, node->seen}, err) < 0)
             return -1;
     join_halves(out);
+    if (start_from_applied(out, applied, err) < 0)
+        return -1;
+    for (struct past_node *node = LIST_FIRST(&history.hosts); node; node = LIST_NEXT(node, hosts))
+        mark_moved(out, node);
     return 0;
 }

@@ -22,8 +22,9 @@ struct past_node {
     uint64_t id, name_count;
     struct host_state seen; /* mode 0 for a new node */
     uint32_t mode;
-    bool has_content, visited;
-    char text[]; /* a host node's path there, or a new symlink's target */
+    bool has_content;
+    bool visited, moved; /* for whoever walks the tree */
+    char text[];         /* a host node's path there, or a new symlink's target */
 };
 
 struct history {

@@ -8,6 +8,7 @@ import zlib
 
 import pytest
 
+from harness import wait_until
 from trees import GUEST_GIT, git, has_stage, repository, survey, verdicts, write
 
 once = pytest.mark.once
@@ -281,3 +282,28 @@ def test_branch_refuses_unsound_objects(scant, entries, fault, message):
     before = survey(scant.workspace)
     assert message in scant("apply", "--branch", "work", status=125).stderr
     assert survey(scant.workspace) == before
+
+
+def test_diff_and_apply_work_on_a_running_guest(scant):
+    write(scant.workspace, {"edit": "0\n", "calm": "0\n", "old/file": "moved\n"})
+    run = scant("start", *scant.needs()).stdout.strip()
+
+    def guest(script):
+        return scant("exec", run, "--", "sh", "-ec", script).stdout
+    try:
+        guest("echo 1 > edit; echo 1 > calm; touch brief; mv old new")
+        assert "-0\n+1\n" in scant("diff").stdout
+        assert "later     new/file" in scant("apply").stdout
+        assert survey(scant.workspace).keys() == {"edit", "calm", "brief", "old", "old/file"}
+        write(scant.workspace, {"calm": "the user's own\n"})
+        assert guest("echo 2 >> edit; rm brief; cat new/file") == "moved\n"
+        assert verdicts(scant, "apply") == {
+            "edit": "apply", "brief": "apply", "new/file": "later", "old/file": "later"}
+        assert "still running" in scant("discard", status=125).stderr
+    finally:
+        scant("kill", run)
+    wait_until(lambda: scant.records()[-1]["state"] != "running", "the run has ended")
+    scant("apply")
+    assert {path: data for path, (_, data) in survey(scant.workspace).items()} == {
+        "edit": b"1\n2\n", "calm": b"the user's own\n", "new": None, "new/file": b"moved\n"}
+    assert not has_stage(scant)

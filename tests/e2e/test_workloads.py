@@ -1,5 +1,6 @@
 """Real tools, each run twice in one guest: on the mount and on the guest's own disk. Both start
 from the same files, and must print the same."""
+import difflib
 import io
 import json
 import shutil
@@ -27,7 +28,8 @@ def on_both(scant, script, *tools):
 
 def same_on_both(scant, script, *tools):
     mount, disk = on_both(scant, script, *tools)
-    assert mount == disk
+    assert mount == disk, "\n".join(
+        difflib.unified_diff(disk.splitlines(), mount.splitlines(), "disk", "mount", n=0))
     return mount
 
 
@@ -134,6 +136,7 @@ def test_pythons_own_file_tests(scant):
         import unittest
         names = [f"test.test_{name}" for name in ("os", "posix", "shutil", "mmap", "fcntl")]
         result = unittest.TestResult()
+        result.buffer = True
         unittest.defaultTestLoader.loadTestsFromNames(names).run(result)
         print("ran", result.testsRun)
         for kind in ("errors", "failures", "skipped"):

@@ -33,6 +33,7 @@ int client_setup(void **state)
     client->record = RECORD_NONE;
     AUTO_MARKER struct marker marker = MARKER_NONE;
     assert_int_equal(record_create(&client->record, &marker, fields, &err), 0);
+    json_set_text(client->record.json, "state", "ended");
     client->stage = folder_make(client->record.dir, RECORD_STAGE, &err);
     client->settings = (struct fuse_settings){1000, GIB, 100000};
     return 0;
@@ -274,5 +275,6 @@ int client_review(struct client *client, struct review *review, struct error *er
     review_close(review);
     if (review_open(review, client->record.id, err) < 0 || review_load(review, err) < 0)
         return -1;
+    review->live = client->live;
     return policy_judge(review, &(struct strings){everything, 1}, err);
 }

@@ -29,6 +29,7 @@ struct client {
     struct buffer notices; /* a line "KIND TEXT" for each */
     struct buffer held;    /* the id of each node that a reply has given */
     uint64_t random;
+    bool live; /* for client_review */
     _Alignas(uint64_t) char reply[CLIENT_DATA_MAX];
 };
 

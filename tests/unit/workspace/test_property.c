@@ -221,12 +221,13 @@ static void fill_both(struct game *game)
 }
 
 /* Applies all that is left, or else a random part of it. */
-static void apply(struct game *game, bool all)
+static void apply(struct game *game, bool all, bool live)
 {
     AUTO_REVIEW struct review review = REVIEW_NONE;
     struct error err = {0};
     FILE *list = fopen("/dev/null", "we");
-    struct apply_options options = {.quiet = true, .skip_conflicts = !all, .list = list};
+    struct apply_options options = {.quiet = true, .skip_conflicts = !all || live, .list = list};
+    game->client->live = live;
     int result = client_review(game->client, &review, &err);
     for (size_t i = 0; i < review.count && !all; i++)
         review.items[i].named = client_random(game->client, 2);
@@ -245,6 +246,7 @@ static void play(struct game *game)
         play_rename, play_link, play_change, play_change, play_open,   play_forget,
     };
     struct client *client = game->client;
+    bool applies_early = game->seed % 3 == 0; /* while the guest runs */
     fill_both(game);
     client_shell(client, "cp -a . ../before");
     client_start(client);
@@ -252,15 +254,21 @@ static void play(struct game *game)
     for (uint64_t left = 1 + client_random(client, STEPS); left > 0; left--) {
         roll(game);
         moves[client_random(client, ARRAY_SIZE(moves))](game);
+        if (applies_early && client_random(client, 40) == 0) {
+            /* A host file with no name left can be read only until its removal is applied. */
+            close_fd(&game->open_fd);
+            apply(game, client_random(client, 2), true);
+        }
     }
     compare_served(game, "");
     if (game->open_fd >= 0)
         compare_content(game, game->open_node, game->open_fd);
-    client_shell(client, SURVEY "diff -r --no-dereference . ../before; "
-                                "[ \"$(survey .)\" = \"$(survey ../before)\" ]");
+    if (!applies_early)
+        client_shell(client, SURVEY "diff -r --no-dereference . ../before; "
+                                    "[ \"$(survey .)\" = \"$(survey ../before)\" ]");
     for (uint64_t parts = client_random(client, 3); parts > 0; parts--)
-        apply(game, false);
-    apply(game, true);
+        apply(game, false, false);
+    apply(game, true, false);
     client_shell(client,
                  SURVEY "diff -r --no-dereference . ../model; "
                         "[ \"$(survey .)\" = \"$(survey ../model)\" ]; "
