@@ -1,7 +1,10 @@
 """Fixtures and marks for the end-to-end tests, which drive build/scant with real VMs.
 
 SCANT_TEST_ENGINE names the engine, qemu by default. tools/test runs the suite once on each.
+SCANT_TEST_SHARD=K/N takes every Nth test, starting with number K.
 """
+import os
+
 import pytest
 
 from harness import ENGINE, Scant
@@ -19,9 +22,11 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{name}: {meaning}")
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     other_pass = "once" if ENGINE == "kvm" else "kvm"
-    items[:] = [item for item in items if not item.get_closest_marker(other_pass)]
+    shard, shards = map(int, os.environ.get("SCANT_TEST_SHARD", "0/1").split("/"))
+    items[:] = [item for item in items if not item.get_closest_marker(other_pass)][shard::shards]
 
 
 @pytest.fixture
