@@ -17,7 +17,7 @@ static const struct {
      "Allow them with: sudo sysctl -w kernel.unprivileged_userns_clone=1"},
     {"kernel/apparmor_restrict_unprivileged_userns", "1\n",
      "AppArmor restricts them. Allow them with: sudo sysctl -w "
-     "kernel.apparmor_restrict_unprivileged_userns=0 (docs/jail.md has a profile that allows "
+     "kernel.apparmor_restrict_unprivileged_userns=0 (docs/install.md has a profile that allows "
      "them for scant alone)"},
 };
 

@@ -1,5 +1,5 @@
 /* Templates: a guest saved at the point where init first calls the host, for later runs to resume.
- * This owns the file's format; docs/formats.md describes it. Only the build that wrote a template
+ * This owns the file's format; docs/engines.md describes their use. Only the build that wrote a template
  * reads it. */
 #pragma once
 
