@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "record/drill.h"
 #include "record/halt.h"
+#include "run/copy.h"
 #include "run/internal.h"
 #include "run/warden.h"
 
@@ -211,7 +212,7 @@ static int launch(struct run *run, struct error *err)
     if (plan->workspace && workspace_prepare(&run->workspace, plan, &run->record, err) < 0)
         return -1;
     run->has_workspace = plan->workspace != NULL;
-    if (spawn_all(run, err) < 0 ||
+    if (spawn_all(run, err) < 0 || run_send_copies(run, err) < 0 ||
         warden_start(&run->warden, plan, run->started, &run->kill_switch, &run->marker, err) < 0 ||
         run_watch_guest(run, err) < 0)
         return -1;
