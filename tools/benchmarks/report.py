@@ -1,0 +1,91 @@
+"""The figures as a table and as a chart, and the targets that they are held to."""
+import statistics
+from dataclasses import dataclass
+from html import escape
+
+from .session import STATISTICS, Figures
+
+AUTO, ALWAYS, MICROSANDBOX = "QEMU cache=auto", "QEMU cache=always", "microsandbox"
+
+
+@dataclass
+class Target:
+    """`own` may be at most `limit` times `peer`, or with no peer at most `limit`. Where more is
+    better, it is at least."""
+    measure: str
+    own: str
+    peer: str | None
+    limit: float
+    engines: tuple[str, ...] = ("kvm", "qemu")
+    statistic: str = "median"
+
+
+TARGETS = [
+    Target("start to exit, s", "scant", MICROSANDBOX, 1 / 10),
+    Target("start to exit, s", "scant cold", MICROSANDBOX, 1 / 4),
+    Target("start to exit, s", "scant cold", AUTO, 1 / 2.5),
+    Target("start to exit, s", "scant", AUTO, 1, ("qemu",)),
+    *(Target("trip to dead, ms", "scant", AUTO, 1.5, statistic=name) for name in STATISTICS),
+    *(Target(f"{work}, s", "scant", peer, limit)
+      for work in ("read 2,000 files", "create 2,000 files", "git status on 20,000 files")
+      for peer, limit in ((AUTO, 1 / 2), (MICROSANDBOX, 1 / 2), (ALWAYS, 1))),
+    *(Target(f"{way} 256 MiB, s", "scant", peer, 1)
+      for way in ("read", "write") for peer in (AUTO, ALWAYS, MICROSANDBOX)),
+    Target("the VMM beyond guest RAM, MiB", "scant", None, 2),
+    Target("each of 20 idle clones, MiB", "scant", None, 12),
+    Target("start by tree, s", "200,000 files", "10 files", 1.1),
+    Target("run and diff, s", "10,000 changes", "1,000 changes", 10),
+    Target("run and diff, largest process, MiB", "10,000 changes", "1,000 changes", 10),
+    Target("download mib per second", "door", "nginx", 0.7),
+    Target("upload mib per second", "door", "nginx", 0.7),
+]
+
+
+def print_figures(figures: Figures) -> None:
+    for measure, rows in figures.items():
+        print(f"  {measure}")
+        for name, samples in rows.items():
+            print(f"    {name:<18} median {statistics.median(samples):<9.4g} "
+                  f"from {min(samples):.4g} to {max(samples):.4g} in {len(samples)}")
+
+
+def print_targets(engine: str, figures: Figures) -> int:
+    """Returns how many were missed, of those that were measured."""
+    missed = 0
+    for target in TARGETS:
+        rows = figures.get(target.measure, {})
+        if engine not in target.engines or not {target.own, target.peer or target.own} <= set(rows):
+            continue
+        statistic = STATISTICS[target.statistic]
+        value = statistic(rows[target.own]) / (statistic(rows[target.peer]) if target.peer else 1)
+        at_least = "per second" in target.measure
+        met = value >= target.limit if at_least else value <= target.limit
+        missed += not met
+        print(f"  {'met   ' if met else 'MISSED'} {target.measure}, {target.statistic}: "
+              f"{target.own}{' / ' + target.peer if target.peer else ''} = {value:.3g} "
+              f"(target: at {'least' if at_least else 'most'} {target.limit:.3g})")
+    return missed
+
+
+def chart(passes: dict[str, Figures]) -> str:
+    """One group of bars for each timed comparison, each scaled to its own slowest."""
+    parts, y = [], 10
+    for where, figures in passes.items():
+        for measure, rows in figures.items():
+            if "scant" not in rows or len(rows) < 2:
+                continue
+            medians = {name: statistics.median(samples) for name, samples in sorted(rows.items())}
+            y += 24
+            parts.append(f'<text x="10" y="{y}" font-weight="bold">'
+                         f"{escape(measure)} ({escape(where)})</text>")
+            for name, value in medians.items():
+                y += 18
+                width = 420 * value / max(medians.values())
+                colour = "#1f6feb" if name.startswith("scant") else "#afb8c1"
+                parts.append(f'<text x="150" y="{y}" text-anchor="end">{escape(name)}</text>'
+                             f'<rect x="158" y="{y - 11}" width="{width:.0f}" height="13" '
+                             f'fill="{colour}"/><text x="{164 + width:.0f}" y="{y}">{value:.3g}'
+                             "</text>")
+    return (f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{y + 16}" '
+            'font-family="sans-serif" font-size="12">\n'
+            '<rect width="100%" height="100%" fill="white"/>\n' + "\n".join(parts) + "\n</svg>\n")
