@@ -22,3 +22,5 @@ foreach name, inputs : builtin_images
     install_dir: libexec_dir,
   )
 endforeach
+
+subdir('share')

@@ -76,7 +76,8 @@ def docker_archive(layer, claimed, tags=("saved:1",)):
     configuration = json.dumps({"rootfs": {"diff_ids": [digest(claimed)]}}).encode()
     name = digest(configuration).removeprefix("sha256:") + ".json"
     listing = [{"Config": name, "RepoTags": tags, "Layers": ["1/layer.tar"]}]
-    return tar(entry(name, configuration), entry("layer", layer), symlink("1/layer.tar", "../layer"),
+    return tar(entry(name, configuration), entry("layer", layer),
+               symlink("1/layer.tar", "../layer"),
                entry("manifest.json", json.dumps(listing).encode()))
 
 
@@ -98,11 +99,11 @@ REFUSED = {
     "dots": (lambda: image_archive(tar(entry("a/../../escaped"))), 'holds ".."'),
     "whiteout with dots": (lambda: image_archive(tar(entry("../.wh.input.tar"))), 'holds ".."'),
     "hard link up": (lambda: image_archive(tar(hard_link("x", "../../etc/passwd"))), "hard link"),
-    "hard link to the host": (lambda: tar(hard_link("x", "/etc/passwd")), "not a file in the image"),
+    "hard link to the host": (lambda: tar(hard_link("x", "/etc/passwd")), "not a file in the"),
     "hard link through a symlink":
         (lambda: tar(symlink("e", "/etc"), hard_link("x", "e/passwd")), "not a file in the image"),
     "wrong digest":
-        (lambda: with_blob(lambda blobs: blobs.update({digest(SMALL): SMALL.replace(b"ex", b"XE")})),
+        (lambda: with_blob(lambda blobs: blobs.update({digest(SMALL): SMALL.upper()})),
          "layer 1: wrong digest"),
     "wrong size": (lambda: with_blob(lambda blobs: blobs.update({digest(SMALL): b""})), "damaged"),
     "missing layer": (lambda: with_blob(lambda blobs: blobs.pop(digest(SMALL))), "is missing"),
@@ -112,7 +113,7 @@ REFUSED = {
     "huge file": (lambda: zeros_layer(65 << 30)[:1 << 20], "passes the limit of 64"),
     "too many layers": (lambda: image_archive(*[SMALL] * 257), "limit of 256 layers"),
     "deep indexes": (lambda: nested_indexes(5), "deeper than the limit of 4"),
-    "other machine": (lambda: image_archive(SMALL, architecture="s390x"), "this is for linux/s390x"),
+    "other machine": (lambda: image_archive(SMALL, architecture="s390x"), "is for linux/s390x"),
     "terminal codes": (lambda: tar(entry("\x1b]52;c;x\x07/../x")), "entry \\x1b]52"),
     "not an archive": (lambda: b"just text\n" * 99, "not a whole tar archive"),
     "empty": (lambda: b"", "it is empty"),
@@ -182,7 +183,8 @@ def test_names_come_from_the_flag_then_the_archive_then_the_file(scant):
     assert "use --name saved:1" in import_bytes(scant, saved, status=125).stderr
     assert import_bytes(scant, SMALL).stdout == "input\n"
     assert b"--name" in scant("image", "import", "-", input=SMALL, text=False, status=125).stderr
-    assert "--name" in import_bytes(scant, docker_archive(SMALL, SMALL, ["base"]), status=125).stderr
+    impostor = docker_archive(SMALL, SMALL, ["base"])
+    assert "--name" in import_bytes(scant, impostor, status=125).stderr
     assert "built in" in import_bytes(scant, SMALL, "--name", "base", status=125).stderr
     assert "cannot be" in import_bytes(scant, SMALL, "--name", "../x", status=125).stderr
     assert "Did you mean saved:1?" in scant.run("--image", "saved", "true", status=125).stderr

@@ -121,7 +121,8 @@ def test_tokens_are_fetched_and_renewed_with_each_kind_of_login(scant):
             configure(scant, **settings)
             before = len(tokens.seen)
             pull(scant, server)
-            assert [seen.headers["Authorization"] for seen in tokens.seen[before:]] == [expected] * 2
+            logins = [seen.headers["Authorization"] for seen in tokens.seen[before:]]
+            assert logins == [expected] * 2
         assert parse_qs(urlsplit(tokens.seen[0].path).query) == {
             "service": ["a b"], "scope": ["repository:team/app:pull"]}
         configure(scant, auths={server.host: {"identitytoken": "re&fresh"}})

@@ -86,7 +86,8 @@ def test_a_tool_that_needs_a_shell_brings_one_and_says_so(scant):
 
 @pytest.mark.once
 def test_real_programs_win_over_busybox_and_bring_only_public_files(scant):
-    script = """sed --version | head -n 1; sqlite3 :memory: 'select 6 * 7'; curl -s file:///etc/hosts
+    script = """sed --version | head -n 1; sqlite3 :memory: 'select 6 * 7'
+        curl -s file:///etc/hosts
         grep -c BEGIN /etc/ssl/certs/ca-certificates.crt; cut -d: -f1 /etc/passwd; echo
         find /etc /home /root /var -type f"""
     told, files = scant.sh(script, "--root", "--tool=sed", "--tool=sqlite3",
