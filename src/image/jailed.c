@@ -15,16 +15,25 @@
 
 #define INPUT_FOLDER "/input"
 
+static int lower_limit(int resource, uint64_t most, struct error *err)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max = min_u64(limit.rlim_cur, most);
+        if (setrlimit(resource, &limit) == 0)
+            return 0;
+    }
+    return fail_errno(err, "limit the image helper");
+}
+
 static int shut_in(const char *folder, struct error *err)
 {
 #ifndef __SANITIZE_ADDRESS__ /* which reserves terabytes of addresses */
-    struct rlimit memory;
-    if (getrlimit(RLIMIT_AS, &memory) < 0)
-        return fail_errno(err, "limit the helper's memory");
-    memory.rlim_cur = memory.rlim_max = min_u64(memory.rlim_cur, JAILED_MEMORY_MAX);
-    if (setrlimit(RLIMIT_AS, &memory) < 0)
-        return fail_errno(err, "limit the helper's memory");
+    if (lower_limit(RLIMIT_AS, JAILED_MEMORY_MAX, err) < 0)
+        return -1;
 #endif
+    if (lower_limit(RLIMIT_CPU, JAILED_CPU_SECONDS_MAX, err) < 0)
+        return -1;
     struct jail_mount input = {folder, INPUT_FOLDER, JAIL_READ};
     return jail_enter(&jail_filter_image, &input, folder ? 1 : 0, err);
 }

@@ -6,6 +6,7 @@
 #include "image/request.h"
 
 #define JAILED_MEMORY_MAX (UINT64_C(3) << 30)
+#define JAILED_CPU_SECONDS_MAX 1800 /* for input that is slow to read without being large */
 
 enum {
     JAILED_INPUT = REQUEST_FD,

@@ -61,7 +61,9 @@ static int exchange(const struct request *request, struct buffer *result, struct
     if (status == 0)
         return result && result->failed ? fail_memory(err) : 0;
     if (status > EXIT_SIGNAL_BASE)
-        return fail(err, IMAGE_HELPER " was ended by a signal (%s), and no image was stored",
+        return fail(err,
+                    IMAGE_HELPER " was ended by a signal (%s), perhaps at a limit of memory or "
+                                 "processor time. No image was stored",
                     strsignal(status - EXIT_SIGNAL_BASE));
     return reply[0] ? fail(err, "%s", reply)
                     : fail(err, IMAGE_HELPER " failed (status %d)", status);

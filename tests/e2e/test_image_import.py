@@ -2,9 +2,12 @@
 import gzip
 import json
 import os
+import re
 import resource
 import signal
+import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -154,14 +157,22 @@ def test_a_layouts_symlink_gives_nothing_of_the_host(scant):
     assert "not an OCI layout" in scant("image", "import", scant.home, status=125).stderr
 
 
+def child_of(parent):
+    return int(subprocess.run(["pgrep", "-P", str(parent)], check=True, capture_output=True).stdout)
+
+
 @pytest.mark.once
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_import_leaves_the_old_image_and_nothing_else(scant, cache, how):
+def test_an_import_is_jailed_and_if_interrupted_leaves_only_the_old_image(scant, cache, how):
     import_bytes(scant, SMALL, "--name", "kept")
     before = named_images(scant)
     process = scant.spawn("image", "import", "-", "--name", "kept")
     process.stdin.write(tar(entry("large", os.urandom(4 << 20)))[:3 << 20])
     process.stdin.flush()
+    jailed = Path(f"/proc/{child_of(child_of(process.pid))}")
+    assert re.search(r"Seccomp:\s+2", (jailed / "status").read_text())
+    limits = (jailed / "limits").read_text()
+    assert re.search(r"cpu time +1800 .*address space +3221225472 ", limits, re.S)
     process.send_signal(how)
     # Every helper holds stderr, so its end shows that they have all gone.
     process.stderr.read()
