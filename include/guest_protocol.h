@@ -70,6 +70,7 @@ struct guest_setup {
 
 enum {
     GUEST_FILE_APPEND = 1 << 0,
+    GUEST_FILE_IF_MISSING = 1 << 1,
 };
 
 /* Missing parent folders are made, with the same owner. S_IFDIR in `mode` makes a folder, and
@@ -91,9 +92,9 @@ enum {
 };
 
 /* The file tools run as the command's user, and explain a failure on stderr:
- *   read PATH lines|bytes SKIP COUNT   write PATH          (stdin is the content)
- *   list PATH DEPTH                    edit PATH one|all   (stdin is the old text, a NUL, the new)
- *   search PATH REGEX GLOB FLAGS       (FLAGS holds i to ignore case, and f for fixed text)
+ *   read PATH lines|bytes SKIP COUNT   write PATH SIZE     (stdin is the content)
+ *   list PATH DEPTH                    edit PATH one|all   (stdin is the old and new texts, with
+ * NULs) search PATH REGEX GLOB FLAGS       (FLAGS holds i to ignore case, and f for fixed text)
  *   pack PATH                          unpack PATH NAME    (see control/parcel.h) */
 
 struct guest_exec {

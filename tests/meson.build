@@ -9,6 +9,7 @@ subdir('unit/core')
 subdir('unit/workspace')
 subdir('unit/images')
 subdir('unit/doors')
+subdir('unit/agent')
 
 foreach unit : unit_tests
   program = executable(

@@ -1,6 +1,7 @@
 #include "agent.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/reboot.h>
@@ -105,6 +106,9 @@ static int write_file(char *body, size_t size, struct error *err)
         return fail(err, "a file came without a name");
     memcpy(&file, body, sizeof file);
     size -= (size_t)(end + 1 - body);
+    if ((file.flags & GUEST_FILE_IF_MISSING) &&
+        faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        return 0;
     if (S_ISDIR(file.mode) || S_ISLNK(file.mode))
         return make_node(&file, path, end + 1, size, err);
     file.mode &= ALLPERMS;

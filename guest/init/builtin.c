@@ -14,7 +14,7 @@ static const struct {
     size_t word_count;
     int (*run)(char **words, struct error *err);
 } builtins[] = {
-    {"read", 4, builtin_read},     {"write", 1, builtin_write},   {"edit", 2, builtin_edit},
+    {"read", 4, builtin_read},     {"write", 2, builtin_write},   {"edit", 2, builtin_edit},
     {"list", 2, builtin_list},     {"search", 4, builtin_search}, {"pack", 1, builtin_pack},
     {"unpack", 2, builtin_unpack},
 };

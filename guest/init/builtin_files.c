@@ -99,8 +99,12 @@ static int overwrite(int fd, const char *path, const struct buffer *content, str
 int builtin_write(char **words, struct error *err)
 {
     AUTO_BUFFER struct buffer content = {0};
-    if (read_all(STDIN_FILENO, "the content", &content, err) < 0 ||
-        builtin_make_parents(words[0], BUILTIN_SAME_OWNER, err) < 0)
+    if (read_all(STDIN_FILENO, "the content", &content, err) < 0)
+        return -1;
+    /* A client that is cancelled closes the stream too. */
+    if (content.size != strtoull(words[1], NULL, 10))
+        return fail(err, "only a part of the content came");
+    if (builtin_make_parents(words[0], BUILTIN_SAME_OWNER, err) < 0)
         return -1;
     AUTO_CLOSE int fd = open_regular(words[0], O_WRONLY | O_CREAT, err);
     return fd < 0 ? -1 : overwrite(fd, words[0], &content, err);
@@ -127,7 +131,9 @@ int builtin_edit(char **words, struct error *err)
     if (read_all(STDIN_FILENO, "the texts", &texts, err) < 0)
         return -1;
     const char *old = buffer_text(&texts);
-    if (!old[0] || strlen(old) == texts.size)
+    if (strlen(old) + 2 > texts.size || old[texts.size - 1] != '\0')
+        return fail(err, "only a part of the texts came");
+    if (!old[0])
         return fail(err, "the text to replace is empty");
     AUTO_CLOSE int fd = open_regular(words[0], O_RDWR, err);
     if (fd < 0 || read_all(fd, words[0], &before, err) < 0)

@@ -83,7 +83,7 @@ int unattended_end(struct unattended *unattended, int status, const struct error
     return status;
 }
 
-int unattended_run(const struct plan *plan, char *const *command, const struct strings *files,
+int unattended_run(const struct plan *plan, char *const *command, const char *const *files,
                    const struct arguments *arguments, struct error *err)
 {
     struct unattended unattended;

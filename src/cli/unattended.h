@@ -27,5 +27,5 @@ int unattended_end(struct unattended *unattended, int status, const struct error
 
 /* A foreground run between those two. `plan` is NULL if it was refused, and `err` then says why.
  * `files` is as in struct run_options. Returns the exit status, or -1. */
-int unattended_run(const struct plan *plan, char *const *command, const struct strings *files,
+int unattended_run(const struct plan *plan, char *const *command, const char *const *files,
                    const struct arguments *arguments, struct error *err);

@@ -28,4 +28,4 @@ helper_programs += {
   'sources': files('receive.c'),
   'dependencies': [review, control],
 }
-cli_commands = ['start', 'exec', 'cp'] + cli_commands
+cli_commands = ['start', 'exec', 'cp', 'agent'] + cli_commands

@@ -60,6 +60,7 @@ static int open_review(struct review *review, const struct record *run, const ch
 {
     text_copy(review->record.id, sizeof review->record.id, run->id);
     review->workspace = top;
+    review->take_ignored = true;
     if (asprintf(&review->record.path, "%s/" FOLDER, run->path) < 0) {
         review->record.path = NULL;
         return fail_memory(err);

@@ -16,13 +16,12 @@ struct copying {
     uint64_t spent;
 };
 
-int run_send_file(struct run *run, const char *path, uint32_t mode, const char *data, size_t size,
-                  struct error *err)
+static int send_file(struct run *run, const char *path, struct guest_file file, const char *data,
+                     size_t size, struct error *err)
 {
     size_t at = 0;
+    file.owner = run->plan->root ? 0 : GUEST_UID;
     do {
-        struct guest_file file = {mode, run->plan->root ? 0 : GUEST_UID,
-                                  at ? GUEST_FILE_APPEND : 0};
         size_t piece = min_u64(size - at, PIECE_SIZE);
         AUTO_BUFFER struct buffer body = {0};
         buffer_add(&body, &file, sizeof file);
@@ -34,8 +33,15 @@ int run_send_file(struct run *run, const char *path, uint32_t mode, const char *
             return fail_memory(err);
         agent_send(&run->agent, GUEST_FILE, 0, body.data, body.size);
         at += piece;
+        file.flags = GUEST_FILE_APPEND;
     } while (at < size);
     return 0;
+}
+
+int run_send_setting(struct run *run, const char *path, const char *text, struct error *err)
+{
+    struct guest_file file = {.mode = 0600, .flags = GUEST_FILE_IF_MISSING};
+    return send_file(run, path, file, text, strlen(text), err);
 }
 
 static int load_content(const struct parcel_place *place, struct buffer *content, struct error *err)
@@ -77,8 +83,8 @@ static int send_place(void *context, const struct parcel_place *place, struct er
     buffer_printf(&path, "%s%s%s", copying->destination, place->depth ? "/" : "", place->relative);
     if (path.failed || content.failed)
         return fail_memory(err);
-    return run_send_file(copying->run, path.data, mode & (S_IFMT | ACCESSPERMS),
-                         buffer_text(&content), content.size, err);
+    return send_file(copying->run, path.data, (struct guest_file){mode & (S_IFMT | ACCESSPERMS)},
+                     buffer_text(&content), content.size, err);
 }
 
 int run_send_copies(struct run *run, struct error *err)

@@ -1,6 +1,4 @@
 /* `scant run`: one command on this process's own streams, in a run of its own. */
-#include <string.h>
-
 #include "base/memory.h"
 #include "base/message.h"
 #include "run/copy.h"
@@ -42,10 +40,8 @@ static void save_disk(struct run *run, int file)
 
 static int prepare(struct run *run, const struct run_options *options, struct error *err)
 {
-    const struct strings *files = options->files;
-    for (size_t i = 0; files && i + 1 < files->count; i += 2)
-        if (run_send_file(run, files->items[i], 0600, files->items[i + 1],
-                          strlen(files->items[i + 1]), err) < 0)
+    for (const char *const *pair = options->files; pair && *pair; pair += 2)
+        if (run_send_setting(run, pair[0], pair[1], err) < 0)
             return -1;
     return options->keep_output ? streams_keep(run->record.dir, err) : 0;
 }

@@ -107,8 +107,9 @@ struct run_options {
     int keep_disk;
     cJSON **result;   /* as for run_close */
     bool keep_output; /* in the record's folder, as well as passing it on */
-    /* Pairs of a path in the guest and its content, to write first; or NULL. */
-    const struct strings *files;
+    /* Pairs of a path in the guest and its content, ending with NULL, to write first unless a
+     * file is there. May be NULL. */
+    const char *const *files;
 };
 /* `command` may be empty if the image has one. Returns the exit status, or -1 if it was refused. */
 int run_foreground(const struct plan *plan, char *const *command, const struct run_options *options,

@@ -83,7 +83,7 @@ def is_dead(pid):
 
 
 def npm_package(name, version):
-    """The node_modules folder that holds a package, which is installed under build/ once."""
+    """A prefix, with bin and lib/node_modules, that the package is installed in once."""
     folder = BUILD / "test-npm" / f"{name.replace('/', '-')}-{version}"
     if not (folder / "installed").exists():
         if IN_RIG:
@@ -93,7 +93,7 @@ def npm_package(name, version):
         folder.mkdir(parents=True, exist_ok=True)
         with open(folder / "lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--prefix", folder,
-                            f"{name}@{version}"], check=True, timeout=3 * PATIENCE)
+            subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--global", "--prefix",
+                            folder, f"{name}@{version}"], check=True, timeout=3 * PATIENCE)
         (folder / "installed").touch()
-    return folder / "node_modules"
+    return folder

@@ -1,0 +1,116 @@
+"""`scant agent`, and the options for unattended runs."""
+import json
+import os
+import shutil
+from collections import namedtuple
+from pathlib import Path
+
+import pytest
+
+import agent_mocks
+from agent_support import npm_package
+from door_support import SECRET, Server, run
+from harness import PATIENCE
+
+pytest_plugins = ["door_support"]
+
+Agent = namedtuple("Agent", "package version door host variable header mock words")
+TASK = "Mend the notes."
+AGENTS = {
+    "claude": Agent("@anthropic-ai/claude-code", "2.1.358", "anthropic", "api.anthropic.com",
+                    "ANTHROPIC_API_KEY", "x-api-key", agent_mocks.Anthropic, ["-p", TASK]),
+    "codex": Agent("@openai/codex", "0.177.3", "openai", "api.openai.com", "OPENAI_API_KEY",
+                   "Authorization", agent_mocks.OpenAI, ["exec", TASK]),
+    "gemini": Agent("@google/gemini-cli", "0.72.0", "gemini", "generativelanguage.googleapis.com",
+                    "GEMINI_API_KEY", "x-goog-api-key", agent_mocks.Gemini,
+                    ["-m", "gemini-2.5-flash", "-p", TASK]),
+}
+
+
+@pytest.fixture(params=AGENTS)
+def installed(request, scant):
+    """The name of a real agent that is on PATH. Ask for it before `network`."""
+    agent = AGENTS[request.param]
+    prefix = npm_package(agent.package, agent.version)
+    scant.env["PATH"] = f"{prefix}/bin:{Path(shutil.which('node')).parent}:{scant.env['PATH']}"
+    scant.env[agent.variable] = SECRET
+    return request.param
+
+
+@pytest.fixture
+def mock(installed, network, pki, tmp_path):
+    folder = shutil.copytree(pki, tmp_path / "pki")
+    run("openssl", "req", "-x509", "-key", "server.key", "-out", "server.pem", "-subj", "/O=test",
+        "-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE",
+        "-addext", f"subjectAltName=DNS:{AGENTS[installed].host}", cwd=folder)
+    with Server(folder, handler=AGENTS[installed].mock) as server:
+        yield server
+
+
+@pytest.mark.slow
+def test_a_real_agent_does_a_task_and_never_has_the_key(scant, installed, mock):
+    agent, result = AGENTS[installed], scant.root / "result.json"
+    (scant.workspace / "notes.txt").write_text("broken\n")
+    (scant.workspace / "task.sh").write_text(agent_mocks.SCRIPT)
+    run("git", "init", "-q", scant.workspace)
+    needs = scant.needs("--memory", "2G", "--door", f"{agent.door},{mock.keys}", "--timeout", "30m")
+    done = scant("agent", installed, *needs, "--result", result, "--", *agent.words,
+                 timeout=7 * PATIENCE)
+    print(done.stdout, done.stderr)
+
+    assert "".join(agent_mocks.CLOSING) in done.stdout
+    assert {seen["headers"][agent.header].split()[-1] for seen in mock.seen} == {SECRET}
+    told = json.dumps([seen.get("body") for seen in mock.seen])
+    assert f"{agent.variable}=" in told, "the guest's variables did not reach the mock"
+    assert SECRET not in told + done.stdout + done.stderr
+    assert "-broken\n+mended\n" in scant("diff").stdout
+    assert (scant.workspace / "notes.txt").read_text() == "broken\n"
+    outcome = json.loads(result.read_text())
+    assert (outcome["status"], outcome["stop"]["reason"]) == (0, "exit")
+    assert outcome["doors"]["doors"][0]["requests"] >= 2
+    assert not outcome["doors"]["undeclared_names"], "it tried to reach another host"
+
+
+def test_a_preset_brings_its_needs_and_yields_to_the_users(scant, network):
+    stand_in = scant.root / "bin" / "claude"
+    stand_in.parent.mkdir()
+    stand_in.write_text('#!/bin/sh\necho "$@"; git --version; $SHELL -c "echo bash"; cd\n'
+                        "cat .claude/settings.json .claude.json; env\n")
+    stand_in.chmod(0o755)
+    (scant.root / "mine").write_text("my settings\n")
+    (scant.root / "needs.json").write_text('{"version": 1, "timeout": "9m"}')
+    assert "npm install -g @anthropic-ai" in scant("agent", "claude", status=125).stderr
+    assert "claude, codex, gemini" in scant("agent", "other", status=125).stderr
+    scant.env["PATH"] = f"{stand_in.parent}:{scant.env['PATH']}"
+    words = ["agent", "claude", *scant.needs("--manifest", scant.root / "needs.json", "--copy",
+                                             f"{scant.root}/mine:~/.claude/settings.json")]
+    assert "ANTHROPIC_API_KEY" in scant(*words, status=125).stderr
+
+    shown = scant(*words, "--", "-p", "task", env={"ANTHROPIC_API_KEY": SECRET}).stdout
+    assert shown.startswith("--dangerously-skip-permissions -p task\ngit version")
+    assert "\nbash\nmy settings\n" in shown and "hasCompletedOnboarding" in shown
+    assert "ANTHROPIC_API_KEY=" in shown and SECRET not in shown
+    plan = scant.log()[0]["plan"]
+    assert plan["limits"]["timeout_seconds"] == 540
+    assert [door["preset"] for door in plan["doors"]] == ["anthropic"]
+
+
+def test_an_unattended_run_leaves_its_result_and_output_and_then_calls_the_hook(scant):
+    result, seen = scant.root / "result.json", scant.root / "seen"
+    hook = f"(pwd; echo $SCANT_RUN $SCANT_STATUS $SCANT_STOP; cat {result}) >{seen}; exit 9"
+    done = scant.sh("echo out; echo err >&2; touch new; exit 3", "--result", result,
+                    "--keep-output", "--on-exit", hook, status=3)
+    assert done.stdout == "out\n" and "--on-exit command ended with status 9" in done.stderr
+    outcome = json.loads(result.read_text())
+    assert seen.read_text() == f"/\n{outcome['id']} 3 exit\n{result.read_text()}"
+    assert outcome["state"] == "ended" and "new" in json.dumps(outcome["changes"])
+    assert outcome["log"]["hash"] in scant("verify").stdout
+    kept = {name: (Path(file["path"]).read_text(), file["bytes"], file["cut"])
+            for name, file in outcome["output"].items()}
+    assert kept == {"stdout": ("out\n", 4, False), "stderr": ("err\n", 4, False)}
+
+    os.unlink(seen)
+    scant.run("--result", result, "--on-exit", hook, "--cpus", "0", "true", status=125)
+    assert json.loads(result.read_text())["state"] == "refused" and not seen.exists()
+    assert "--result" in scant.run("--result", "/nosuch/x", "true", status=125).stderr
+    assert len(scant.records()) == 1

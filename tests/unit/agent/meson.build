@@ -1,0 +1,1 @@
+unit_tests += {'name': 'filter', 'sources': files('test_filter.c'), 'dependencies': [run]}
