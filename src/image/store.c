@@ -88,8 +88,12 @@ bool store_name_of_file(const char *file, struct image_name *name)
 static int open_labelled(const char *path, bool locks, struct label *label, struct error *err)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || (locks && flock(fd, LOCK_SH) < 0))
+    if (fd < 0)
         return fail_errno(err, "open %s", path);
+    /* virtiofsd refuses a lock that may wait. An open image is safe even with no lock, which only
+     * makes `rm` refuse, so a file system that has none is no error. */
+    if (locks && flock(fd, LOCK_SH | LOCK_NB) < 0)
+        flock(fd, LOCK_SH);
     return label_read(fd, label, err) < 0 ? fail_within(err, "%s", path) : take_fd(&fd);
 }
 
