@@ -209,7 +209,7 @@ static bool add_name(void *context, const char *name, struct node *node, uint64_
         *(struct fuse_entry_out *)(void *)at = give(stage, node);
     const struct stage_attributes *own = stage_attributes(stage, node);
     struct fuse_dirent head = {own->inode, position, (uint32_t)length, IFTODT(own->mode)};
-    memcpy(mempcpy(at + entry_size, &head, FUSE_NAME_OFFSET), name, length);
+    memcpy(mempcpy(at + entry_size, &head, FUSE_NAME_OFFSET), name, head.namelen);
     return true;
 }
 

@@ -13,7 +13,7 @@ void git_start(void);
 void git_add_cause(struct error *err);
 
 #define GIT_CLEANUP(type)                                                                          \
-    static inline void type##_cleanup(type **object)                                               \
+    static inline void type##_cleanup(struct type **object)                                        \
     {                                                                                              \
         type##_free(*object);                                                                      \
     }
@@ -28,7 +28,7 @@ GIT_CLEANUP(git_reference)
 GIT_CLEANUP(git_repository)
 GIT_CLEANUP(git_tree)
 /* Declares a pointer: `AUTO_GIT(git_odb) odb = NULL`. */
-#define AUTO_GIT(type) __attribute__((cleanup(type##_cleanup))) type *
+#define AUTO_GIT(type) __attribute__((cleanup(type##_cleanup))) struct type *
 #define AUTO_GIT_BUF __attribute__((cleanup(git_buf_dispose)))
 
 /* Opens the folder with the objects and the configuration, which linked worktrees share. */

@@ -70,7 +70,7 @@ int host_path_join(char *out, const char *folder, const char *name)
     size_t size = strlen(folder), slash = size && *name, name_size = strlen(name);
     if (size + slash + name_size >= PATH_MAX)
         return refuse(ENAMETOOLONG);
-    memmove(out, folder, size);
+    memmove(out, folder, size + 1);
     out[size] = '/';
     memcpy(out + size + slash, name, name_size + 1);
     return 0;

@@ -104,6 +104,7 @@ def test_a_full_disk_at_each_step_leaves_all_or_nothing(trial):
         trial.check_a_second_apply_finishes()
 
 
+@pytest.mark.slow
 def test_undoing_can_itself_be_killed_and_discard_undoes_too(trial):
     last_rename = max(step for step in trial.steps if step[0] == "renameat2")
     for call in ("renameat", "renameat2", "unlinkat"):

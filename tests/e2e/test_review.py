@@ -261,26 +261,30 @@ def loose(kind, body):
 
 
 @once
-@pytest.mark.parametrize("entries, fault, message", [
-    ([b"100644 .Git"], None, "a checkout must not write"),
-    ([b"100644 a", b"100644 a"], None, "repeated"),
-    ([b"40000 a"], None, "is not a tree"),
-    ([b"100644 a"], "missing", "find the object"),
-    ([b"100644 a"], "altered", "mismatch"),
-])
-def test_branch_refuses_unsound_objects(scant, entries, fault, message):
+def test_branch_refuses_unsound_objects(scant):
+    faults = {"dot-git": ([b"100644 .Git"], "a checkout must not write"),
+              "twice": ([b"100644 a", b"100644 a"], "repeated"),
+              "type": ([b"40000 a"], "is not a tree"),
+              "missing": ([b"100644 a"], "find the object"),
+              "altered": ([b"100644 a"], "mismatch")}
     repository(scant.workspace, {"a": ""})
-    blob = loose(b"blob", b"content")
-    tree = loose(b"tree", b"".join(entry + b"\0" + bytes.fromhex(blob[0]) for entry in entries))
     who = b"T <t@example.com> 1 +0000\n"
-    commit = loose(b"commit", b"tree %s\nauthor %scommitter %s\nx\n" % (tree[0].encode(), who, who))
-    objects = dict([tree, commit] if fault == "missing" else [blob, tree, commit])
-    if fault == "altered":
-        objects[blob[0]] = loose(b"blob", b"CONTENT")[1]
-    write(scant.workspace / "planted", {f"{id[:2]}/{id[2:]}": data for id, data in objects.items()})
-    scant.sh(f"cp -r planted/* .git/objects; echo {commit[0]} > .git/refs/heads/main")
+    for name, (entries, _) in faults.items():
+        blob = loose(b"blob", name.encode())
+        tree = loose(b"tree", b"".join(entry + b"\0" + bytes.fromhex(blob[0]) for entry in entries))
+        commit = loose(b"commit",
+                       b"tree %s\nauthor %scommitter %s\nx\n" % (tree[0].encode(), who, who))
+        objects = dict([tree, commit] if name == "missing" else [blob, tree, commit])
+        if name == "altered":
+            objects[blob[0]] = loose(b"blob", b"ALTERED")[1]
+        write(scant.workspace / "planted", {
+            f"refs/heads/{name}": commit[0],
+            **{f"objects/{id[:2]}/{id[2:]}": data for id, data in objects.items()}})
+    scant.sh("cp -r planted/* .git")
     before = survey(scant.workspace)
-    assert message in scant("apply", "--branch", "work", status=125).stderr
+    assert "several branches" in scant("apply", "--branch", "work", status=125).stderr
+    for name, (_, message) in faults.items():
+        assert message in scant("apply", "--branch", name, status=125).stderr
     assert survey(scant.workspace) == before
 
 

@@ -278,7 +278,8 @@ static void play(struct game *game)
 
 static uint64_t setting(const char *name, uint64_t fallback)
 {
-    return getenv(name) ? strtoull(getenv(name), NULL, 10) : fallback;
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : fallback;
 }
 
 static void the_server_and_then_apply_match_a_real_folder(void **state)
