@@ -42,7 +42,7 @@ static void build_options(const struct vmm_config *config, struct strings *optio
 {
     AUTO_BUFFER struct buffer arguments = {0};
     strings_add(options, config->qemu);
-    vmm_qemu_machine(options, &arguments);
+    vmm_qemu_machine(config->cpus, options, &arguments);
     for (size_t i = 0; i < ARRAY_SIZE(plain_options); i++)
         for (size_t j = 0; j < 2 && plain_options[i][j]; j++)
             strings_add(options, plain_options[i][j]);

@@ -37,7 +37,7 @@ static uint64_t counter_khz(void)
     return (second.ticks - first.ticks) * MILLISECOND / (second.time - first.time);
 }
 
-void vmm_qemu_machine(struct strings *options, struct buffer *kernel_arguments)
+void vmm_qemu_machine(unsigned cpus, struct strings *options, struct buffer *kernel_arguments)
 {
     /* Without a real-time clock, the kernel waits over a second for one. */
     strings_add(options, "-machine");
@@ -48,4 +48,8 @@ void vmm_qemu_machine(struct strings *options, struct buffer *kernel_arguments)
                   "earlyprintk=serial,0x3f8,keep reboot=t tsc=reliable no_timer_check "
                   "tsc_early_khz=%" PRIu64,
                   counter_khz());
+    /* One CPU can do without the APIC's timer, which takes 100 ms to calibrate. Nor need it patch
+     * the lock prefixes out of its code, which the emulator would then translate again. */
+    if (cpus == 1)
+        buffer_add_text(kernel_arguments, " noapictimer noreplace-smp");
 }

@@ -37,4 +37,4 @@ int vmm_become_qemu(const struct vmm_config *config, struct error *err);
 
 /* qemu_ARCH.c: adds the machine's options, and the start of the kernel's command line. */
 extern const char vmm_qemu_loader[];
-void vmm_qemu_machine(struct strings *options, struct buffer *kernel_arguments);
+void vmm_qemu_machine(unsigned cpus, struct strings *options, struct buffer *kernel_arguments);
