@@ -1,6 +1,5 @@
 /* Templates: a guest saved at the point where init first calls the host, for later runs to resume.
- * This owns the file's format; docs/engines.md describes their use. Only the build that wrote a template
- * reads it. */
+ * This owns the file's format. Only the build that wrote a template reads it. */
 #pragma once
 
 #include "kvm/vm.h"
