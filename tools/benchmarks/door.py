@@ -130,7 +130,7 @@ def one_round(top: Path, route: str, pid: int) -> dict[str, float]:
     return {
         "download_mib_per_second": LARGE_MIB / down,
         "upload_mib_per_second": LARGE_MIB / up,
-        "mib_per_cpu_second": 2 * LARGE_MIB / (cpu_seconds(pid) - cpu_before),
+        "cpu_seconds_per_gib": (cpu_seconds(pid) - cpu_before) * 1024 / (2 * LARGE_MIB),
         "requests_per_second": rate,
         "latency_ms": 1000 * statistics.median(fetch(top, route, small)),
     }
