@@ -75,11 +75,15 @@ def run_processes(scant):
     return [supervisor, *children(supervisor)]
 
 
-def is_dead(pid):
+def state_of(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
     except OSError:
-        return True
+        return None
+
+
+def is_dead(pid):
+    return state_of(pid) in (None, "Z")
 
 
 def npm_package(name, version):

@@ -71,6 +71,7 @@ def test_a_real_agent_does_a_task_and_never_has_the_key(scant, installed, mock):
     assert not outcome["doors"]["undeclared_names"], "it tried to reach another host"
 
 
+@pytest.mark.once
 def test_a_preset_brings_its_needs_and_yields_to_the_users(scant, network):
     stand_in = scant.root / "bin" / "claude"
     stand_in.parent.mkdir()
@@ -95,6 +96,7 @@ def test_a_preset_brings_its_needs_and_yields_to_the_users(scant, network):
     assert [door["preset"] for door in plan["doors"]] == ["anthropic"]
 
 
+@pytest.mark.once
 def test_an_unattended_run_leaves_its_result_and_output_and_then_calls_the_hook(scant):
     result, seen = scant.root / "result.json", scant.root / "seen"
     hook = f"(pwd; echo $SCANT_RUN $SCANT_STATUS $SCANT_STOP; cat {result}) >{seen}; exit 9"
@@ -114,3 +116,14 @@ def test_an_unattended_run_leaves_its_result_and_output_and_then_calls_the_hook(
     assert json.loads(result.read_text())["state"] == "refused" and not seen.exists()
     assert "--result" in scant.run("--result", "/nosuch/x", "true", status=125).stderr
     assert len(scant.records()) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.once
+def test_kept_output_is_capped_and_the_stream_is_not(scant):
+    most = 256 << 20
+    process = scant.spawn("run", *scant.needs("--keep-output", "head", "-c", most + 1, "/dev/zero"))
+    assert sum(map(len, iter(lambda: process.stdout.read(1 << 20), b""))) == most + 1
+    assert process.wait(PATIENCE) == 0 and b"only the start" in process.stderr.read()
+    kept = scant.records()[0]["output"]["stdout"]
+    assert (kept["bytes"], kept["cut"], os.path.getsize(kept["path"])) == (most, True, most)

@@ -4,12 +4,13 @@ import os
 import signal
 import socket
 import stat
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from agent_support import is_dead, run_processes, supervisors
+from agent_support import is_dead, run_processes, state_of, supervisors
 from harness import PATIENCE, wait_until
 
 pytest_plugins = ["agent_support"]
@@ -87,6 +88,7 @@ def test_kill_ends_every_command_and_leaves_nothing(scant, start):
     scant("verify", vm.id)
 
 
+@pytest.mark.once
 def test_a_killed_supervisor_takes_the_vm_with_it(scant, start):
     vm = start("--lease", "10m")
     assert scant.log()[0]["plan"]["limits"]["timeout_seconds"] is None
@@ -107,9 +109,60 @@ def test_a_started_vm_ends_at_its_deadline(scant, start):
 
 
 @pytest.mark.once
+def test_a_start_that_is_interrupted_leaves_no_vm(scant, start):
+    starting = scant.spawn("start", *scant.needs())
+    wait_until(lambda: supervisors(scant), "there is a supervisor")
+    starting.kill()
+    if not starting.stdout.read():
+        wait_until(lambda: not supervisors(scant), "the supervisor has gone")
+    with open("/dev/full", "wb") as full:
+        assert scant.spawn("start", *scant.needs(), stdout=full).wait(PATIENCE) == 125
+    assert scant.records()[-1]["stop"]["reason"] == "kill"
+
+
+@pytest.mark.once
+def test_a_vm_runs_64_commands_at_once_and_refuses_one_more(scant, start):
+    vm = start()
+    waiting = [vm.spawn_sh("echo ready; read line") for _ in range(64)]
+    assert "64 commands running" in vm.exec("true", status=125).stderr
+    assert waiting[0].communicate(b"\n", timeout=PATIENCE) == (b"", b"")
+    vm.exec("true")
+
+
+def test_a_checkpoint_holds_the_vm_only_for_as_long_as_it_is_asked_for(scant, start):
+    vm = start()
+    vm.sh("echo one >file")
+    assert "+one\n" in scant("diff").stdout
+    held = os.open(vm.record()["folder"], os.O_PATH)
+    machine = [pid for pid in run_processes(scant) if pid not in supervisors(scant)]
+
+    def checkpoint():
+        link = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        link.connect(f"/proc/self/fd/{held}/control")
+        link.send(struct.pack("II40x", 1, 3))
+        assert struct.unpack("II40x", link.recv(100)) == (1, 64)
+        assert machine and all(state_of(pid) == "T" for pid in machine)
+        return link
+
+    with checkpoint():
+        checkpoint().close()
+        late = scant.spawn("exec", vm.id, "cat", "file")
+        wait_until(lambda: scant.log()[-1]["event"] == "command", "the command is on its way")
+        assert all(state_of(pid) == "T" for pid in machine)
+    assert late.communicate(timeout=PATIENCE) == (b"one\n", b"")
+    with checkpoint():
+        scant("kill")
+        assert all(map(is_dead, machine))
+    os.close(held)
+
+
+@pytest.mark.once
 def test_refusals_say_why_and_leave_no_supervisor(scant, start):
+    with open(scant.root / "large", "wb") as large:
+        large.truncate(256 << 20)
     for words, wanted in [(["--apply"], "Use `scant apply RUN`"), (["--cpus", "0"], "--cpus"),
                           (["--image", "nosuch"], "nosuch"),
+                          (["--copy", f"{large.name}:/tmp/x"], "more than 256"),
                           (["--copy", "/nosuch:/tmp/x"], "/nosuch")]:
         refused = scant("start", *scant.needs(*words), status=125)
         assert wanted in refused.stderr and refused.stderr.count("\n") == 1 and not refused.stdout
@@ -172,7 +225,8 @@ def test_cp_carries_trees_both_ways_with_no_program_in_the_guest(scant, start):
     vm = start("--image", "nothing", "--copy", f"{source}:~/given")
     scant("cp", source, f"{vm.id}:/tmp")
     for number, (there, here, found) in enumerate([
-            ("/tmp/tree", "", "tree"), ("/tmp/tree/.", "", ""), ("/home/guest/given", "/new", "new")]):
+            ("/tmp/tree", "", "tree"), ("/tmp/tree/.", "", ""),
+            ("/home/guest/given", "/new", "new")]):
         out = scant.root / f"out{number}"
         out.mkdir()
         scant("cp", f"{vm.id}:{there}", f"{out}{here}")
@@ -188,6 +242,7 @@ def test_cp_carries_trees_both_ways_with_no_program_in_the_guest(scant, start):
     assert os.listdir(scant.workspace) == ["old"]
 
 
+@pytest.mark.once
 def test_cp_holds_what_apply_holds(scant, start):
     vm = start()
     vm.sh("""mkdir -p /tmp/d/.git/hooks /tmp/d/.vscode; cd /tmp/d
@@ -198,10 +253,11 @@ def test_cp_holds_what_apply_holds(scant, start):
     assert os.listdir(out) == ["plain"]
     assert not (out / "plain").stat().st_mode & (stat.S_ISUID | stat.S_IWOTH)
     assert all(name in held for name in (".envrc", "AGENTS.md", ".vscode", "leak", "pipe", ".git"))
+    (scant.workspace / ".gitignore").write_text("d/\n")
     scant("cp", ":/tmp/d/.envrc", ".", status=1)
     scant("cp", "--allow", "AGENTS.md", "--allow", ".git", ":/tmp/d", ".", status=1)
     assert sorted(os.listdir(out)) == ["AGENTS.md", "plain"]
-    assert os.listdir(scant.workspace) == ["d"]
+    assert sorted(os.listdir(scant.workspace)) == [".gitignore", "d"]
 
 
 @pytest.mark.once
@@ -221,7 +277,8 @@ def test_a_parcel_cannot_name_what_is_outside_its_destination(scant, start):
             refused = scant(vm.id, scant.workspace, "d", input=top + parcel + entry(0, b""),
                             text=False, status=125)
             assert b"nothing was copied" in refused.stderr
-        scant(vm.id, scant.workspace, "d", input=top + entry(file, b"a", b"x"), text=False, status=3)
+        scant(vm.id, scant.workspace, "d", input=top + entry(file, b"a", b"x"), text=False,
+              status=3)
     finally:
         scant.program = scant.program.parents[2] / "scant"
     assert os.listdir(scant.workspace) == [] and not (scant.root / "outside").exists()

@@ -28,6 +28,7 @@ def build_and_run(scant, source, *words):
     return output_of(program, *NEEDS, *words, cwd=scant.workspace, env=scant.env)
 
 
+@pytest.mark.once
 def test_the_example_in_c(scant):
     shown = build_and_run(scant, EXAMPLES / "hello.c").stdout
     assert shown.startswith("status 0, output hello\n") and shown.endswith("+hello\n")

@@ -80,7 +80,8 @@ def use_the_shell(terminal):
     terminal.shows("\n^[[200~words^[[201~\n^[[200~words^[[201~")
 
     # Had the terminal answered the queries, `read` would get that before the x.
-    terminal.enter(CLIPBOARD + r"; printf '\033[>c\033[18t\033[5nask-%s\n' ed; read a; echo got-${#a}")
+    terminal.enter(CLIPBOARD
+                   + r"; printf '\033[>c\033[18t\033[5nask-%s\n' ed; read a; echo got-${#a}")
     terminal.shows("ask-ed")
     terminal.enter("x")
     terminal.shows("got-")
