@@ -13,6 +13,7 @@
 
 #define SHEBANG_MAX 256
 #define INSTALLERS "@(apt|apt-get|apt-cache|aptitude|dpkg)"
+#define GIT_SETTINGS "/etc/gitconfig"
 #define CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 
 /* Programs that run others which no package names. One that the host lacks is left out. */
@@ -237,6 +238,17 @@ static int add_public_files(struct host *host, struct error *err)
     return 0;
 }
 
+/* The guest sees other owners and inode numbers than the workspace's index recorded on the host,
+ * for which git would read every file again. */
+static int configure_git(struct host *host, struct error *err)
+{
+    if (!tree_find(host->tree, "/usr/bin/git", true) || tree_find(host->tree, GIT_SETTINGS, false))
+        return 0;
+    static const char text[] = "[core]\n\tcheckStat = minimal\n";
+    return tree_put(host->tree, GIT_SETTINGS, tree_text_node(host->tree, S_IFREG | 0644, text, err),
+                    err);
+}
+
 static bool has_component(const char *list, const char *folder)
 {
     return strstr(path_format(":%s:", list).text, path_format(":%s:", folder).text) != NULL;
@@ -281,7 +293,7 @@ static int add_all(struct host *host, const struct strings *tools, cJSON *label,
             return fail_memory(err);
     }
     if ((host->dpkg && packages_finish(host, err) < 0) || overrule_busybox(host, err) < 0 ||
-        add_public_files(host, err) < 0)
+        add_public_files(host, err) < 0 || configure_git(host, err) < 0)
         return -1;
     return set_search_path(host, label, err);
 }

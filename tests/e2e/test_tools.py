@@ -58,6 +58,7 @@ def test_a_c_repository_builds_and_the_hosts_folder_is_unchanged(scant, user):
     before = snapshot(scant.workspace)
     script = f"""make -s; ./size
         git add size; {git} commit -qm second; git log --format=%s
+        test "$(git config core.checkStat)" = minimal
         python3 -c 'import json, sqlite3, ssl; print(json.dumps(open("size", "rb").read(4).hex()))'
         """
     tools = [f"--tool={name}" for name in ("gcc", "make", "git", "python3")]
