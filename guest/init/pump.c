@@ -8,9 +8,9 @@
 #include "base/memory.h"
 
 #define PUMP_SIZE 65536
-#define TURNS_MAX 16         /* before other pumps get theirs */
-#define DRAIN_MAX (2u << 20) /* more than a pipe holds; a writer that lives on cannot hold it up   \
-                              */
+#define TURNS_MAX 16 /* before other pumps get theirs */
+/* More than a pipe holds. A writer that lives on cannot hold the pump up. */
+#define DRAIN_MAX (2u << 20)
 
 bool pump_is_running(const struct pump *pump)
 {

@@ -60,9 +60,10 @@ class Client:
         return text_of(result)
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("package, version", [
     ("@modelcontextprotocol/sdk", "1.32.3"),
-    pytest.param("@modelcontextprotocol/client", "2.6.0", marks=pytest.mark.once)])
+    pytest.param("@modelcontextprotocol/client", "2.6.0", marks=pytest.mark.slow)])
 def test_the_official_client_calls_every_tool_and_fixes_a_test(scant, package, version):
     modules = npm_package(package, version) / "lib" / "node_modules"
     (scant.workspace / "stats.py").write_text(BROKEN)

@@ -16,7 +16,7 @@ def milliseconds(*words: str) -> float:
     return 1000 * (time.monotonic() - began)
 
 
-def one_command(session: Session) -> None:
+def measure(session: Session) -> None:
     needs = [*session.scant.needs, "--workspace", str(session.new_folder("exec"))]
     run = subprocess.check_output([BUILD / "scant", "start", *needs], text=True).strip()
 
