@@ -115,6 +115,17 @@ static int add_to_list(const struct setting *s, struct error *err)
     return list->failed ? fail_memory(err) : 0;
 }
 
+/* A tool's path in a manifest is relative to the manifest, as every other path there is. */
+static int add_tool(const struct setting *s, struct error *err)
+{
+    if (!s->base || !strchr(s->value, '/'))
+        return add_to_list(s, err);
+    AUTO_FREE char *path = NULL;
+    if (set_path(&(struct setting){.field = &path, .value = s->value, .base = s->base}, err) < 0)
+        return -1;
+    return add_to_list(&(struct setting){.field = s->field, .value = path}, err);
+}
+
 static int add_variable(const struct setting *s, struct error *err)
 {
     if (s->value[0] == '=')
@@ -220,7 +231,7 @@ static const struct need needs[] = {
     {"stage-size", set_size, FIELD(stage_bytes), MIB, 4096 * GIB},
     {"stage-files", set_count, FIELD(stage_files), 1, 100000000},
     {"image", set_text, FIELD(image)},
-    {"tool", add_to_list, FIELD(tools)},
+    {"tool", add_tool, FIELD(tools)},
     {"door", add_door},
     {"publish", add_published_port},
     {"tripwire", set_flag, FIELD(tripwire)},
