@@ -226,7 +226,10 @@ int host_copy_chain(struct host *host, const char *path, unsigned flags, struct 
 {
     struct path at = path_format("%s", path);
     for (unsigned hops = 0; hops <= TREE_SYMLINKS_MAX; hops++) {
-        int result = host_copy(host, at.text, flags, real, err);
+        struct path found;
+        int result = host_copy(host, at.text, flags, &found, err);
+        if (result > 0)
+            *real = found;
         if (result > 0 && host_check_outside(host, real->text, err) < 0)
             return -1;
         if (result <= 0 || !host_follow(real->text, &at))

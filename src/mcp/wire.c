@@ -93,7 +93,7 @@ void wire_notify(const char *method, cJSON *params)
 static bool is_id(const cJSON *id)
 {
     return cJSON_IsString(id) ||
-           (cJSON_IsNumber(id) && id->valuedouble >= -WHOLE_MAX && id->valuedouble <= WHOLE_MAX &&
+           (id && cJSON_IsNumber(id) && id->valuedouble >= -WHOLE_MAX && id->valuedouble <= WHOLE_MAX &&
             id->valuedouble == (double)(int64_t)id->valuedouble);
 }
 

@@ -18,7 +18,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define REAL(name) (__extension__(__typeof__(&name)) dlsym(RTLD_NEXT, #name))
+#define REAL(name) (__extension__(__typeof__(&(name))) dlsym(RTLD_NEXT, #name))
 
 static const char *broken_link = "";
 
