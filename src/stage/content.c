@@ -210,7 +210,7 @@ ssize_t stage_write(struct stage *stage, struct node *node, const struct iovec *
     ssize_t put = pwritev(fd, parts, count, (off_t)offset);
     if (put < 0)
         return -errno;
-    node_touch(node, true);
+    node_touch(stage, node, true);
     result = recount(stage, node, fd);
     return result < 0 ? result : put;
 }
@@ -237,7 +237,7 @@ int stage_allocate(struct stage *stage, struct node *node, int mode, uint64_t of
         return result;
     /* One that fails may still have taken blocks. */
     int failure = fallocate(fd, mode, (off_t)offset, (off_t)size) < 0 ? -errno : 0;
-    node_touch(node, true);
+    node_touch(stage, node, true);
     result = recount(stage, node, fd);
     return failure ? failure : result;
 }

@@ -49,8 +49,8 @@ static void attach(struct stage *stage, struct entry *entry, struct node *node)
     } else if (node->attributes.links++ > 0) {
         stage->files++;
     }
-    node_touch(node, false);
-    node_touch(entry->folder, true);
+    node_touch(stage, node, false);
+    node_touch(stage, entry->folder, true);
 }
 
 static struct node *detach(struct stage *stage, struct entry *entry)
@@ -62,8 +62,8 @@ static struct node *detach(struct stage *stage, struct entry *entry)
     } else if (--node->attributes.links > 0) {
         stage->files--;
     }
-    node_touch(node, false);
-    node_touch(entry->folder, true);
+    node_touch(stage, node, false);
+    node_touch(stage, entry->folder, true);
     return node;
 }
 
@@ -107,7 +107,7 @@ static struct node *make_node(struct stage *stage, const struct node *folder,
     own->device = S_ISCHR(mode) || S_ISBLK(mode) ? what->device : 0;
     own->links = node->folder ? 2 : 0;
     own->size = target ? strlen(target) : node->folder ? NEW_FOLDER_SIZE : 0;
-    node_touch(node, true);
+    node_touch(stage, node, true);
     own->accessed = own->modified;
     stage->memory += target ? own->size : 0;
     stage->files++;

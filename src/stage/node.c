@@ -150,10 +150,10 @@ uint64_t node_journal_id(struct stage *stage, struct node *node)
     return node->id;
 }
 
-void node_touch(struct node *node, bool content_too)
+void node_touch(struct stage *stage, struct node *node, bool content_too)
 {
     node->kept = true;
-    node->attributes.changed = stage_now();
+    node->attributes.changed = stage_now(stage);
     if (content_too)
         node->attributes.modified = node->attributes.changed;
 }
@@ -202,7 +202,7 @@ int stage_set_attributes(struct stage *stage, struct node *node, unsigned which,
         return -EOPNOTSUPP;
     if ((which & STAGE_SET_SIZE) && (result = content_resize(stage, node, to->size)) < 0)
         return result;
-    node_touch(node, which & STAGE_SET_SIZE);
+    node_touch(stage, node, which & STAGE_SET_SIZE);
     if (which & STAGE_SET_MODE)
         set_mode(stage, node, to->mode);
     if (which & STAGE_SET_USER)

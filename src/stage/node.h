@@ -64,6 +64,7 @@ struct stage {
     struct table nodes, entries;
     uint64_t last_id, seed;
     dev_t device;
+    uint64_t last_time, skew; /* nanoseconds; `skew` wraps if the guest's clock is behind */
     uint64_t bytes, files, memory;
 
     int journal;
@@ -76,7 +77,7 @@ struct stage {
 };
 
 /* stage.c */
-struct timespec stage_now(void);
+struct timespec stage_now(struct stage *stage);
 void stage_notice(struct stage *stage, bool *told, const char *kind, const char *text);
 /* Whether changes can be made, and this much more fits under the caps. */
 int stage_admit(struct stage *stage, uint64_t bytes, uint64_t files);
@@ -94,7 +95,7 @@ void node_settle(struct stage *stage, struct node *node);
 int node_host_path(const struct node *node, char *out);
 /* Makes sure that the journal knows the node, and returns its id there. */
 uint64_t node_journal_id(struct stage *stage, struct node *node);
-void node_touch(struct node *node, bool content_too);
+void node_touch(struct stage *stage, struct node *node, bool content_too);
 
 /* folder.c */
 struct entry *folder_find(struct stage *stage, const struct node *folder, const char *name);

@@ -5,10 +5,13 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
 
 #define UNWRITTEN_MAX (32 * KIB)
+#define SKEW_SECONDS_MAX UINT64_C(60)
+#define TIME_STEP 1000 /* nanoseconds; some programs keep only microseconds */
 
 _Static_assert(STAGE_TOP == JOURNAL_TOP_NODE, "the journal names nodes by their ids");
 
@@ -55,11 +58,19 @@ void stage_close(struct stage *stage)
     free(stage);
 }
 
-struct timespec stage_now(void)
+void stage_follow_clock(struct stage *stage, struct timespec guest)
 {
-    struct timespec now = {0};
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now;
+    uint64_t host = clock_read(CLOCK_REALTIME);
+    if ((uint64_t)guest.tv_sec - host / SECOND + SKEW_SECONDS_MAX <= 2 * SKEW_SECONDS_MAX)
+        stage->skew = (uint64_t)guest.tv_sec * SECOND + (uint64_t)guest.tv_nsec - host;
+}
+
+/* Always later than the time before, so that make sees changes in the order they were made. */
+struct timespec stage_now(struct stage *stage)
+{
+    stage->last_time =
+        max_u64(clock_read(CLOCK_REALTIME) + stage->skew, stage->last_time + TIME_STEP);
+    return clock_timespec(stage->last_time);
 }
 
 void stage_notice(struct stage *stage, bool *told, const char *kind, const char *text)

@@ -53,6 +53,9 @@ void stage_close(struct stage *stage);
 int stage_flush(struct stage *stage);
 struct stage_usage stage_usage(const struct stage *stage);
 
+/* Stamps files by a clock that reads this now, unless that is far from the host's. */
+void stage_follow_clock(struct stage *stage, struct timespec guest);
+
 /* A node stays valid while it is held. Otherwise it is valid until it is released or removed. */
 struct node *stage_node(struct stage *stage, uint64_t id);
 /* Returns the node's id, which is never used again for another. */

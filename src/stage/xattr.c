@@ -78,7 +78,7 @@ int stage_set_xattr(struct stage *stage, struct node *node, const char *name, co
     stage->memory += cost(xattr) - drop(at);
     xattr->next = *at;
     *at = xattr;
-    node_touch(node, false);
+    node_touch(stage, node, false);
     return 0;
 }
 
@@ -89,7 +89,7 @@ int stage_remove_xattr(struct stage *stage, struct node *node, const char *name)
     if (result < 0 || (result = *at ? stage_admit(stage, 0, 0) : -ENODATA) < 0)
         return result;
     stage->memory -= drop(at);
-    node_touch(node, false);
+    node_touch(stage, node, false);
     return 0;
 }
 

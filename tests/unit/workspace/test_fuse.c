@@ -145,6 +145,21 @@ static void a_listing_gives_each_lasting_name_once_while_others_come_and_go(void
     assert_int_equal(kept, 200);
 }
 
+static void times_follow_the_guests_clock_and_never_go_back(void **state)
+{
+    struct client *client = *state;
+    client_shell(client, "touch f");
+    client_start(client);
+    uint64_t host = (uint64_t)time(NULL);
+    struct fuse_setattr_in now = {FATTR_MTIME | FATTR_MTIME_NOW, .mtime = host + 50};
+    assert_int_equal(client_set(client, client_find(client, "f"), now), 0);
+    assert_true(client_status(client, client_make(client, "g", FILE_MODE, NULL)).mtime >=
+                host + 50);
+    now.mtime = host;
+    assert_int_equal(client_set(client, client_find(client, "f"), now), 0);
+    assert_true(client_status(client, client_find(client, "f")).mtime >= host + 50);
+}
+
 static void few_descriptors_serve_many_files(void **state)
 {
     struct client *client = *state;
@@ -315,6 +330,7 @@ int main(void)
         CLIENT_TEST(a_conflict_is_found_even_if_the_guest_forgot_the_file),
         CLIENT_TEST(an_inode_number_outlasts_forgetting_writing_and_renaming),
         CLIENT_TEST(a_listing_gives_each_lasting_name_once_while_others_come_and_go),
+        CLIENT_TEST(times_follow_the_guests_clock_and_never_go_back),
         CLIENT_TEST(few_descriptors_serve_many_files),
         CLIENT_TEST(the_byte_cap_counts_blocks_and_gives_them_back),
         CLIENT_TEST(the_file_cap_counts_every_kind_and_every_link),
