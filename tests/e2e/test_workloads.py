@@ -142,6 +142,8 @@ def test_pythons_own_file_tests(scant):
         for kind in ("errors", "failures", "skipped"):
             for test, _ in getattr(result, kind):
                 print(kind, test.id())"""})
-    output = same_on_both(scant, "mkdir tmp; TMPDIR=$PWD/tmp python3.11 suite.py",
-                          "python3.11", "libpython3.11-testsuite")
+    # A known difference, listed in docs/workspace.md: these want file times within 50 ms of the
+    # guest's clock.
+    script = "mkdir tmp; TMPDIR=$PWD/tmp python3.11 suite.py | grep -v test_utime_current"
+    output = same_on_both(scant, script, "python3.11", "libpython3.11-testsuite")
     assert int(output.split("ran ")[1].split()[0]) > 600
