@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/random.h>
 #include <net/if.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
@@ -11,6 +12,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -21,6 +23,7 @@
 
 #define NEW_ROOT "/root"
 #define PLAIN (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+#define READ_AHEAD_KIB "2048"
 #define FULL_DISK_BLOCKS 256 /* with fewer free than this, the disk counts as full */
 
 static const struct folder {
@@ -131,6 +134,21 @@ static int seed_generator(const struct guest_setup *setup, struct error *err)
     return 0;
 }
 
+/* Linux reads a FUSE file 128 KiB at a time unless told otherwise. The fstat waits for the server's
+ * greeting, which would put the setting back. */
+static int widen_read_ahead(struct error *err)
+{
+    struct stat status;
+    char path[64];
+    if (fstat(workspace, &status) < 0)
+        return fail_errno(err, "read the workspace");
+    snprintf(path, sizeof path, "/sys/class/bdi/0:%u/read_ahead_kb", minor(status.st_dev));
+    AUTO_CLOSE int setting = open(path, O_WRONLY | O_CLOEXEC);
+    if (setting < 0 || write_full(setting, READ_AHEAD_KIB, strlen(READ_AHEAD_KIB)) < 0)
+        return fail_errno(err, "set the workspace's read-ahead");
+    return 0;
+}
+
 int system_setup(const struct guest_setup *setup, struct error *err)
 {
     struct timespec now = clock_timespec(setup->time);
@@ -145,7 +163,7 @@ int system_setup(const struct guest_setup *setup, struct error *err)
     if (mount(GUEST_FS_TAG, GUEST_WORKSPACE, "virtiofs", flags, NULL) < 0 ||
         (workspace = open(GUEST_WORKSPACE, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         return fail_errno(err, "mount the workspace");
-    return 0;
+    return widen_read_ahead(err);
 }
 
 int system_write_file(const struct guest_file *file, char *path, const void *content, size_t size,

@@ -125,8 +125,9 @@ static bool report(cJSON *files, cJSON *warnings, const struct survey *survey)
                  json_set_number(files, "hidden_count", (double)survey->hidden_count) &&
                  json_set_strings(files, "hidden", &survey->hidden);
     for (size_t i = 0; whole && i < survey->suspect.count; i++)
-        whole = reach_warn(warnings, "credential", 0, survey->suspect.items[i],
-                           "looks like a credential, and the guest can read it; --hide leaves it out");
+        whole =
+            reach_warn(warnings, "credential", 0, survey->suspect.items[i],
+                       "looks like a credential, and the guest can read it; --hide leaves it out");
     return whole && (!survey->partial || reach_warn(warnings, "partial", 0, NULL,
                                                     "not all of the workspace was looked through"));
 }

@@ -105,7 +105,8 @@ static void print_guest(const cJSON *reach)
     row("tools", "%s", join(&text, member(reach, "tools"), ", ", INT32_MAX, "none"));
     row("variables", "%s", join(&text, member(reach, "variables"), ", ", INT32_MAX, "none"));
     for (const cJSON *copy = member(reach, "copies")->child; copy; copy = copy->next)
-        row("copy", "%s, one way, to %s", json_text(copy, "host", ""), json_text(copy, "guest", ""));
+        row("copy", "%s, one way, to %s", json_text(copy, "host", ""),
+            json_text(copy, "guest", ""));
     row("user", "%s", json_flag(reach, "root") ? "root, in the guest only" : "unprivileged");
 }
 
@@ -142,7 +143,8 @@ static void print_door(const cJSON *door)
         row("", "carries WebSocket");
     if (to)
         row("", "%s %s",
-            strcmp(json_text(door, "kind", ""), "inward") ? "pinned to" : "leads to the guest's", to);
+            strcmp(json_text(door, "kind", ""), "inward") ? "pinned to" : "leads to the guest's",
+            to);
     else if (json_flag(door, "may_be_private"))
         row("", "from your own settings, so its address may be private");
     if (json_text(door, "ca", NULL))

@@ -93,8 +93,8 @@ void wire_notify(const char *method, cJSON *params)
 static bool is_id(const cJSON *id)
 {
     return cJSON_IsString(id) ||
-           (id && cJSON_IsNumber(id) && id->valuedouble >= -WHOLE_MAX && id->valuedouble <= WHOLE_MAX &&
-            id->valuedouble == (double)(int64_t)id->valuedouble);
+           (id && cJSON_IsNumber(id) && id->valuedouble >= -WHOLE_MAX &&
+            id->valuedouble <= WHOLE_MAX && id->valuedouble == (double)(int64_t)id->valuedouble);
 }
 
 /* Returns whether the text is UTF-8 with no NUL in it. */

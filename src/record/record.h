@@ -11,6 +11,7 @@
 #define RECORD_ID_SIZE 37
 #define RECORD_SHORT_ID 8 /* how much of the id messages show */
 #define RECORD_STAGE "stage"
+#define RECORD_APPLY_PREFIX "apply." /* of the files that an unfinished apply keeps */
 #define RECORD_SOCKET "control"
 
 struct record {

@@ -16,11 +16,12 @@
 #include "stage/journal.h"
 
 /* Lists in the record's folder. Which of the first three is there says how far an apply has got. */
-#define PREPARING "apply.preparing"
-#define SWAPPING "apply.swapping"
-#define DONE "apply.done"
-#define REMAINING "apply.remaining" /* becomes REVIEW_PENDING */
-#define WRITTEN "apply.written"     /* in its place while the guest runs; becomes REVIEW_APPLIED */
+#define PREPARING RECORD_APPLY_PREFIX "preparing"
+#define SWAPPING RECORD_APPLY_PREFIX "swapping"
+#define DONE RECORD_APPLY_PREFIX "done"
+#define REMAINING RECORD_APPLY_PREFIX "remaining" /* becomes REVIEW_PENDING */
+#define WRITTEN                                                                                    \
+    RECORD_APPLY_PREFIX "written" /* in its place while the guest runs; becomes REVIEW_APPLIED */
 
 #define FLUSH_EACH_MAX 64
 /* The longest that Linux goes on giving one modification time. */

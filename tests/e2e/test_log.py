@@ -96,6 +96,9 @@ def test_rm_never_takes_an_unapplied_stage_unforced(scant):
     assert "removed 0 runs" in scant("rm", "--older-than", "1h").stderr
     assert "removed 1 run" in scant("rm", "--older-than", "0").stderr
     record, = scant.records()
+    (record["folder"] / "apply.swapping").touch()
+    assert "has not finished" in scant("rm", "--force", "changed", status=125).stderr
+    (record["folder"] / "apply.swapping").unlink()
     scant("rm", "--force", record["id"][:6])
     assert files_under(scant.state) == []
 
