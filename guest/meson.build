@@ -12,6 +12,7 @@ init = executable(
     'init/exec.c',
     'init/launch.c',
     'init/main.c',
+    'init/pressure.c',
     'init/pump.c',
     'init/system.c',
   ) + init_door_sources + base_plain_sources + parcel_sources,

@@ -5,6 +5,7 @@
 
 #include "agent.h"
 #include "exec.h"
+#include "pressure.h"
 #include "system.h"
 
 static int serve(struct error *err)
@@ -15,7 +16,8 @@ static int serve(struct error *err)
         return fail(err, "the kernel's command line does not give the size of the disk");
     signal(SIGPIPE, SIG_IGN);
     if (system_boot(strtoull(groups, NULL, 10), strtoull(free_bytes, NULL, 10), err) < 0 ||
-        loop_open(&loop, err) < 0 || exec_open(&loop, err) < 0 || agent_open(&loop, err) < 0)
+        loop_open(&loop, err) < 0 || exec_open(&loop, err) < 0 || pressure_watch(&loop, err) < 0 ||
+        agent_open(&loop, err) < 0)
         return -1;
     while (loop_step(&loop, -1) >= 0)
         continue;

@@ -17,7 +17,6 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/file.h"
 #include "base/memory.h"
 #include "disk.h"
 
@@ -191,15 +190,24 @@ void system_sync_workspace(void)
         syncfs(workspace);
 }
 
+unsigned long system_counter(const char *name)
+{
+    /* Static, because this is needed when there is no memory to be had. */
+    static char counters[8192];
+    char key[64];
+    AUTO_CLOSE int fd = open("/proc/vmstat", O_RDONLY | O_CLOEXEC);
+    ssize_t size = read_full(fd, counters, sizeof counters - 1);
+    counters[size > 0 ? size : 0] = '\0';
+    snprintf(key, sizeof key, "\n%s ", name);
+    const char *line = strstr(counters, key);
+    return line ? strtoul(line + strlen(key), NULL, 10) : 0;
+}
+
 uint32_t system_shortages(void)
 {
     static unsigned long kills_seen;
     uint32_t flags = 0;
-    struct error ignored;
-    AUTO_BUFFER struct buffer counters = {0};
-    file_read(AT_FDCWD, "/proc/vmstat", MIB, &counters, &ignored);
-    const char *line = strstr(buffer_text(&counters), "\noom_kill ");
-    unsigned long kills = line ? strtoul(strchr(line, ' '), NULL, 10) : 0;
+    unsigned long kills = system_counter("oom_kill");
     if (kills > kills_seen)
         flags |= GUEST_OUT_OF_MEMORY;
     kills_seen = kills;
