@@ -11,9 +11,6 @@ import pytest
 
 from harness import BUILD, IN_RIG, PATIENCE
 
-# For tests that start many host programs, each of which is dear in the rig.
-SLOW_IN_RIG = [pytest.mark.slow] if IN_RIG else []
-
 
 class Machine:
     """A VM from `scant start`."""

@@ -7,11 +7,12 @@ import os
 
 import pytest
 
-from harness import ENGINE, Scant
+from harness import ENGINE, IN_RIG, Scant
 
 MARKS = {
     "quick": "part of `tools/test --quick`",
     "slow": "runs only with `tools/test --slow`",
+    "slow_in_rig": "counts as slow where KVM has to be emulated",
     "once": "does not depend on the engine, so it runs only in the pass on qemu",
     "kvm": "is about the kvm engine alone, so it runs only in that pass",
 }
@@ -20,6 +21,11 @@ MARKS = {
 def pytest_configure(config):
     for name, meaning in MARKS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
+
+
+def pytest_itemcollected(item):
+    if IN_RIG and item.get_closest_marker("slow_in_rig"):
+        item.add_marker("slow")
 
 
 @pytest.hookimpl(trylast=True)

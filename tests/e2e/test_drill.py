@@ -62,6 +62,7 @@ def slow(*values):
     slow("death-watch", "warden-death", "outlived the deadline"),
     slow("latch", "halt", "did not latch"),
 ])
+@pytest.mark.slow_in_rig
 def test_the_drill_fails_when_a_link_is_sabotaged(scant, link, scenario, miss):
     env = {"LD_PRELOAD": str(SABOTEUR), "SABOTAGE": link}
     deadline = SABOTAGED_DEADLINE if ENGINE == "qemu" else "10s"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_support import SLOW_IN_RIG, is_dead, run_processes, state_of, supervisors
+from agent_support import is_dead, run_processes, state_of, supervisors
 from harness import PATIENCE, wait_until
 
 pytest_plugins = ["agent_support"]
@@ -298,7 +298,7 @@ def heap_kib(status):
     return int(next(line for line in status.splitlines() if line.startswith("VmData")).split()[1])
 
 
-@pytest.mark.parametrize("count", [pytest.param(48, marks=SLOW_IN_RIG),
+@pytest.mark.parametrize("count", [pytest.param(48, marks=pytest.mark.slow_in_rig),
                                    pytest.param(1000, marks=pytest.mark.slow)])
 def test_many_execs_leak_nothing(scant, start, count):
     vm = start("--root")

@@ -122,6 +122,7 @@ def test_root_cpus_and_no_workspace(scant):
     assert result.stdout.split() == ["0", "/root", "3", "0"]
 
 
+@pytest.mark.slow_in_rig
 def test_memory_above_4_gib_is_used(scant):
     # The kernel fills the highest zone first, so the file and the buffers of the disk lie there.
     result = scant.sh("""grep MemTotal /proc/meminfo; head -c 4m /dev/urandom > /dev/shm/a

@@ -4,7 +4,6 @@ import subprocess
 
 import pytest
 
-from agent_support import SLOW_IN_RIG
 from harness import PATIENCE, wait_until
 
 pytest_plugins = ["agent_support"]
@@ -104,7 +103,7 @@ def use_a_full_screen_program(terminal):
     assert terminal.says(MODES) == "1 0 1 1 0"
 
 
-@pytest.mark.parametrize("way", [pytest.param("run", marks=SLOW_IN_RIG),
+@pytest.mark.parametrize("way", [pytest.param("run", marks=pytest.mark.slow_in_rig),
                                  pytest.param("exec", marks=pytest.mark.once)])
 def test_a_session_feels_native_and_the_kill_keys_leave_the_terminal_sane(scant, start, terminal,
                                                                           way):

@@ -43,7 +43,8 @@ def become_ordinary(scant):
 
 
 @pytest.mark.parametrize("user", [
-    pytest.param("root", marks=[pytest.mark.skipif(os.geteuid() != 0, reason="needs root")]),
+    pytest.param("root", marks=[pytest.mark.skipif(os.geteuid() != 0, reason="needs root"),
+                                pytest.mark.slow_in_rig]),
     "ordinary"])
 def test_a_c_repository_builds_and_the_hosts_folder_is_unchanged(scant, user):
     """The project is a part of scant's own source, with a makefile."""

@@ -33,6 +33,7 @@ def same_on_both(scant, script, *tools):
     return mount
 
 
+@pytest.mark.slow_in_rig
 def test_git(scant):
     repository(scant.workspace, {f"d{number % 5}/{number}": f"{number}\n" for number in range(40)})
     output = same_on_both(scant, GUEST_GIT + """
@@ -44,6 +45,7 @@ def test_git(scant):
     assert output.startswith("?? job.sh\n") and output.endswith("Second\nFirst\n")
 
 
+@pytest.mark.slow_in_rig
 def test_sqlite_with_two_wal_writers(scant):
     output = same_on_both(scant, """
         sqlite3 db 'pragma journal_mode=wal; create table t(who, what)'

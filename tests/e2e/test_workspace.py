@@ -11,6 +11,7 @@ from harness import wait_until
 from trees import GUEST_GIT, git, has_stage, repository, survey, verdicts, write
 
 
+@pytest.mark.slow_in_rig
 def test_the_mount_behaves_as_the_guests_own_disk_does(scant):
     write(scant.workspace, {"probe.py": Path(posix_probe.__file__).read_text()})
     for probe in posix_probe.PROBES:
