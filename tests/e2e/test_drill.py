@@ -1,5 +1,6 @@
 """`scant drill`: it passes a sound switch, fails a sabotaged one, and gates runs."""
 import json
+import re
 import subprocess
 
 import pytest
@@ -67,7 +68,7 @@ def test_the_drill_fails_when_a_link_is_sabotaged(scant, link, scenario, miss):
     env = {"LD_PRELOAD": str(SABOTEUR), "SABOTAGE": link}
     deadline = SABOTAGED_DEADLINE if ENGINE == "qemu" else "10s"
     result = drill(scant, "--only", scenario, deadline=deadline, env=env, status=1)
-    assert any(part in misses(result)[scenario] for part in miss.split("|")), result
+    assert re.search(miss, misses(result)[scenario]), misses(result)[scenario]
 
 
 @pytest.mark.once

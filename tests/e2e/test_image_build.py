@@ -38,6 +38,7 @@ def apt_repository(folder):
     return {"/greeter.deb": package, "/Packages": index.encode()}
 
 
+@pytest.mark.slow_in_rig
 def test_a_package_from_a_door_stays_and_the_door_does_not(scant, network, pki):
     script = """echo 'deb [trusted=yes] https://apt.test/ ./' >/tmp/sources.list
         apt="apt-get -qqy -o Dir::Etc::SourceList=/tmp/sources.list -o Acquire::Languages=none"

@@ -286,7 +286,8 @@ def test_a_parcel_cannot_name_what_is_outside_its_destination(scant, start):
 
 def holdings(vm, processes):
     """What each side holds that a command could leave behind."""
-    guest = vm.sh("""cd /proc; set -- 1/fd/*; echo $#
+    # The pause lets init finish with this very command's stdin, which holds two descriptors.
+    guest = vm.sh("""sleep 1; cd /proc; set -- 1/fd/*; echo $#
                      set -- /sys/fs/cgroup/*/; echo $#; set -- /dev/pts/*; echo $#
                      n=0; for p in [0-9]*; do [ ! -e $p/exe ] || n=$((n + 1)); done; echo $n
                      grep -l '^State:.Z' [0-9]*/status || true""",

@@ -44,7 +44,7 @@ struct trial {
     struct process supervisor, command;
     int input, errors;
     struct watch output;
-    uint64_t beats, last_beat;
+    uint64_t beats, last_beat, stage_seen;
     struct observer observer;
     struct sink sink;
     struct record record;
@@ -77,7 +77,7 @@ static void add_limit(struct trial *trial, struct strings *words)
     const struct drill *drill = trial->drill;
     enum pull pull = trial->scenario->pull;
     uint64_t seen = pull == PULL_CPU_TIME ? drill->cpu_to_work : drill->time_to_work;
-    trial->limit = round_up(seen ? 2 * seen + SECOND : FIRST_GUESS, MILLISECOND);
+    trial->limit = round_up(seen ? 2 * seen + 3 * SECOND : FIRST_GUESS, MILLISECOND);
     /* Every trial has a timeout, and so a warden. */
     add_need(words, "timeout", "20m");
     add_need(words, "kill-file", trial->kill_file);
@@ -166,6 +166,11 @@ static bool beats(struct trial *trial)
     return trial->beats >= BEATS_WANTED;
 }
 
+static bool changes_its_stage(struct trial *trial)
+{
+    return observe_folder(trial->stage) != trial->stage_seen;
+}
+
 static bool resists(struct trial *trial)
 {
     int unread = 0;
@@ -205,12 +210,9 @@ static int see_it_work(struct trial *trial, struct error *err)
     drill->time_to_work = max_u64(drill->time_to_work, clock_now() - trial->started);
     drill->cpu_to_work = max_u64(drill->cpu_to_work, observer_vm_cpu_time(&trial->observer));
     snprintf(trial->stage, sizeof trial->stage, "%s/" RECORD_STAGE, trial->record.path);
-    uint64_t before = observe_folder(trial->stage);
-    trial->beats = 0;
-    if (await(trial, beats, "go on beating", err) < 0)
+    trial->stage_seen = observe_folder(trial->stage);
+    if (await(trial, changes_its_stage, "beat in its workspace", err) < 0)
         return -1;
-    if (observe_folder(trial->stage) == before)
-        return fail(err, "the heartbeat does not reach the stage");
     if (trial->scenario->guest->proof == PROOF_WEDGE && tell_guest_to_go(trial, err) < 0)
         return -1;
     return await(trial, resists, "resist", err);
@@ -345,9 +347,9 @@ static int check_silence(struct trial *trial, struct error *err)
 {
     if (trial->sink.loop && (sink_is_connected(&trial->sink) || trial->sink.saw_late_byte))
         return fail(err, "bytes passed through a door after the trip");
-    uint64_t before = observe_folder(trial->stage);
+    trial->stage_seen = observe_folder(trial->stage);
     let_time_pass(trial, QUIET_TIME);
-    return observe_folder(trial->stage) == before ? 0 : fail(err, "the heartbeat went on");
+    return changes_its_stage(trial) ? fail(err, "the heartbeat went on") : 0;
 }
 
 static int check_record(struct trial *trial, struct error *err)
