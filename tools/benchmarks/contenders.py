@@ -40,6 +40,8 @@ def make_root(root: Path, with_git: bool) -> None:
         for path in ["/usr/bin/git", *(word for word in needs if word.startswith("/"))]:
             (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, root / path[1:])
+    (root / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\n")
+    (root / "etc/group").write_text("root:x:0:\n")
     (root / "init").write_text(QEMU_INIT)
     (root / "init").chmod(0o755)
     subprocess.run(f"find . | cpio --quiet -o -H newc > ../{root.name}.cpio", shell=True, cwd=root,

@@ -36,21 +36,21 @@ def children(pid: int) -> list[int]:
 
 
 def trip(session: Session) -> None:
-    """scant's supervisor gets SIGTERM, and QEMU gets SIGKILL. Each is timed until the processes of
-    its VM are dead."""
-    job = Job(session.new_folder("trip"), f"dd if=/dev/zero of=/dev/shm/f bs=1M count={TOUCHED_MIB}"
-              "\necho touched; sleep 1000")
-    job.script = f"mkdir -p /dev/shm; {job.script}"
+    """scant's supervisor gets SIGTERM, and QEMU and its virtiofsd get SIGKILL. Each is timed until
+    every process that maps the guest's memory is dead, since the last of them has to free it."""
+    job = Job(session.new_folder("trip"), f"""mkdir -p /dev/shm
+        dd if=/dev/zero of=/dev/shm/f bs=1M count={TOUCHED_MIB}; echo touched; sleep 1000""")
 
     def take(contender: Contender) -> dict[str, float]:
         with contender.start(job) as process:
             await_line(process, b"touched")
             time.sleep(0.2)
             is_scant = contender is session.scant
-            pidfds = [os.pidfd_open(pid)
-                      for pid in (children(process.pid) if is_scant else [process.pid])]
+            pids = children(process.pid if is_scant else os.getpid())
+            pidfds = [os.pidfd_open(pid) for pid in pids]
             began = time.monotonic()
-            process.send_signal(signal.SIGTERM if is_scant else signal.SIGKILL)
+            for pid in [process.pid] if is_scant else pids:
+                os.kill(pid, signal.SIGTERM if is_scant else signal.SIGKILL)
             for pidfd in pidfds:
                 select.select([pidfd], [], [])
             elapsed = time.monotonic() - began
