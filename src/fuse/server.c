@@ -223,9 +223,10 @@ static ssize_t perform(struct fuse_server *server, const struct operation *opera
     return operation->run(request);
 }
 
-size_t fuse_server_handle(struct fuse_server *server, struct fuse_buffers source,
-                          struct fuse_buffers reply)
+size_t fuse_server_try(struct fuse_server *server, struct fuse_buffers source,
+                       struct fuse_buffers reply, uint64_t *ticket)
 {
+    stage_allow_delay(server->stage, ticket);
     struct request request = {.stage = server->stage,
                               .number = ++server->requests,
                               .out = server->out,
@@ -248,6 +249,10 @@ size_t fuse_server_handle(struct fuse_server *server, struct fuse_buffers source
     request.room -= sizeof header;
 
     ssize_t result = operation->run ? perform(server, operation, &request) : -ENOSYS;
+    if (ticket && *ticket) {
+        server->requests--;
+        return 0;
+    }
     if (result > 0 && !(operation->flags & FILLS_REPLY) &&
         !copy_out(&request, sizeof header, request.out, (size_t)result))
         result = -EINVAL;
@@ -256,4 +261,20 @@ size_t fuse_server_handle(struct fuse_server *server, struct fuse_buffers source
     else
         header.len += (uint32_t)result;
     return copy_out(&request, 0, &header, sizeof header) ? header.len : 0;
+}
+
+size_t fuse_server_handle(struct fuse_server *server, struct fuse_buffers request,
+                          struct fuse_buffers reply)
+{
+    return fuse_server_try(server, request, reply, NULL);
+}
+
+bool fuse_server_is_ready(struct fuse_server *server, uint64_t ticket)
+{
+    return stage_is_ready(server->stage, ticket);
+}
+
+int fuse_server_bell(const struct fuse_server *server)
+{
+    return stage_bell(server->stage);
 }

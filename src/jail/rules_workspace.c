@@ -7,6 +7,7 @@ const struct jail_rule jail_rules_workspace[] = {
     {"readlinkat"},
     /* Content files */
     {"preadv"},
+    {"preadv2"},
     {"pwritev"},
     {"ftruncate"},
     {"fallocate"},

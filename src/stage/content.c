@@ -116,6 +116,21 @@ static int recount(struct stage *stage, struct node *node, int fd)
     return 0;
 }
 
+int content_adopt(struct stage *stage, struct node *node, int fd, int result)
+{
+    if (result < 0 || (node->from_host && (result = recount(stage, node, fd)) < 0)) {
+        unlinkat(stage->setup.folder, journal_content_name(node->id).text, 0);
+        close(fd);
+        return result;
+    }
+    node->has_content = true;
+    node->stale = false;
+    stage->files += node->from_host;
+    uint64_t id = node_journal_id(stage, node);
+    stage_record(stage, &(struct journal_record){JOURNAL_CONTENT, id});
+    return keep_open(stage, node, fd);
+}
+
 static int make_content(struct stage *stage, struct node *node, uint64_t keep)
 {
     keep = min_u64(keep, node->attributes.size);
@@ -130,24 +145,15 @@ static int make_content(struct stage *stage, struct node *node, uint64_t keep)
         open_beneath(stage->setup.folder, name.text, O_RDWR | O_CREAT | O_EXCL, 0600);
     if (fd < 0)
         return -errno;
-    result = keep && host_copy(source, fd, keep) < 0 ? -errno : 0;
-    if (result < 0 || (node->from_host && (result = recount(stage, node, fd)) < 0)) {
-        unlinkat(stage->setup.folder, name.text, 0);
-        return result;
-    }
-    node->has_content = true;
-    node->stale = false;
-    stage->files += node->from_host;
-    uint64_t id = node_journal_id(stage, node);
-    stage_record(stage, &(struct journal_record){JOURNAL_CONTENT, id});
-    return keep_open(stage, node, take_fd(&fd));
+    result = keep ? slow_copy(stage, node, source, fd, keep) : 0;
+    return result == -EINPROGRESS ? result : content_adopt(stage, node, take_fd(&fd), result);
 }
 
 /* Opens the content file, making it from the first `keep` bytes of the host's if need be. */
 static int open_writable(struct stage *stage, struct node *node, uint64_t keep)
 {
     int result = stage_admit(stage, 0, 0);
-    if (result < 0)
+    if (result < 0 || (result = slow_await_copy(stage, node)) < 0)
         return result;
     return node->has_content ? open_content(stage, node) : make_content(stage, node, keep);
 }
@@ -191,6 +197,8 @@ ssize_t stage_read(struct stage *stage, struct node *node, const struct iovec *p
     int fd = check_regular(node, offset, 0);
     if (fd < 0 || is_unwritten(node) || (fd = open_content(stage, node)) < 0)
         return fd;
+    if (!node->has_content)
+        return slow_read(stage, fd, parts, count, offset, node->attributes.size);
     ssize_t got = preadv(fd, parts, count, (off_t)offset);
     return got < 0 ? -errno : got;
 }

@@ -79,7 +79,7 @@ void node_destroy(struct table_link *link)
 
 void node_settle(struct stage *stage, struct node *node)
 {
-    if (node->holds > 0)
+    if (node->holds > 0 || node->copying)
         return;
     if (node->attributes.links == 0) {
         stage->memory -= xattrs_free(node);

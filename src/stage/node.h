@@ -1,12 +1,14 @@
 /* What the files of the live stage share with each other. */
 #pragma once
 
+#include "stage/errand.h"
 #include "stage/host.h"
 #include "stage/journal.h"
 #include "stage/stage.h"
 #include "stage/table.h"
 
 #define OPEN_FILES_MAX 32
+#define ERRANDS_MAX 16
 
 /* A name in a folder. With no node, it stands for the host's file of that name. */
 struct entry {
@@ -49,6 +51,7 @@ struct node {
     bool stale : 1; /* changed on the host since the guest was given its size */
 
     bool in_journal : 1, has_content : 1;
+    bool copying : 1;        /* an errand is making its content file, and keeps it alive */
     unsigned char open_file; /* where it is in `open_files`, if it is */
     char name[];             /* on the host */
 };
@@ -74,6 +77,12 @@ struct stage {
 
     struct open_file open_files[OPEN_FILES_MAX];
     uint64_t uses;
+
+    struct errand errands[ERRANDS_MAX];
+    int bell;
+    uint64_t last_ticket;
+    uint64_t *ticket; /* see stage_allow_delay */
+    bool cannot_tell; /* the host's file system does not say whether a read would wait */
 };
 
 /* stage.c */
@@ -109,6 +118,18 @@ int folder_take_in(struct stage *stage, struct node *folder);
 int content_resize(struct stage *stage, struct node *node, uint64_t size);
 void content_close(struct stage *stage, struct node *node);
 void content_remove(struct stage *stage, struct node *node);
+/* Makes `fd` the node's content file, or removes that file if `result` says that copying failed.
+ * Takes `fd`. */
+int content_adopt(struct stage *stage, struct node *node, int fd, int result);
+
+/* slow.c: these return -EINPROGRESS if the work has gone to an errand. */
+ssize_t slow_read(struct stage *stage, int fd, const struct iovec *parts, int count,
+                  uint64_t offset, uint64_t file_size);
+/* Copies the start of a host file to its new content file. Takes neither descriptor. */
+int slow_copy(struct stage *stage, struct node *node, int from, int to, uint64_t size);
+/* Returns 0 once no errand is copying the node. */
+int slow_await_copy(struct stage *stage, const struct node *node);
+void slow_finish_all(struct stage *stage);
 
 /* xattr.c: frees them all, and returns the memory that they were counted as. */
 uint64_t xattrs_free(struct node *node);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -18,14 +19,18 @@ _Static_assert(STAGE_TOP == JOURNAL_TOP_NODE, "the journal names nodes by their 
 struct stage *stage_open(const struct stage_setup *setup, struct error *err)
 {
     struct stat status;
-    if (fstat(setup->view->top, &status) < 0) {
+    AUTO_CLOSE int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (bell < 0 || fstat(setup->view->top, &status) < 0) {
         error_set_errno(err, "look at the workspace");
         return NULL;
     }
     struct stage *stage = malloc(sizeof *stage);
     if (stage) {
-        *stage = (struct stage){
-            .setup = *setup, .seed = table_seed(), .device = status.st_dev, .journal = -1};
+        *stage = (struct stage){.setup = *setup,
+                                .seed = table_seed(),
+                                .device = status.st_dev,
+                                .journal = -1,
+                                .bell = take_fd(&bell)};
         struct node *top = node_from_host(stage, NULL, "", &status);
         if (top) {
             top->folder->parent = top;
@@ -47,6 +52,7 @@ void stage_close(struct stage *stage)
 {
     if (!stage)
         return;
+    slow_finish_all(stage);
     stage_flush(stage);
     for (size_t i = 0; i < OPEN_FILES_MAX; i++)
         if (stage->open_files[i].node)
@@ -55,6 +61,7 @@ void stage_close(struct stage *stage)
     table_clear(&stage->nodes, node_destroy);
     buffer_free(&stage->unwritten);
     close_fd(&stage->journal);
+    close_fd(&stage->bell);
     free(stage);
 }
 

@@ -56,6 +56,18 @@ struct stage_usage stage_usage(const struct stage *stage);
 /* Stamps files by a clock that reads this now, unless that is far from the host's. */
 void stage_follow_clock(struct stage *stage, struct timespec guest);
 
+/* Slow requests */
+
+#define STAGE_SLOW_COPY MIB /* the least that is worth a thread */
+
+/* While `ticket` is set, a call that would wait for the host's disk or for a long copy may instead
+ * start that work, change nothing, set `*ticket` and fail with EINPROGRESS. */
+void stage_allow_delay(struct stage *stage, uint64_t *ticket);
+/* Whether the ticket's work is over, so that the call can be made again. */
+bool stage_is_ready(struct stage *stage, uint64_t ticket);
+/* An eventfd that is written whenever such work ends. It stays the stage's own. */
+int stage_bell(const struct stage *stage);
+
 /* A node stays valid while it is held. Otherwise it is valid until it is released or removed. */
 struct node *stage_node(struct stage *stage, uint64_t id);
 /* Returns the node's id, which is never used again for another. */

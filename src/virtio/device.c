@@ -101,6 +101,21 @@ struct chain *device_next(struct device *device, unsigned queue)
     return found ? &device->chain : NULL;
 }
 
+void device_set_aside(struct device *device, unsigned queue)
+{
+    queue_set_aside(&device->queues[queue].ring);
+}
+
+struct chain *device_take_up(struct device *device, unsigned queue, uint16_t head)
+{
+    if (device->broken || !device->queues[queue].running)
+        return NULL;
+    const char *problem = queue_take_up(&device->queues[queue].ring, &device->chain, head);
+    if (problem)
+        device_fault(device, problem);
+    return problem ? NULL : &device->chain;
+}
+
 void device_finish(struct device *device, unsigned queue, size_t written)
 {
     queue_finish(&device->queues[queue].ring, &device->chain, written);

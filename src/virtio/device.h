@@ -58,6 +58,9 @@ void device_stop_queue(struct device *device, unsigned queue);
 
 /* For devices. The next chain of a running queue, or NULL; the same again until it is finished. */
 struct chain *device_next(struct device *device, unsigned queue);
+/* Has device_next move on from its chain, which device_take_up gives again later, or NULL. */
+void device_set_aside(struct device *device, unsigned queue);
+struct chain *device_take_up(struct device *device, unsigned queue, uint16_t head);
 void device_finish(struct device *device, unsigned queue, size_t written);
 /* Interrupts the driver if it wants to hear of what has been finished. */
 void device_announce(struct device *device, unsigned queue);

@@ -4,28 +4,70 @@
 #include <linux/virtio_ids.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "guest_protocol.h"
+
+/* Past this many, a slow request is served at once, and the others wait for it. */
+#define DELAYED_MAX 64
+
+struct delayed {
+    uint64_t ticket;
+    unsigned queue;
+    uint16_t head;
+};
 
 struct fs {
     struct device device;
     struct fuse_server *server;
+    struct watch bell;
+    struct delayed delayed[DELAYED_MAX];
+    size_t delayed_count;
 };
+
+static void serve(struct fs *fs, unsigned queue, const struct chain *chain, bool may_delay)
+{
+    struct fuse_buffers request = {chain->readable.parts, chain->readable.count};
+    struct fuse_buffers reply = {chain->writable.parts, chain->writable.count};
+    uint64_t ticket = 0;
+    size_t written = fuse_server_try(fs->server, request, reply, may_delay ? &ticket : NULL);
+    if (ticket) {
+        fs->delayed[fs->delayed_count++] = (struct delayed){ticket, queue, chain->head};
+        device_set_aside(&fs->device, queue);
+        return;
+    }
+    device_finish(&fs->device, queue, written);
+    device_announce(&fs->device, queue);
+}
 
 static void notified(struct device *device, unsigned queue)
 {
-    struct fuse_server *server = ((struct fs *)device)->server;
+    struct fs *fs = (struct fs *)device;
     for (struct chain *chain; (chain = device_next(device, queue));) {
-        if (!server) {
+        if (!fs->server) {
             device_fault(device, "a request came before there was a workspace");
             return;
         }
-        struct fuse_buffers request = {chain->readable.parts, chain->readable.count};
-        struct fuse_buffers reply = {chain->writable.parts, chain->writable.count};
-        device_finish(device, queue, fuse_server_handle(server, request, reply));
-        device_announce(device, queue);
+        serve(fs, queue, chain, fs->delayed_count < DELAYED_MAX);
     }
-    if (server)
-        fuse_server_idle(server);
+    if (fs->server)
+        fuse_server_idle(fs->server);
+}
+
+static void on_bell(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    struct fs *fs = CONTAINER_OF(watch, struct fs, bell);
+    size_t kept = 0;
+    for (size_t i = 0; i < fs->delayed_count; i++) {
+        struct delayed delayed = fs->delayed[i];
+        struct chain *chain;
+        if (!fuse_server_is_ready(fs->server, delayed.ticket))
+            fs->delayed[kept++] = delayed;
+        else if ((chain = device_take_up(&fs->device, delayed.queue, delayed.head)))
+            serve(fs, delayed.queue, chain, false);
+    }
+    fs->delayed_count = kept;
+    fuse_server_idle(fs->server);
 }
 
 static const struct device_type fs_type = {
@@ -46,7 +88,12 @@ struct device *fs_open(struct error *err)
     return &fs->device;
 }
 
-void fs_attach(struct device *device, struct fuse_server *server)
+int fs_attach(struct device *device, struct fuse_server *server, struct error *err)
 {
-    ((struct fs *)device)->server = server;
+    struct fs *fs = (struct fs *)device;
+    fs->server = server;
+    fs->bell = (struct watch){fuse_server_bell(server), on_bell};
+    if (loop_watch(&device->loop, &fs->bell, EPOLLIN | EPOLLET) < 0)
+        return fail_errno(err, "watch the workspace's slow requests");
+    return 0;
 }

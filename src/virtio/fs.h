@@ -8,4 +8,4 @@
 
 struct device *fs_open(struct error *err);
 /* Does not take the server. Without one, as when a template is made, any request is a fault. */
-void fs_attach(struct device *device, struct fuse_server *server);
+int fs_attach(struct device *device, struct fuse_server *server, struct error *err);

@@ -25,6 +25,7 @@ const char *queue_start(struct queue *queue, const struct guest_memory *memory,
         .used = aligned_at(memory, layout->used, 6 + 8 * size, VRING_USED_ALIGN_SIZE),
         .size = (uint16_t)size,
         .next = next,
+        .finished = next,
         .announced = next,
         .event_index = features & (UINT64_C(1) << VIRTIO_RING_F_EVENT_IDX),
     };
@@ -120,26 +121,41 @@ const char *queue_peek(struct queue *queue, struct chain *chain, bool *found)
     if (waiting > queue->size)
         return "more chains are offered than the queue holds";
     chain->head = load(&queue->available->ring[queue->next & (queue->size - 1)]);
+    chain->was_set_aside = false;
     const char *problem = walk_chain(queue, chain);
     *found = !problem;
     return problem;
 }
 
+const char *queue_take_up(struct queue *queue, struct chain *chain, uint16_t head)
+{
+    chain->head = head;
+    chain->was_set_aside = true;
+    return walk_chain(queue, chain);
+}
+
+void queue_set_aside(struct queue *queue)
+{
+    queue->next++;
+}
+
 void queue_finish(struct queue *queue, const struct chain *chain, size_t written)
 {
-    queue->used->ring[queue->next & (queue->size - 1)] =
+    queue->next += !chain->was_set_aside;
+    queue->used->ring[queue->finished & (queue->size - 1)] =
         (struct vring_used_elem){chain->head, (uint32_t)written};
-    __atomic_store_n(&queue->used->idx, ++queue->next, __ATOMIC_RELEASE);
+    __atomic_store_n(&queue->used->idx, ++queue->finished, __ATOMIC_RELEASE);
 }
 
 bool queue_wants_interrupt(struct queue *queue)
 {
     uint16_t before = queue->announced;
-    if (before == queue->next)
+    if (before == queue->finished)
         return false;
-    queue->announced = queue->next;
+    queue->announced = queue->finished;
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     if (queue->event_index)
-        return vring_need_event(load(&queue->available->ring[queue->size]), queue->next, before);
+        return vring_need_event(load(&queue->available->ring[queue->size]), queue->finished,
+                                before);
     return !(load(&queue->available->flags) & VRING_AVAIL_F_NO_INTERRUPT);
 }

@@ -23,13 +23,15 @@ struct queue {
     struct vring_avail *available;
     struct vring_used *used;
     uint16_t size;
-    uint16_t next;      /* of both rings: chains are finished in order, one at a time */
-    uint16_t announced; /* `next` when the driver was last told */
+    uint16_t next;      /* of the available ring */
+    uint16_t finished;  /* of the used ring; behind `next` by the chains that are set aside */
+    uint16_t announced; /* `finished` when the driver was last told */
     bool event_index;
 };
 
 struct chain {
     uint16_t head;
+    bool was_set_aside;
     struct span readable, writable;
     struct iovec parts[CHAIN_PARTS_MAX];
 };
@@ -39,8 +41,12 @@ const char *queue_start(struct queue *queue, const struct guest_memory *memory,
                         const struct queue_layout *layout, uint64_t features, uint16_t next);
 /* Finds the next chain, without using it up. If there is none, the driver is asked to notify. */
 const char *queue_peek(struct queue *queue, struct chain *chain, bool *found);
+/* Walks a chain that was set aside anew, since the driver may have changed it. */
+const char *queue_take_up(struct queue *queue, struct chain *chain, uint16_t head);
 
-/* Hands back the chain that queue_peek found, with `written` bytes in it. */
+/* Moves past the chain that queue_peek found, leaving it unfinished. */
+void queue_set_aside(struct queue *queue);
+/* Hands back the chain that was found or taken up, with `written` bytes in it. */
 void queue_finish(struct queue *queue, const struct chain *chain, size_t written);
 /* Whether the driver wants an interrupt for the chains finished since the last call. */
 bool queue_wants_interrupt(struct queue *queue);

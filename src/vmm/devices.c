@@ -72,8 +72,7 @@ static int open_workspace(struct device *device, const struct vmm_config *config
     if (config->stage[0] && (setup.stage = open(JAILED_STAGE, flags)) < 0)
         return fail_errno(err, "open the stage %s", config->stage);
     struct fuse_server *server = fuse_server_open(&setup, err);
-    fs_attach(device, server);
-    return server ? 0 : -1;
+    return server ? fs_attach(device, server, err) : -1;
 }
 
 int vmm_confine(struct vmm_devices *devices, const struct vmm_config *config,

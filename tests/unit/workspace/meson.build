@@ -9,3 +9,8 @@ foreach name : ['fuse', 'property', 'stage']
     'dependencies': [workspace_client],
   }
 endforeach
+unit_tests += {
+  'name': 'workspace-slow',
+  'sources': files('../core/driver.c', 'test_slow.c'),
+  'dependencies': [workspace_client, virtio],
+}
