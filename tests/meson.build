@@ -11,11 +11,20 @@ subdir('unit/images')
 subdir('unit/doors')
 subdir('unit/agent')
 
+test_programs = []
 foreach unit : unit_tests
+  # A sanitizer's own system calls are among those that the jails refuse.
+  if unit['name'] == 'jail' and get_option('b_sanitize') != 'none'
+    continue
+  endif
   program = executable(
     'test-' + unit['name'],
     unit['sources'],
     dependencies: [cmocka] + unit['dependencies'],
   )
   test(unit['name'], program, timeout: 300)
+  test_programs += program
 endforeach
+subdir('raw')
+subdir('fuzz')
+alias_target('test-programs', test_programs)

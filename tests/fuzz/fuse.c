@@ -1,0 +1,191 @@
+/* FUSE requests, through the virtio-fs device, to a real stage over a real folder. The input is a
+ * byte of options and a list of requests. Afterwards the journal must play, the caps must have
+ * held, and the workspace must be as it was. */
+#include "driver.h"
+#include "tree.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "fuse/request.h"
+#include "stage/changes.h"
+#include "stage/journal.h"
+#include "virtio/fs.h"
+
+#define REQUESTS 1
+#define DATA_MAX (72 * KIB)
+#define FILES_MAX 24
+#define NODES_MAX 32
+#define PATIENCE_SECONDS 600
+
+/* Each letter is a field, and says how the input gives it: a number of 32 (w) or 64 bits (q), a
+ * node (i), a mode (m), a name (n), 32 zero bits (0), a size (s), and that much data (d). */
+static const char *const layouts[] = {
+    [FUSE_LOOKUP] = "n",
+    [FUSE_FORGET] = "q",
+    [FUSE_SETATTR] = "w000q00qq00ww0m0ww0",
+    [FUSE_SYMLINK] = "nn",
+    [FUSE_MKNOD] = "mw00n",
+    [FUSE_MKDIR] = "m0n",
+    [FUSE_UNLINK] = "n",
+    [FUSE_RMDIR] = "n",
+    [FUSE_RENAME] = "inn",
+    [FUSE_LINK] = "in",
+    [FUSE_READ] = "00qs00000",
+    [FUSE_WRITE] = "00qsw0000d",
+    [FUSE_SETXATTR] = "swnd",
+    [FUSE_GETXATTR] = "s0n",
+    [FUSE_LISTXATTR] = "s0",
+    [FUSE_REMOVEXATTR] = "n",
+    [FUSE_INIT] = "wwww",
+    [FUSE_READDIR] = "00qs00000",
+    [FUSE_CREATE] = "0m00n",
+    [FUSE_BATCH_FORGET] = "w0iqiq",
+    [FUSE_FALLOCATE] = "00qqw0",
+    [FUSE_READDIRPLUS] = "00qs00000",
+    [FUSE_RENAME2] = "iw0nn",
+    [FUSE_LSEEK] = "00qw0",
+    [OPCODE_TMPFILE] = "0m00",
+};
+
+static int top, watcher;
+static char filling[MIB];
+
+void fuzz_setup(void)
+{
+    watcher = tree_watch_outside();
+    top = tree_make();
+    /* Large enough to be copied on a thread. */
+    scratch_write(TREE_WORKSPACE "/big", memset(filling, 'x', sizeof filling), STAGE_SLOW_COPY);
+    tree_watch_workspace(watcher);
+}
+
+/* Returns the size that the request names, or 0. */
+static size_t add_fields(struct buffer *request, const char *layout, struct input *in)
+{
+    size_t size = 0;
+    for (; layout && *layout; layout++) {
+        if (*layout == 'n' || *layout == 'd') {
+            const char *text = *layout == 'n' ? tree_name(in) : filling;
+            buffer_add(request, text, *layout == 'n' ? strlen(text) + 1 : size);
+            continue;
+        }
+        uint64_t number = *layout == '0'   ? 0
+                          : *layout == 'i' ? input_choice(in, NODES_MAX)
+                          : *layout == 'm' ? tree_mode(in)
+                                           : input_edgy(in);
+        buffer_add(request, &number, *layout == 'q' || *layout == 'i' ? 8 : 4);
+        if (*layout == 's')
+            size = min_u64(number, DATA_MAX);
+    }
+    return size;
+}
+
+/* An opcode, a node, the fields, and a byte for where it is split. The top values of that byte also
+ * spoil the request, by the number that follows. */
+static void send_request(struct driver *driver, struct input *in)
+{
+    struct fuse_in_header header = {.opcode = input_choice(in, 64), .unique = 7};
+    header.nodeid = input_choice(in, NODES_MAX);
+    AUTO_BUFFER struct buffer request = {0};
+    buffer_add(&request, &header, sizeof header);
+    size_t room =
+        256 +
+        add_fields(&request, header.opcode < ARRAY_SIZE(layouts) ? layouts[header.opcode] : "", in);
+    uint8_t cuts = (uint8_t)input_number(in, 1);
+    uint64_t number = cuts >= 0xfb ? input_edgy(in) : 0;
+    if (cuts == 0xfb) {
+        buffer_resize(&request, sizeof header);
+        struct input bytes = input_part(in, number);
+        buffer_add(&request, bytes.data, bytes.size);
+    }
+    header.len = (uint32_t)(cuts == 0xfc ? number : request.size);
+    header.nodeid = cuts == 0xfd ? number : header.nodeid;
+    header.uid = cuts & 1;
+    memcpy(request.data, &header, sizeof header);
+    if (cuts == 0xfe)
+        buffer_resize(&request, min_u64(number, request.size));
+    driver_offer(driver, REQUESTS, &request, cuts == 0xff ? min_u64(number, DATA_MAX) : room, cuts);
+}
+
+static void check_replies(struct driver *driver)
+{
+    AUTO_BUFFER struct buffer reply = {0};
+    struct fuse_out_header header;
+    while (driver_take(driver, REQUESTS, &reply)) {
+        if (reply.size == 0)
+            continue;
+        require(reply.size >= sizeof header);
+        memcpy(&header, reply.data, sizeof header);
+        require(header.len == reply.size && header.unique == 7);
+        require(header.error <= 0 && header.error > -512);
+        require(header.error == 0 || header.len == sizeof header);
+        require(!memmem(reply.data, reply.size, TREE_SECRET, strlen(TREE_SECRET)));
+    }
+}
+
+static void check_caps(int stage, const struct fuse_settings *settings)
+{
+    AUTO_STRINGS struct strings names = {0};
+    struct error err;
+    struct stat status;
+    uint64_t bytes = 0;
+    require(folder_list(stage, &names, &err) == 0 && names.count <= settings->stage_files + 1);
+    for (size_t i = 0; i < names.count; i++) {
+        require(fstatat(stage, names.items[i], &status, AT_SYMLINK_NOFOLLOW) == 0);
+        require(S_ISREG(status.st_mode));
+        bytes += strcmp(names.items[i], JOURNAL_NAME) ? (uint64_t)status.st_blocks * S_BLKSIZE : 0;
+    }
+    require(bytes <= settings->stage_bytes + 2 * MIB);
+}
+
+static void check_journal(int stage, const struct view *view)
+{
+    AUTO_CLOSE int journal = open_beneath(stage, JOURNAL_NAME, O_RDONLY, 0);
+    AUTO_CHANGES struct changes changes = {0};
+    struct error err;
+    struct stat status;
+    require(journal < 0 ||
+            changes_from_journal(&changes, journal, view, &(struct changes){0}, &err) == 0);
+    for (const struct change *at = changes.items; at && at < changes.items + changes.count; at++) {
+        const char *source = change_source(at);
+        require(host_path_is_valid(at->path) && (!source || view_shows(view, source, false)));
+        require(!at->before.mode || view_shows(view, at->path, S_ISDIR(at->before.mode)));
+        require(!at->content ||
+                host_status(stage, journal_content_name(at->content).text, &status) == 0);
+    }
+}
+
+void fuzz_one(struct input *in)
+{
+    static struct fuse_settings settings = {1000, .stage_files = FILES_MAX};
+    unsigned options = input_choice(in, 256);
+    struct view view = {.hide = {(char *[]){TREE_HIDDEN, NULL}, 1}, .top = top, .index = -1};
+    struct error err;
+    struct driver driver;
+    settings.stage_bytes = options & 1 ? 32 * KIB : 3 * MIB / 2;
+    require(view_pack(&view, settings.patterns, sizeof settings.patterns, &err) == 0);
+    AUTO_CLOSE int stage = scratch_folder("stage");
+    struct fuse_server *server = fuse_server_open(
+        &(struct fuse_setup){&settings, top, options == 0xff ? -1 : stage, -1}, &err);
+    driver_start(&driver, fs_open(&err), options & 2);
+    require(server && fs_attach(driver.device, server, &err) == 0);
+    while (in->size > 0) {
+        send_request(&driver, in);
+        /* With this option, requests come in bunches, and meet those that were set aside. */
+        if (options & 4 && in->size % 4)
+            continue;
+        driver_settle(driver.device);
+        check_replies(&driver);
+    }
+    for (int waited = 0; check_replies(&driver), driver.queues[REQUESTS].out > 0;) {
+        waited += loop_step(&driver.device->loop, 1000) == 0;
+        require(!driver.device->broken && waited < PATIENCE_SECONDS);
+    }
+    driver_close(&driver);
+    fuse_server_close(server);
+    check_caps(stage, &settings);
+    check_journal(stage, &view);
+    tree_require_untouched(watcher);
+}

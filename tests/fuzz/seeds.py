@@ -1,0 +1,134 @@
+"""Writes a target's first inputs to a folder: seeds.py TARGET FOLDER.
+
+Each function is named for its target and yields inputs, in the form that the target's first comment
+gives. An input that once showed a fault stays here, with a word on what it was."""
+import bz2
+import gzip
+import io
+import json
+import lzma
+import struct
+import sys
+import tarfile
+from pathlib import Path
+
+from seeds_guest import agent, blk, fuse, journal, mmio, steps, vhost_user, vsock  # noqa: F401
+
+
+def terminal():
+    yield "plain\r\n\t\u00e9\u20ac\U0001f600\u202e\x9b"
+    yield "\033[1;31mred\033[m\033[2J\033[?1049;25h\033[?7l\033[2 q\033[4h\033(0\0337"
+    yield "\033]52;c;aGk=\a\033P+q\033\\\033[6n\033[c\033[>1u\033[21t"
+    yield "\033[" + "1;" * 70 + "m"
+
+
+def door_spec():
+    yield "GET,POST https://a.test:8443/v1/../%7e,websocket,idle=1h30m,rate=10/s,requests=5,up=1.5M"
+    yield "$K=user:password-1\nhttps://*.a.test,secret=K,header=basic,env=E,down=2GiB\n+80:8080"
+    yield "$K=0123456789\nhttp://a.test,secret=K,header=X-Key: token,to=127.0.0.1:1\ntcp://b.test:1"
+    yield ">0123456789\nhttps://a.test,secret-file=~/.npmrc,user=me,ca=.npmrc,to=[64:ff9b::a00:1]"
+    yield "PUT https://a.test/a,secret-command=echo a,,b,refresh=5m\nhttps://*.a.test"
+    yield "anthropic\nopenai\ngemini\ncrates\ngo\ngit:https://a.test/r.git\napt"
+    yield ">registry=https://u:password1@a.test/n/|@s:registry=https://b.test/|;c\nnpm"
+    yield ">[global]|index_url = https://a.test/simple|extra-index-url:| http://b.test/+s\npypi"
+    yield "$PIP_INDEX_URL=https://t%40:password1@10.0.0.1/x\n$PIP_TRUSTED_HOST=a\npypi,user=u"
+    yield "$npm_lifecycle_event=t\n$NPM_CONFIG_REGISTRY=http://localhost:1\nnpm"
+    yield "".join(f"+{port}\n" for port in range(1, 34))
+
+
+def door_request():
+    yield ("a.test\nPOST\n/v1/x?key=1&a=%41\nHost:a.test\nContent-Length:5\nCookie:a\nX:\n\n"
+           "abab-secret-abab")
+    yield "\nGET\n/x/./y/z/..\nHost:A.b.test.:443\nUpgrade:websocket\nAccept-Encoding:br\n\nabab"
+    yield "\nPUT\n/x/%252e%252e/a?_method=GET\nHost:c.b.test\nTransfer-Encoding:chunked\nExpect:1\n"
+    yield "g.test\nGET\n/r.git/info/refs?service=git-upload-pack\nHost:g.test\n\nYWJhYi1zZWNyZXQ"
+    yield "\nPOST\n/r.git/git-upload-pack\nHost:g.test\n"
+
+
+def manifest():
+    whole = {"$schema": "s", "version": 1, "workspace": ".", "hide": ["*.pem"], "only": ["src"],
+             "apply": True, "allow": [".github"], "stage-size": "1G", "stage-files": 10,
+             "image": "i", "tool": ["git", "./t"], "publish": ["80"], "tripwire": True,
+             "door": ["POST https://a.test/v1,rate=1/s,secret=K,up=1M", "tcp://b.test:1"],
+             "env": ["A=\U0001f600", "HOME"], "copy": ["a:~/b"], "root": True, "cpus": 4,
+             "memory": "512M", "disk": "1G", "log-size": "1M", "timeout": "1h", "cpu-time": "90",
+             "lease": "5m", "kill-file": "k", "require-drill": "1d", "engine": "kvm", "name": "n"}
+    text = json.dumps(whole, ensure_ascii=False)
+    small = '{"no-workspace": true, "door": ["https://*.a.test,websocket"], "timeout": "1m"}'
+    yield from (text + "\1" + small, small + "\1" + text, text + "\1" + text, '{"tols": [1,],}')
+    for encoding in "utf-8-sig", "utf-16", "utf-16-be", "utf-32":
+        yield '{"read-only": true,\r\n"env": ["A=\U0001f600"]}'.encode(encoding)
+
+
+def tar(*entries, form=tarfile.PAX_FORMAT):
+    """Each entry is a name, and the fields of a TarInfo that are not the usual."""
+    out = io.BytesIO()
+    with tarfile.open(fileobj=out, mode="w", format=form) as archive:
+        for name, fields in entries:
+            member = tarfile.TarInfo(name)
+            for key, value in fields.items():
+                setattr(member, key, value)
+            archive.addfile(member, io.BytesIO(b"x" * member.size))
+        size = archive.offset + 1024
+    return out.getvalue()[:size]
+
+
+def layer():
+    folder = {"type": tarfile.DIRTYPE}
+    small = tar(("a/", folder), ("a/f", {"size": 3}))
+    yield from (small, gzip.compress(small, mtime=0), bz2.compress(small),
+                lzma.compress(small, preset=0))
+    yield tar(("s", {"type": tarfile.SYMTYPE, "linkname": "/l/../s2"}), ("s/x", {}), ("/l/y", {}))
+    yield tar(("h", {"type": tarfile.LNKTYPE, "linkname": "l/f"}), ("d/.wh.f", {}), (".wh.h", {}))
+    yield tar(("d/n/", folder), ("d/.wh..wh..opq", {}), ("c", {"type": tarfile.CHRTYPE}),
+              ("../x", {}))
+    yield tar(("f", {"pax_headers": {"SCHILY.xattr.user.a": "b", "uid": "70000", "mtime": "-1.5"}}))
+    yield tar(("f", {"size": 1, "pax_headers": {"GNU.sparse.size": "9000000",
+                                                "GNU.sparse.map": "9,1"}}))
+    yield tar(("n" * 256, {}), form=tarfile.GNU_FORMAT)
+    yield gzip.compress(tar(("f", {"size": 6 << 20})), mtime=0)
+
+
+def git_index():
+    for version, hash_size in (2, 20), (3, 32), (4, 20):
+        index = b"DIRC" + struct.pack(">II", version, 2)
+        for cut, name in (0, b".env"), (4, b"a/.env.x"):
+            entry = bytes(40 + hash_size) + struct.pack(">H", len(name))
+            if version == 4:
+                index += entry + bytes([cut]) + name + b"\0"
+            else:
+                index += entry + name + bytes(8 - len(entry + name) % 8)
+        yield b"*.pem\na/.env.x\n" + index
+    yield from ("a/**/[b-c]?/\na/x/bb/f\n", "!/.env*\n.env\n", "./.env\n.env\n")
+
+
+def template():
+    yield from (b"", steps(1), steps(0, b"\x0a\0", 1 << 20))
+
+
+def mcp():
+    def request(method, **params):
+        return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}) + "\n"
+    start = request("initialize", protocolVersion="2025-06-18")
+    meta = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "progressToken": 1,
+            "io.modelcontextprotocol/clientCapabilities": {}}
+    yield start + request("tools/list") + request("ping") + '{"result": 1}\n[\n'
+    yield request("server/discover", _meta=meta) + request("tools/list", _meta=meta, cursor="1")
+    yield '{"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}'
+    yield '{"a": "<16M>", "id": 5}'
+    for name, arguments, answer in [
+            ("run", {"argv": ["a"], "stdin": "\0", "env": ["A=b"], "cwd": "/", "timeout": 1}, ""),
+            ("run", {"argv": ["a"], "env": ["A=b"], "timeout": 1}, "\x1b\x9b\xff"),
+            ("read_file", {"path": "a.gif"}, "GIF89a"), ("read_file", {"path": "a"}, "a\nb\nc"),
+            ("read_file", {"path": "a", "offset": 1, "limit": 2, "encoding": "base64"}, "ab"),
+            ("write_file", {"path": "a", "content": "aGk=", "encoding": "base64"}, ""),
+            ("edit_file", {"path": "a", "old_text": "a", "new_text": "b", "replace_all": True}, ""),
+            ("list_files", {"depth": 2}, "a/\n"), ("search", {"pattern": "a", "fixed": True}, "a:"),
+            ("diff", {"stat": True}, "a"), ("reach", None, ""), ("reset", {}, "")]:
+        yield start + request("tools/call", name=name, arguments=arguments) + "\1" + answer
+
+
+if __name__ == "__main__":
+    for number, seed in enumerate(globals()[sys.argv[1]]()):
+        content = seed.encode() if isinstance(seed, str) else seed
+        Path(sys.argv[2], f"seed-{number}").write_bytes(content)
