@@ -12,7 +12,8 @@
 static const struct values {
     const char *key, *bash, *zsh, *fish;
 } values[] = {
-    {"engine", "-W 'auto kvm qemu'", "(auto kvm qemu)", "-xa 'auto kvm qemu'"},
+    {"engine", "-W 'auto kvm qemu libvirt'", "(auto kvm qemu libvirt)",
+     "-xa 'auto kvm qemu libvirt'"},
     {"image", "-W \"$(_scant_images)\"", "_scant_images", "-xa '(__scant_images)'"},
     {"tool", "-c", "_command_names -e", "-xa '(__fish_complete_command)'"},
     {"FILE", "-f", "_files", "-rF"},

@@ -71,11 +71,7 @@ static bool add_engine(cJSON *reach, const struct plan *plan)
     AUTO_ENGINE struct engine engine = ENGINE_NONE;
     struct error problem;
     bool usable = engine_choose(&engine, plan->engine, &problem) == 0;
-    const char *boundary =
-        !usable ? problem.text
-        : engine.name == ENGINE_KVM
-            ? "the boundary is the CPU's virtualization, and then the jail around the VMM"
-            : "an emulator is no security boundary, so the jail around QEMU is the only one";
+    const char *boundary = usable ? engine_boundary(&engine) : problem.text;
     cJSON *item = cJSON_AddObjectToObject(reach, "engine");
     return json_set_text(item, "name", usable ? plan_engine_text(engine.name) : NULL) &&
            json_set_text(item, "boundary", boundary);

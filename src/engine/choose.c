@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/paths.h"
+#include "engine/managed.h"
 #include "kvm/probe.h"
 
 static int find_qemu(struct engine *engine, struct error *err)
@@ -33,6 +34,8 @@ int engine_choose(struct engine *engine, enum engine_name wanted, struct error *
     *engine = ENGINE_NONE;
     if (wanted == ENGINE_QEMU)
         return find_qemu(engine, err);
+    if (wanted == ENGINE_LIBVIRT)
+        return managed_choose(engine, err);
     engine->name = ENGINE_KVM;
     if ((engine->kvm = kvm_probe(err)) >= 0)
         return 0;
@@ -48,6 +51,15 @@ void engine_close(struct engine *engine)
 {
     close_fd(&engine->kvm);
     free(take_pointer(&engine->qemu));
+}
+
+const char *engine_boundary(const struct engine *engine)
+{
+    if (engine->name == ENGINE_LIBVIRT)
+        return managed_boundary(engine);
+    return engine->name == ENGINE_KVM
+               ? "the boundary is the CPU's virtualization, and then the jail around the VMM"
+               : "an emulator is no security boundary, so the jail around QEMU is the only one";
 }
 
 static int add_stamp(struct buffer *stamps, const char *path, struct error *err)

@@ -15,6 +15,7 @@
 #include "base/message.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "engine/managed.h"
 #include "guest_protocol.h"
 #include "jail/jail.h"
 
@@ -130,8 +131,14 @@ static int spawn_in_mode(struct guest *guest, enum vmm_mode mode, const struct e
     fds[VMM_FD_EXTRA] = parts->extra;
     for (size_t i = 0; i < parts->port_count; i++)
         fds[VMM_FD_FIRST_PORT + i] = parts->ports[i];
-    return (mode == VMM_DEVICES ? spawn_with_qemu : spawn)(
-        guest, fds, VMM_FD_FIRST_PORT + parts->port_count, console_writer, err);
+    size_t count = VMM_FD_FIRST_PORT + parts->port_count;
+    if (engine->name == ENGINE_QEMU)
+        return spawn_with_qemu(guest, fds, count, console_writer, err);
+    if (spawn(guest, fds, count, console_writer, err) < 0)
+        return -1;
+    return engine->name == ENGINE_LIBVIRT
+               ? managed_spawn(guest, engine, parts->id, console_writer, err)
+               : 0;
 }
 
 int guest_spawn(struct guest *guest, const struct engine *engine, const struct guest_parts *parts,
@@ -150,6 +157,8 @@ int guest_spawn_for_template(struct guest *guest, const struct engine *engine,
 int guest_release(struct guest *guest, struct error *err)
 {
     struct vmm_config *config = &guest->config;
+    if (guest->managed)
+        return managed_start(guest, err);
     for (size_t i = 0; i < guest->count; i++) {
         if (i > 0)
             config->mode = VMM_QEMU;
@@ -159,12 +168,34 @@ int guest_release(struct guest *guest, struct error *err)
     return 0;
 }
 
-int guest_next_event(int control, struct vmm_event *event)
+int guest_resume(struct guest *guest, struct error *err)
 {
+    return managed_resume(guest, err);
+}
+
+int guest_next_event(struct guest *guest, size_t process, struct vmm_event *event)
+{
+    AUTO_FDS struct message_fds fds = {0};
     *event = (struct vmm_event){0};
-    ssize_t size = message_receive(control, event, sizeof *event, NULL, MSG_DONTWAIT);
+    ssize_t size =
+        message_receive(guest->controls[process], event, sizeof *event, &fds, MSG_DONTWAIT);
+    if (size <= 0)
+        return size < 0 && errno == EAGAIN ? 0 : -1;
     event->kind[sizeof event->kind - 1] = event->text[sizeof event->text - 1] = '\0';
-    return size > 0 ? 1 : size < 0 && errno == EAGAIN ? 0 : -1;
+    /* A VMM that a guest has taken over must not name a process for the switch, nor its reason. */
+    if (event->type >= VMM_QEMU_STARTED && !(guest->managed && process == GUEST_LIBVIRT))
+        *event = (struct vmm_event){VMM_FAULT, "device", "the VMM sent a misshapen message"};
+    if (event->type == VMM_QEMU_STARTED)
+        managed_take_qemu(guest, &fds);
+    return 1;
+}
+
+const char *guest_process_name(const struct guest *guest, pid_t pid)
+{
+    for (size_t i = 0; i < guest->count; i++)
+        if (guest->processes[i].pid == pid)
+            return i == GUEST_VMM ? "the VMM" : guest->managed ? "libvirt's client" : "QEMU";
+    return NULL;
 }
 
 void guest_close(struct guest *guest)
@@ -172,6 +203,7 @@ void guest_close(struct guest *guest)
     while (guest->count > 0)
         close_fd(&guest->controls[--guest->count]);
     close_fd(&guest->console);
+    managed_close(guest);
 }
 
 int guest_try_jail(struct error *err)
@@ -187,7 +219,7 @@ int guest_try_jail(struct error *err)
         process_signal(guest->processes[0].pidfd, SIGKILL);
     int status = process_wait(&guest->processes[0]);
     struct vmm_event event;
-    if (guest_next_event(guest->controls[0], &event) > 0)
+    if (guest_next_event(guest, GUEST_VMM, &event) > 0)
         error_set(err, "%s", event.text);
     else
         error_set(err, "the VMM ended with status %d. Build or install scant again", status);

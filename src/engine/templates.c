@@ -78,11 +78,11 @@ static void make_room(int folder, uint64_t needed)
     }
 }
 
-static int await_saved(const struct guest *guest, struct error *err)
+static int await_saved(struct guest *guest, struct error *err)
 {
     struct vmm_event event = {0};
     if (!wait_for(guest->controls[0], POLLIN, ENGINE_BOOT_SECONDS * 1000) ||
-        guest_next_event(guest->controls[0], &event) <= 0 || event.type != VMM_SAVED)
+        guest_next_event(guest, GUEST_VMM, &event) <= 0 || event.type != VMM_SAVED)
         return fail(err, "the guest was not saved%s%s", event.text[0] ? ": " : "", event.text);
     return 0;
 }

@@ -39,7 +39,7 @@ const struct option_spec plan_options[] = {
     {"lease", "TIME", "stop the run unless `scant renew` comes this often"},
     {"kill-file", "PATH", "stop the run when this path appears"},
     {"require-drill", "TIME", "refuse to start unless `scant drill` passed this recently"},
-    {"engine", "NAME", "kvm, qemu, or auto (the default): kvm if it works, else qemu"},
+    {"engine", "NAME", "kvm, qemu, libvirt, or auto (the default): kvm if it works, else qemu"},
     {"no-template", NULL, "boot the kernel rather than resume a saved guest"},
     {"name", "NAME", "a name to call the run by"},
     {"quiet", NULL, "print only errors and warnings of scant's own", 'q'},
@@ -198,13 +198,13 @@ static int set_fate(const struct setting *s, struct error *err)
 
 static int set_engine(const struct setting *s, struct error *err)
 {
-    for (enum engine_name engine = ENGINE_AUTO; engine <= ENGINE_QEMU; engine++) {
+    for (enum engine_name engine = ENGINE_AUTO; engine <= ENGINE_LIBVIRT; engine++) {
         if (strcmp(s->value, plan_engine_text(engine)) == 0) {
             s->plan->engine = engine;
             return 0;
         }
     }
-    return fail(err, "there is no engine '%s'. Use auto, kvm or qemu", s->value);
+    return fail(err, "there is no engine '%s'. Use auto, kvm, qemu or libvirt", s->value);
 }
 
 static int add_door(const struct setting *s, struct error *err)

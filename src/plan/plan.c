@@ -43,7 +43,7 @@ void plan_free(struct plan *plan)
 
 const char *plan_engine_text(enum engine_name engine)
 {
-    static const char *const names[] = {"auto", "kvm", "qemu"};
+    static const char *const names[] = {"auto", "kvm", "qemu", "libvirt"};
     return names[engine];
 }
 

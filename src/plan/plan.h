@@ -15,7 +15,8 @@
 enum engine_name {
     ENGINE_AUTO,
     ENGINE_KVM,
-    ENGINE_QEMU
+    ENGINE_QEMU,
+    ENGINE_LIBVIRT
 };
 enum stage_fate {
     STAGE_KEEP,

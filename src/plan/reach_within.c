@@ -120,6 +120,8 @@ static void check_limits(struct strings *out, const struct plan *needs, const st
         strings_printf(out, "--kill-file %s is required", allowed->kill_file);
     if (allowed->engine != ENGINE_AUTO && needs->engine != allowed->engine)
         strings_printf(out, "--engine %s is required", plan_engine_text(allowed->engine));
+    else if (needs->engine == ENGINE_LIBVIRT && allowed->engine != ENGINE_LIBVIRT)
+        strings_add(out, "--engine libvirt, whose QEMU is outside the jail, is not allowed");
     if (allowed->tripwire && !needs->tripwire)
         strings_add(out, "--tripwire is required");
 }

@@ -1,5 +1,6 @@
 /* What happens to a run while it lives: deaths, and words from the VMM and from init. */
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
@@ -11,9 +12,11 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "run/internal.h"
+#include "run/warden.h"
 
 #define EVENTS_PER_TURN 256
 #define CONSOLE_PIPE_SIZE 65536
+#define LIBVIRT_PATIENCE_MS 10000
 
 bool run_is_over(const struct run *run)
 {
@@ -89,6 +92,8 @@ static void guest_stopped(struct run *run, const char *why)
     run_stop(run, TRIGGER_FAILURE, text.text);
 }
 
+static void adopt_qemu(struct run *run);
+
 static void handle_event(struct run *run, const struct vmm_event *event)
 {
     switch (event->type) {
@@ -113,6 +118,13 @@ static void handle_event(struct run *run, const struct vmm_event *event)
     case VMM_SAVED:
         run->disk_saved = true;
         break;
+    case VMM_QEMU_STARTED:
+        adopt_qemu(run);
+        break;
+    case VMM_DOMAIN_ENDED:
+        run_stop(run, trigger_named(event->kind, TRIGGER_HELPER),
+                 event->text[0] ? event->text : NULL);
+        break;
     default:
         run_stop(run, strcmp(event->kind, "disk") == 0 ? TRIGGER_DISK : TRIGGER_DEVICE,
                  event->text);
@@ -125,7 +137,7 @@ void run_hear_guest(struct run *run)
         struct vmm_event event;
         int more = 1;
         for (int turn = 0; turn < EVENTS_PER_TURN && more > 0; turn++)
-            if ((more = guest_next_event(run->guest.controls[i], &event)) > 0)
+            if ((more = guest_next_event(&run->guest, i, &event)) > 0)
                 handle_event(run, &event);
         if (more < 0)
             loop_watch(&run->loop, &run->events[i].watch, 0);
@@ -160,11 +172,11 @@ static void on_death(struct watch *watch, uint32_t events)
     run_hear_guest(run);
     siginfo_t death = {0};
     waitid(P_PIDFD, (id_t)watch->fd, &death, WEXITED | WNOWAIT | WNOHANG);
-    bool is_qemu = run->guest.count > 1 && death.si_pid == run->guest.processes[1].pid;
-    const char *name = is_qemu                                       ? "QEMU"
-                       : death.si_pid == run->guest.processes[0].pid ? "the VMM"
-                       : death.si_pid == run->warden.pid             ? "the warden"
-                                                                     : "a door";
+    bool is_qemu = !run->guest.managed && run->guest.count > GUEST_QEMU &&
+                   death.si_pid == run->guest.processes[GUEST_QEMU].pid;
+    const char *name = guest_process_name(&run->guest, death.si_pid);
+    if (!name)
+        name = death.si_pid == run->warden.pid ? "the warden" : "a door";
     struct error text;
     if (death.si_code != CLD_EXITED) {
         error_set(&text, "%s died of SIG%s", name, sigabbrev_np(death.si_status));
@@ -177,6 +189,19 @@ static void on_death(struct watch *watch, uint32_t events)
                   death.si_status, run->console.last[0] ? " after: " : "", run->console.last);
         run_stop(run, run->agent.connected ? TRIGGER_HELPER : TRIGGER_FAILURE, text.text);
     }
+}
+
+/* Only libvirt knows how its child ended. Its client says so and exits, which trips the switch. The
+ * guest is dead meanwhile, and any other trip ends the wait, since it kills that client. */
+static void on_death_under_libvirt(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    struct run *run = run_of(watch);
+    loop_watch(&run->loop, watch, 0);
+    if (!run_is_over(run) &&
+        !wait_for(run->guest.controls[GUEST_LIBVIRT], POLLIN, LIBVIRT_PATIENCE_MS))
+        run_stop(run, TRIGGER_HELPER, "QEMU died, and libvirt did not say why");
+    run_hear_guest(run);
 }
 
 static int watch(struct run *run, struct run_watch *slot, int fd,
@@ -192,9 +217,11 @@ int run_hold(struct run *run, enum marker_role role, struct process *process, st
 {
     size_t index = run->kill_switch.count;
     int pidfd = process->pidfd;
+    bool is_child = process != &run->guest.qemu;
     if (switch_hold(&run->kill_switch, &run->marker, role, process, err) < 0)
         return -1;
-    return watch(run, &run->deaths[index], pidfd, on_death, err);
+    return watch(run, &run->deaths[index], pidfd, is_child ? on_death : on_death_under_libvirt,
+                 err);
 }
 
 int run_watch_guest(struct run *run, struct error *err)
@@ -206,6 +233,37 @@ int run_watch_guest(struct run *run, struct error *err)
     if (watch(run, &run->deaths[MARKER_PROCESSES_MAX], run->warden.pidfd, on_death, err) < 0)
         return -1;
     return watch(run, &run->console_watch, run->guest.console, on_console, err);
+}
+
+/* A warden knows only the processes that the switch held when it was forked, so a new one takes
+ * over. No guest code has run yet. */
+static int hold_qemu(struct run *run, struct error *err)
+{
+    struct run_watch *wardens = &run->deaths[MARKER_PROCESSES_MAX];
+    if (run_hold(run, MARKER_VM, &run->guest.qemu, err) < 0)
+        return -1;
+    loop_watch(&run->loop, &wardens->watch, 0);
+    loop_watch(&run->loop, &run->console_watch.watch, 0);
+    process_end(&run->warden);
+    if (warden_start(&run->warden, run->plan, run->started, &run->kill_switch, &run->marker, err) <
+            0 ||
+        watch(run, wardens, run->warden.pidfd, on_death, err) < 0 ||
+        watch(run, &run->console_watch, run->guest.console, on_console, err) < 0)
+        return -1;
+    run_check_requests(run);
+    return run_is_over(run) ? 0 : guest_resume(&run->guest, err);
+}
+
+static void adopt_qemu(struct run *run)
+{
+    struct error err;
+    if (run->ended) {
+        process_signal(run->guest.qemu.pidfd, SIGKILL);
+        wait_for(run->guest.qemu.pidfd, POLLIN, -1);
+        close_fd(&run->guest.qemu.pidfd);
+    } else if (hold_qemu(run, &err) < 0) {
+        run_stop(run, TRIGGER_FAILURE, err.text);
+    }
 }
 
 static void on_ready(struct agent *agent)

@@ -11,11 +11,12 @@
 
 #define READER_PATIENCE_MS 200
 
-/* The guest's processes are the last that the switch was given, and the VMM is the first of them.
- */
 static int vmm_of(const struct run *run)
 {
-    return run->kill_switch.held[run->kill_switch.count - run->guest.count].process.pidfd;
+    for (size_t i = 0; i < run->kill_switch.count; i++)
+        if (run->kill_switch.held[i].process.pid == run->guest.processes[GUEST_VMM].pid)
+            return run->kill_switch.held[i].process.pidfd;
+    return -1;
 }
 
 void run_end(struct run *run)

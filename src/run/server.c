@@ -31,10 +31,18 @@ struct client {
     uint32_t sync;
 };
 
+/* libvirt's client is left running, since libvirtd drops one that stops answering. */
+static bool is_pausable(const struct run *run, size_t i)
+{
+    return run->kill_switch.held[i].role == MARKER_VM &&
+           !(run->guest.managed &&
+             run->kill_switch.held[i].process.pid == run->guest.processes[GUEST_LIBVIRT].pid);
+}
+
 static void signal_vm(const struct run *run, int signal_number)
 {
     for (size_t i = 0; i < run->kill_switch.count; i++)
-        if (run->kill_switch.held[i].role == MARKER_VM)
+        if (is_pausable(run, i))
             process_signal(run->kill_switch.held[i].process.pidfd, signal_number);
 }
 
@@ -125,15 +133,16 @@ static int start_command(struct client *client, const struct control_message *re
     return 0;
 }
 
-/* A process counts as stopped only once all of its threads are. */
+/* A process counts as stopped only once all of its threads are. libvirt's QEMU is no child and
+ * cannot be waited for, but it reaches the stage only through the VMM. */
 static bool await_pause(const struct run *run)
 {
     uint64_t end = clock_now() + PAUSE_PATIENCE;
     for (size_t i = 0; i < run->kill_switch.count;) {
         siginfo_t info = {0};
-        waitid(P_PIDFD, (id_t)run->kill_switch.held[i].process.pidfd, &info,
-               WSTOPPED | WEXITED | WNOHANG | WNOWAIT);
-        if (run->kill_switch.held[i].role != MARKER_VM || info.si_pid)
+        const struct process *process = &run->kill_switch.held[i].process;
+        waitid(P_PIDFD, (id_t)process->pidfd, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT);
+        if (!is_pausable(run, i) || process->pid == run->guest.qemu.pid || info.si_pid)
             i++;
         else if (clock_now() < end)
             clock_sleep(MILLISECOND / 4);

@@ -59,7 +59,11 @@ static int admit(struct run *run, struct error *err)
         engine_choose(&run->engine, plan->engine, err) < 0 || check_drill(run, err) < 0 ||
         root_image_open(&run->image, plan, err) < 0)
         return -1;
-    if (run->engine.fallback.text[0])
+    if (run->engine.fallback.text[0] && run->engine.name == ENGINE_LIBVIRT)
+        say("libvirt will emulate the guest outside scant's jail, which is no security boundary: "
+            "%s",
+            run->engine.fallback.text);
+    else if (run->engine.fallback.text[0])
         say("using the slower qemu engine: %s", run->engine.fallback.text);
     struct error why;
     template_open(&run->cached, &run->engine, plan, run->image.fd, &run->image.digest, &why);
@@ -157,6 +161,7 @@ static int spawn_guest(struct run *run, const int *ports, size_t port_count, str
 {
     struct guest_parts parts = {
         .plan = run->plan,
+        .id = run->record.id,
         .image = run->image.fd,
         .template_file = run->cached.fd,
         .folder = run->record.dir,

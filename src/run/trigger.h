@@ -14,6 +14,7 @@ enum trigger {
     TRIGGER_SIGHUP,
     TRIGGER_KEYS,
     TRIGGER_OWNER,
+    TRIGGER_DESTROY,
     /* From the warden */
     TRIGGER_TIMEOUT,
     TRIGGER_CPU_TIME,

@@ -1,11 +1,9 @@
 /* scant-vmm: runs a guest, or its devices, in a jail. See protocol.h. */
 #include <signal.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/message.h"
-#include "base/text.h"
 #include "vmm/vmm.h"
 
 static int try_jail(const struct vmm_config *config, struct error *err)
@@ -20,21 +18,24 @@ static int (*const modes[])(const struct vmm_config *config, struct error *err) 
     [VMM_TRY_JAIL] = try_jail,
 };
 
-void vmm_report(enum vmm_event_type type, const char *kind, const char *text)
+/* libvirt's QEMU connects after this process has started, so its sockets come with the message. */
+static bool receive_config(struct vmm_config *config)
 {
-    struct vmm_event event = {.type = type};
-    text_copy(event.kind, sizeof event.kind, kind);
-    text_copy(event.text, sizeof event.text, text);
-    message_send(VMM_FD_CONTROL, &event, offsetof(struct vmm_event, text) + strlen(event.text),
-                 NULL, 0);
+    AUTO_FDS struct message_fds sockets = {0};
+    if (message_receive(VMM_FD_CONTROL, config, sizeof *config, &sockets, 0) != sizeof *config ||
+        sockets.count > VMM_FD_FIRST_PORT - VMM_FD_FIRST_VHOST)
+        return false;
+    for (size_t i = 0; i < sockets.count; i++)
+        if (dup2(sockets.fds[i], VMM_FD_FIRST_VHOST + (int)i) < 0)
+            return false;
+    return config->mode < ARRAY_SIZE(modes);
 }
 
 int main(void)
 {
     static struct vmm_config config;
     struct error err;
-    if (message_receive(VMM_FD_CONTROL, &config, sizeof config, NULL, 0) != sizeof config ||
-        config.mode >= ARRAY_SIZE(modes)) {
+    if (!receive_config(&config)) {
         say("scant-vmm is started by the scant of its own build, not by hand");
         return EXIT_REFUSED;
     }

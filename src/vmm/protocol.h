@@ -52,6 +52,11 @@ struct vmm_config {
     struct fuse_settings fuse;
 };
 
+static inline int vmm_device_count(const struct vmm_config *config)
+{
+    return 1 + (config->has_workspace ? VMM_WORKSPACE : VMM_VSOCK);
+}
+
 /* After the configuration, the only request is one byte and a file to export the disk to. */
 
 enum vmm_event_type {
@@ -61,6 +66,9 @@ enum vmm_event_type {
     VMM_NOTICE,       /* from the FUSE server */
     VMM_BAD_TEMPLATE, /* it boots cold instead */
     VMM_SAVED,        /* the template or the disk is written */
+    /* Only from scant-libvirt */
+    VMM_QEMU_STARTED, /* with QEMU's descriptors */
+    VMM_DOMAIN_ENDED, /* `kind` is the kill switch's reason */
 };
 
 struct vmm_event {

@@ -9,7 +9,6 @@
 #include "base/memory.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "guest_protocol.h"
 #include "vmm/vmm.h"
 
 #define MOUNTS_MAX 24
@@ -22,16 +21,8 @@ static const char *const plain_options[][2] = {
     {"-accel", "tcg,tb-size=256"},
     {"-serial", "stdio"},
     {"-sandbox", "on,spawn=deny,obsolete=deny"},
-    {"-global", "virtio-mmio.force-legacy=false"},
     {"-kernel", "/kernel"},
     {"-initrd", "/initramfs"},
-    {"-device", "virtio-balloon-device,free-page-reporting=on"},
-};
-
-static const char *const vhost_devices[] = {
-    [VMM_DISK] = "vhost-user-blk,num-queues=1,queue-size=256",
-    [VMM_VSOCK] = "vhost-user-vsock-device",
-    [VMM_WORKSPACE] = ("vhost-user-fs-device,queue-size=1024,tag=" GUEST_FS_TAG),
 };
 
 /* Where the system keeps libraries, and where QEMU's own prefix keeps modules and firmware. */
@@ -53,12 +44,7 @@ static void build_options(const struct vmm_config *config, struct strings *optio
     strings_add(options, "-object");
     strings_printf(options, "memory-backend-memfd,id=ram,share=on,dump=off,size=%" PRIu64,
                    config->memory);
-    for (int i = 0; i <= (config->has_workspace ? VMM_WORKSPACE : VMM_VSOCK); i++) {
-        strings_add(options, "-chardev");
-        strings_printf(options, "socket,id=device%d,fd=%d", i, VMM_FD_FIRST_VHOST + i);
-        strings_add(options, "-device");
-        strings_printf(options, "%s,chardev=device%d", vhost_devices[i], i);
-    }
+    vmm_qemu_devices(config, NULL, options);
     strings_add(options, "-append");
     strings_printf(options, "%s %s", buffer_text(&arguments), config->kernel_arguments);
     options->failed |= arguments.failed;

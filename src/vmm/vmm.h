@@ -1,6 +1,7 @@
 /* The parts of scant-vmm. */
 #pragma once
 
+#include "base/message.h"
 #include "jail/jail.h"
 #include "virtio/device.h"
 #include "virtio/layer.h"
@@ -14,8 +15,10 @@ struct vmm_devices {
     size_t count;
 };
 
-/* main.c: tells the supervisor, from any thread. */
+/* report.c: tells the supervisor, from any thread. */
 void vmm_report(enum vmm_event_type type, const char *kind, const char *text);
+void vmm_report_with(enum vmm_event_type type, const char *kind, const char *text,
+                     const struct message_fds *fds);
 
 /* devices.c */
 int vmm_devices_open(struct vmm_devices *devices, const struct vmm_config *config,
@@ -34,6 +37,9 @@ int vmm_run_kvm(const struct vmm_config *config, struct error *err);
 int vmm_make_template(const struct vmm_config *config, struct error *err);
 int vmm_run_devices(const struct vmm_config *config, struct error *err);
 int vmm_become_qemu(const struct vmm_config *config, struct error *err);
+
+/* qemu_devices.c: QEMU connects to sockets in `folder`, or with NULL has them as descriptors. */
+void vmm_qemu_devices(const struct vmm_config *config, const char *folder, struct strings *options);
 
 /* qemu_ARCH.c: adds the machine's options, and the start of the kernel's command line. */
 extern const char vmm_qemu_loader[];

@@ -1,6 +1,7 @@
 """Fixtures and marks for the end-to-end tests, which drive build/scant with real VMs.
 
-SCANT_TEST_ENGINE names the engine, qemu by default. tools/test runs the suite once on each.
+SCANT_TEST_ENGINE names the engine, qemu by default. tools/test runs the suite on that and on kvm;
+test_libvirt.py repeats a part of it on libvirt.
 SCANT_TEST_SHARD=K/N takes every Nth test, starting with number K.
 """
 import os
@@ -8,6 +9,8 @@ import os
 import pytest
 
 from harness import ENGINE, IN_RIG, Scant
+
+pytest_plugins = ["libvirt_support"]
 
 MARKS = {
     "quick": "part of `tools/test --quick`",
@@ -36,8 +39,10 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture
-def scant(tmp_path):
+def scant(tmp_path, request):
     """scant with an empty workspace, state folder and home. No process may outlive the test."""
     instance = Scant(tmp_path)
+    if ENGINE == "libvirt":
+        request.getfixturevalue("libvirtd").serve(instance)
     yield instance
     instance.close()

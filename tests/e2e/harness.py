@@ -1,6 +1,7 @@
 """Runs build/scant as a user would, each test in folders of its own."""
 import json
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -11,6 +12,7 @@ ENGINE = os.environ.get("SCANT_TEST_ENGINE", "qemu")
 IN_RIG = "SCANT_RIG" in os.environ
 # Only ends a test that hangs. No test asserts how long something took.
 PATIENCE = 900 if IN_RIG else 400
+EMULATION_NOTICE = "scant: libvirt will emulate the guest outside scant's jail"
 
 
 def wait_until(condition, what):
@@ -40,12 +42,13 @@ class Scant:
         }
         if IN_RIG:
             self.env["SCANT_TEMPLATE_DIR"] = os.environ["SCANT_TEMPLATE_DIR"]
+        self.engine = ENGINE
         self.prefix = []  # words before the program, such as setpriv's
         self.started = []
 
     def needs(self, *words):
         """The words after `run`, with a small VM on the engine under test. Later flags win."""
-        return ["--engine", ENGINE, "--cpus", "1", "--memory", "256M", *words]
+        return ["--engine", self.engine, "--cpus", "1", "--memory", "256M", *words]
 
     def _call(self, words, env, options):
         options.setdefault("cwd", self.workspace)
@@ -61,6 +64,11 @@ class Scant:
             options.update(encoding="utf-8", errors="backslashreplace")
         options.setdefault("timeout", PATIENCE)
         result = subprocess.run(argv, capture_output=True, **options)
+        # Where libvirt has no KVM, each run starts with this line, which one test looks for.
+        if self.engine == "libvirt":
+            notice = f"^{EMULATION_NOTICE}.*\n"
+            result.stderr = re.sub(*((notice, "") if text else (notice.encode(), b"")),
+                                   result.stderr)
         assert status in (None, result.returncode), (
             f"status {result.returncode}\n{result.stdout[-3000:]}\n{result.stderr[-3000:]}")
         return result

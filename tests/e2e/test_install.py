@@ -120,7 +120,7 @@ def test_completions_offer_what_help_lists(scant, complete):
     for name in ("run", "diff", "image"):
         assert complete(scant, f"scant {name} --") == options[name]
     assert complete(scant, "scant image p") == {"pull"}
-    assert complete(scant, "scant run --engine ") == {"auto", "kvm", "qemu"}
+    assert complete(scant, "scant run --engine ") == {"auto", "kvm", "qemu", "libvirt"}
     assert complete(scant, "scant run --image noth") == {"nothing"}
     assert complete(scant, "scant run -- make --engi") == set()
 

@@ -14,7 +14,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "vmm/protocol.h"
+#include "engine/libvirt/protocol.h"
 
 static void on_death(struct watch *watch, uint32_t events)
 {
@@ -34,8 +34,21 @@ static void on_disk(struct watch *watch, uint32_t events)
     loop_watch(observer->loop, watch, 0);
 }
 
-/* Adds the process if it is the supervisor or a child of it. */
-static int consider(struct observer *observer, pid_t pid, pid_t supervisor, struct error *err)
+static bool has_uuid(pid_t pid, const char *id)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    AUTO_BUFFER struct buffer words = {0}, wanted = {0};
+    struct error ignored;
+    buffer_add(&wanted, "-uuid", sizeof "-uuid");
+    buffer_add_text(&wanted, id);
+    return file_read(AT_FDCWD, path, MIB, &words, &ignored) == 0 && words.data && !wanted.failed &&
+           memmem(words.data, words.size, wanted.data, wanted.size);
+}
+
+/* Adds the process if it is the supervisor, a child of it, or the QEMU of its domain. */
+static int consider(struct observer *observer, pid_t pid, pid_t supervisor, const char *id,
+                    struct error *err)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
@@ -45,8 +58,10 @@ static int consider(struct observer *observer, pid_t pid, pid_t supervisor, stru
         return 0;
     /* "PID (NAME) STATE PARENT ..." */
     char *name = strchr(buffer_text(&line), '('), *end = strrchr(buffer_text(&line), ')');
-    if (!name || !end || strlen(end) < 5 ||
-        (pid != supervisor && strtol(end + 4, NULL, 10) != supervisor))
+    if (!name || !end || strlen(end) < 5)
+        return 0;
+    if (pid != supervisor && strtol(end + 4, NULL, 10) != supervisor &&
+        !((text_starts_with(name, "(qemu") || text_starts_with(name, "(kvm")) && has_uuid(pid, id)))
         return 0;
     if (observer->count == OBSERVED_MAX)
         return fail(err, "the run has more than %d processes", OBSERVED_MAX);
@@ -67,16 +82,18 @@ static struct short_text disk_path(const struct observer *observer)
     return path;
 }
 
-int observer_open(struct observer *observer, struct loop *loop, pid_t supervisor, struct error *err)
+int observer_open(struct observer *observer, struct loop *loop, pid_t supervisor, const char *id,
+                  struct error *err)
 {
     *observer = (struct observer){.loop = loop, .disk = {inotify_init1(IN_CLOEXEC), on_disk}};
     AUTO_STRINGS struct strings names = {0};
     AUTO_CLOSE int all = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder_list(all, &names, err) < 0 || consider(observer, supervisor, supervisor, err) < 0)
+    if (folder_list(all, &names, err) < 0 ||
+        consider(observer, supervisor, supervisor, id, err) < 0)
         return -1;
     for (size_t i = 0; i < names.count; i++) {
         pid_t pid = (pid_t)strtol(names.items[i], NULL, 10);
-        if (pid > 0 && pid != supervisor && consider(observer, pid, supervisor, err) < 0)
+        if (pid > 0 && pid != supervisor && consider(observer, pid, supervisor, id, err) < 0)
             return -1;
     }
     if (inotify_add_watch(observer->disk.fd, disk_path(observer).text, IN_DELETE_SELF) < 0 ||
@@ -125,7 +142,9 @@ uint64_t observer_vm_cpu_time(const struct observer *observer)
     uint64_t used = 0;
     for (size_t i = 1; i < observer->count; i++) {
         const struct observed *process = &observer->processes[i];
-        if (strcmp(process->name, VMM_PROGRAM) == 0 || !text_starts_with(process->name, "scant"))
+        if (strcmp(process->name, VMM_PROGRAM) == 0 ||
+            strcmp(process->name, LIBVIRT_PROGRAM) == 0 ||
+            !text_starts_with(process->name, "scant"))
             used += process_cpu_time(process->pid);
     }
     return used;

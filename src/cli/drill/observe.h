@@ -17,14 +17,15 @@ struct observed {
 
 struct observer {
     struct loop *loop;
-    struct observed processes[OBSERVED_MAX]; /* the supervisor, then its children */
+    struct observed processes[OBSERVED_MAX]; /* the supervisor, then the others */
     size_t count;
     struct watch disk; /* tells when the layer's last user has let go of it */
     uint64_t disk_released;
 };
 
-/* Finds the supervisor's children, and the guest's disk among the VMM's files. */
-int observer_open(struct observer *observer, struct loop *loop, pid_t supervisor,
+/* Finds the supervisor's children, any QEMU that libvirt has started for the run `id`, and the
+ * guest's disk among the VMM's files. */
+int observer_open(struct observer *observer, struct loop *loop, pid_t supervisor, const char *id,
                   struct error *err);
 /* Kills whatever is left. */
 void observer_close(struct observer *observer);

@@ -14,7 +14,8 @@
 #define TIMER "scant-drill.timer"
 
 /* A timer's drill must find the same QEMU, and store its result where this user's runs look. */
-static const char *const inherited[] = {"PATH", "XDG_STATE_HOME", "XDG_CACHE_HOME"};
+static const char *const inherited[] = {"PATH", "XDG_STATE_HOME", "XDG_CACHE_HOME",
+                                        "LIBVIRT_DEFAULT_URI"};
 
 static bool systemctl(const char *verb, const char *option, const char *unit)
 {

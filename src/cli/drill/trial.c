@@ -198,13 +198,13 @@ static int see_it_work(struct trial *trial, struct error *err)
 {
     struct drill *drill = trial->drill;
     AUTO_STRINGS struct strings running = {0};
-    if (await(trial, beats, "beat", err) < 0 ||
-        observer_open(&trial->observer, &trial->loop, trial->supervisor.pid, err) < 0 ||
-        records_settle(&running, err) < 0)
+    if (await(trial, beats, "beat", err) < 0 || records_settle(&running, err) < 0)
         return -1;
     if (running.count != 1)
         return fail(err, "the run is not among those that are running");
-    if (record_open(&trial->record, running.items[0], err) < 0 ||
+    if (observer_open(&trial->observer, &trial->loop, trial->supervisor.pid, running.items[0],
+                      err) < 0 ||
+        record_open(&trial->record, running.items[0], err) < 0 ||
         marker_open(&trial->marker, running.items[0], err) < 0)
         return -1;
     drill->time_to_work = max_u64(drill->time_to_work, clock_now() - trial->started);
