@@ -170,7 +170,8 @@ void content_remove(struct stage *stage, struct node *node)
     stage->files -= node->from_host;
 }
 
-/* Lets a full stage be written where that takes no more room. */
+/* Lets a full stage be written where that takes no more room. That is partly a guess, since a file
+ * with as many blocks as its size needs can still have holes, so it is believed only so far. */
 static int admit_range(struct stage *stage, const struct node *node, int fd, uint64_t offset,
                        uint64_t size)
 {
@@ -178,6 +179,8 @@ static int admit_range(struct stage *stage, const struct node *node, int fd, uin
     struct stage_usage usage = stage_usage(stage);
     if (usage.bytes + (end - start) <= usage.bytes_max)
         return 0;
+    if (usage.bytes > usage.bytes_max + STAGE_OVERDRAFT)
+        return stage_admit(stage, 1, 0);
     uint64_t covered = round_up(node->attributes.size, BLOCK_SIZE);
     if (node->charged < covered) {
         off_t hole = lseek(fd, (off_t)start, SEEK_HOLE);
@@ -233,6 +236,16 @@ int content_resize(struct stage *stage, struct node *node, uint64_t size)
     return ftruncate(fd, (off_t)size) < 0 ? -errno : recount(stage, node, fd);
 }
 
+static int allocate(struct stage *stage, struct node *node, int fd, int mode, uint64_t offset,
+                    uint64_t size)
+{
+    /* One that fails may still have taken blocks. */
+    int failure = fallocate(fd, mode, (off_t)offset, (off_t)size) < 0 ? -errno : 0;
+    node_touch(stage, node, true);
+    int result = recount(stage, node, fd);
+    return failure ? failure : result;
+}
+
 int stage_allocate(struct stage *stage, struct node *node, int mode, uint64_t offset, uint64_t size)
 {
     if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
@@ -240,14 +253,18 @@ int stage_allocate(struct stage *stage, struct node *node, int mode, uint64_t of
     int fd = check_regular(node, offset, size);
     if (fd < 0 || (fd = open_writable(stage, node, UINT64_MAX)) < 0)
         return fd;
-    int result = mode & FALLOC_FL_PUNCH_HOLE ? 0 : admit_range(stage, node, fd, offset, size);
-    if (result < 0)
-        return result;
-    /* One that fails may still have taken blocks. */
-    int failure = fallocate(fd, mode, (off_t)offset, (off_t)size) < 0 ? -errno : 0;
-    node_touch(stage, node, true);
-    result = recount(stage, node, fd);
-    return failure ? failure : result;
+    if ((mode & FALLOC_FL_PUNCH_HOLE) || size == 0)
+        return allocate(stage, node, fd, mode, offset, size);
+    /* What is not sure to fit goes in steps, so that a wrong guess is found out in time. */
+    int result = 0;
+    for (uint64_t step; result == 0 && size > 0; offset += step, size -= step) {
+        struct stage_usage usage = stage_usage(stage);
+        uint64_t spare = usage.bytes_max - min_u64(usage.bytes, usage.bytes_max);
+        step = min_u64(size, max_u64(spare, STAGE_OVERDRAFT));
+        if ((result = admit_range(stage, node, fd, offset, size)) == 0)
+            result = allocate(stage, node, fd, mode, offset, step);
+    }
+    return result;
 }
 
 off_t stage_seek(struct stage *stage, struct node *node, uint64_t offset, int whence)

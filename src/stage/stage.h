@@ -16,6 +16,7 @@
 #define STAGE_LINKS_MAX 65000
 #define STAGE_XATTR_BYTES_MAX (64 * KIB) /* names and values, of one file */
 #define STAGE_MEMORY_MAX (256 * MIB)     /* all symlink targets and xattrs together */
+#define STAGE_OVERDRAFT MIB              /* this far past the byte cap, every write is refused */
 #define STAGE_JOURNAL_LEAST (16 * MIB)   /* the journal may be as large as this or the byte cap */
 
 /* Kinds of notice. Each is given at most once. */

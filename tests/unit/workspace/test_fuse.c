@@ -206,6 +206,47 @@ static void the_byte_cap_counts_blocks_and_gives_them_back(void **state)
     client_shell(client, "[ $(ls %s/stage | wc -l) = 2 ]", client->record.path);
 }
 
+static ssize_t allocate(struct client *client, int64_t node, struct fuse_fallocate_in in)
+{
+    return client_call(client, FUSE_FALLOCATE, (uint64_t)node, &in, sizeof in, NULL, 0);
+}
+
+static void room_that_was_allocated_can_be_used_in_a_full_stage(void **state)
+{
+    struct client *client = *state;
+    client->settings.stage_bytes = 8 * MIB + sizeof block / 2; /* with room for an extent tree */
+    client_start(client);
+    int64_t node = client_make(client, "f", FILE_MODE, NULL);
+    assert_int_equal(allocate(client, node, (struct fuse_fallocate_in){.length = 7 * MIB}), 0);
+    assert_int_equal(allocate(client, node, (struct fuse_fallocate_in){.length = 8 * MIB}), 0);
+    for (uint64_t at = 0; at < 8 * MIB; at += sizeof block)
+        assert_int_equal(client_write(client, node, at, block, sizeof block), sizeof block);
+}
+
+/* Blocks past a file's end make its holes look filled. */
+static void blocks_past_the_end_of_a_file_do_not_lift_the_byte_cap(void **state)
+{
+    struct client *client = *state;
+    const uint64_t cap = client->settings.stage_bytes = 8 * MIB;
+    client_start(client);
+    for (int by_writing = 0; by_writing < 2; by_writing++) {
+        int64_t node = client_make(client, "f", FILE_MODE, NULL), result = 0;
+        struct fuse_fallocate_in far = {0, GIB, cap, FALLOC_FL_KEEP_SIZE};
+        assert_int_equal(allocate(client, node, far), 0);
+        uint64_t step = by_writing ? sizeof block : cap;
+        for (uint64_t at = 0; result >= 0 && at < 3 * cap; at += step) {
+            struct fuse_setattr_in longer = {FATTR_SIZE, .size = at + step};
+            assert_int_equal(client_set(client, node, longer), 0);
+            result = by_writing ? client_write(client, node, at, block, sizeof block)
+                                : allocate(client, node, (struct fuse_fallocate_in){0, at, step});
+        }
+        assert_int_equal(result, -ENOSPC);
+        assert_true(client_status(client, node).blocks * S_BLKSIZE < cap + 3 * STAGE_OVERDRAFT);
+        assert_int_equal(client_remove(client, "f", false), 0);
+        client_forget_all(client, 0);
+    }
+}
+
 static void the_file_cap_counts_every_kind_and_every_link(void **state)
 {
     struct client *client = *state;
@@ -333,6 +374,8 @@ int main(void)
         CLIENT_TEST(times_follow_the_guests_clock_and_never_go_back),
         CLIENT_TEST(few_descriptors_serve_many_files),
         CLIENT_TEST(the_byte_cap_counts_blocks_and_gives_them_back),
+        CLIENT_TEST(room_that_was_allocated_can_be_used_in_a_full_stage),
+        CLIENT_TEST(blocks_past_the_end_of_a_file_do_not_lift_the_byte_cap),
         CLIENT_TEST(the_file_cap_counts_every_kind_and_every_link),
         CLIENT_TEST(links_and_xattrs_stop_at_their_limits),
         CLIENT_TEST(a_journal_at_its_limit_is_reported_and_stays_readable),
