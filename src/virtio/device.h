@@ -21,6 +21,8 @@ struct device_type {
     unsigned queue_count, queue_size;
     /* The driver has added to this queue. */
     void (*notified)(struct device *device, unsigned queue);
+    /* Finishes every chain that is set aside. May be NULL. */
+    void (*drain)(struct device *device);
     void (*close)(struct device *device);
 };
 

@@ -14,6 +14,7 @@ struct delayed {
     uint64_t ticket;
     unsigned queue;
     uint16_t head;
+    bool answered; /* it stays listed until its ticket is ready, which frees the errand */
 };
 
 struct fs {
@@ -53,6 +54,24 @@ static void notified(struct device *device, unsigned queue)
         fuse_server_idle(fs->server);
 }
 
+static void answer_delayed(struct fs *fs, struct delayed *delayed)
+{
+    struct chain *chain =
+        delayed->answered ? NULL : device_take_up(&fs->device, delayed->queue, delayed->head);
+    delayed->answered = true;
+    if (chain)
+        serve(fs, delayed->queue, chain, false);
+}
+
+static void drain(struct device *device)
+{
+    struct fs *fs = (struct fs *)device;
+    for (size_t i = 0; i < fs->delayed_count; i++)
+        answer_delayed(fs, &fs->delayed[i]);
+    if (fs->server)
+        fuse_server_idle(fs->server);
+}
+
 static void on_bell(struct watch *watch, uint32_t events)
 {
     (void)events;
@@ -60,11 +79,10 @@ static void on_bell(struct watch *watch, uint32_t events)
     size_t kept = 0;
     for (size_t i = 0; i < fs->delayed_count; i++) {
         struct delayed delayed = fs->delayed[i];
-        struct chain *chain;
-        if (!fuse_server_is_ready(fs->server, delayed.ticket))
+        if (fuse_server_is_ready(fs->server, delayed.ticket))
+            answer_delayed(fs, &delayed);
+        else
             fs->delayed[kept++] = delayed;
-        else if ((chain = device_take_up(&fs->device, delayed.queue, delayed.head)))
-            serve(fs, delayed.queue, chain, false);
     }
     fs->delayed_count = kept;
     fuse_server_idle(fs->server);
@@ -76,6 +94,7 @@ static const struct device_type fs_type = {
     .queue_count = 2, /* the high-priority queue, and one for requests */
     .queue_size = FS_QUEUE_SIZE,
     .notified = notified,
+    .drain = drain,
 };
 
 struct device *fs_open(struct error *err)

@@ -173,8 +173,12 @@ static const char *set_queue_base(struct vhost_user *vhost, struct request *requ
     return NULL;
 }
 
+/* The queue may be started again from this index, as when a domain is suspended and resumed, so no
+ * chain before it may be left unfinished. */
 static const char *stop_queue(struct vhost_user *vhost, struct request *request)
 {
+    if (vhost->device->type->drain)
+        vhost->device->type->drain(vhost->device);
     device_stop_queue(vhost->device, request->queue);
     request->body.state.number = vhost->device->queues[request->queue].ring.next;
     return reply(vhost, request, sizeof request->body.state);

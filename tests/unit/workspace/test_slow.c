@@ -6,12 +6,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "../core/driver.h"
 #include "base/fd.h"
 #include "stage/stage.h"
 #include "virtio/fs.h"
+#include "virtio/vhost_user.h"
 
 #define REQUESTS 1
 #define SLOT_BYTES 0x4000
@@ -142,6 +144,39 @@ static void a_chain_that_is_changed_while_set_aside_is_checked_again(void **stat
     driver_close(driver);
 }
 
+static void stopping_a_vhost_user_queue_answers_what_is_set_aside(void **state)
+{
+    struct client *client = *state;
+    client_shell(client, "yes | head -c %d > big", (int)STAGE_SLOW_COPY);
+    start(client);
+    int ends[2];
+    struct vhost_user vhost;
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
+    AUTO_CLOSE int qemu = ends[1];
+    assert_int_equal(vhost_user_open(&vhost, driver->device, ends[0], &(struct error){0}), 0);
+    offer_write(client_find(client, "big"), 0, "A");
+    driver->device->type->notified(driver->device, REQUESTS);
+    const struct vring_used *used = driver->rings[REQUESTS].used;
+    assert_int_equal(used->idx, 0);
+
+    struct {
+        uint32_t type, version, size, queue, next;
+    } get_base = {11, 1, 8, REQUESTS};
+    assert_int_equal(write_full(qemu, &get_base, sizeof get_base), 0);
+    vhost.socket.ready(&vhost.socket, EPOLLIN);
+    assert_int_equal(read_full(qemu, &get_base, sizeof get_base), sizeof get_base);
+    assert_int_equal(get_base.next, 1);
+    assert_int_equal(used->idx, 1);
+    assert_int_equal(error_of(0), 0);
+
+    /* The errand's bell rings after all, on a queue that runs again. */
+    driver->device->queues[REQUESTS].running = true;
+    driver_settle(driver);
+    assert_int_equal(used->idx, 1);
+    vhost_user_close(&vhost);
+    driver_close(driver);
+}
+
 static void a_read_from_the_hosts_disk_lets_others_pass(void **state)
 {
     struct client *client = *state;
@@ -175,6 +210,7 @@ int main(void)
         CLIENT_TEST(a_copy_under_way_counts_against_the_cap),
         CLIENT_TEST(a_file_may_be_removed_and_forgotten_during_its_copy),
         CLIENT_TEST(a_chain_that_is_changed_while_set_aside_is_checked_again),
+        CLIENT_TEST(stopping_a_vhost_user_queue_answers_what_is_set_aside),
         CLIENT_TEST(a_read_from_the_hosts_disk_lets_others_pass),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
