@@ -9,6 +9,7 @@
 #include "door/protocol.h"
 
 #define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+#define PARAMETER_NAME_MAX 64 /* any known name, with each byte escaped */
 
 /* In these lists a final * matches any ending, and _ counts as -, as it does for CGI. */
 static const char *const hop_headers[] = {
@@ -48,7 +49,8 @@ static const char *const compression_headers[] = {"accept-encoding", "sec-websoc
                                                   NULL};
 static const char *const credential_parameters[] = {"access-token", "api-key", "apikey",
                                                     "private-token", NULL};
-static const char *const override_parameters[] = {"-method", "$httpmethod", NULL};
+static const char *const override_parameters[] = {"-method", "$httpmethod", "x-http-method*",
+                                                  "x-method-override", NULL};
 
 static bool name_is(const char *name, const char *known)
 {
@@ -64,6 +66,14 @@ static bool name_in(const char *name, const char *const *list)
     while (*list && !name_is(name, *list))
         list++;
     return *list != NULL;
+}
+
+bool request_connection_lists(const char *value, const char *name)
+{
+    for (size_t size; *(value += strspn(value, ", \t")); value += size)
+        if ((size = strcspn(value, ", \t")) == strlen(name) && strncasecmp(value, name, size) == 0)
+            return true;
+    return false;
 }
 
 bool request_keeps_reply_header(const char *name)
@@ -224,18 +234,40 @@ void request_refuse_address(struct request *request, const struct door *door, co
     refuse(request, "address");
 }
 
+/* Reads a name as PHP does, which drops leading spaces and takes a leading dot for an underscore.
+ */
+static void read_parameter_name(char *name, size_t capacity, const char *part)
+{
+    while (*part == '+' || text_starts_with(part, "%20"))
+        part += *part == '+' ? 1 : 3;
+    text_copy(name, min_u64(capacity, strcspn(part, "=") + 1), part);
+    name[door_percent_decode(name, strlen(name))] = '\0';
+    if (*name == '.')
+        *name = '_';
+}
+
+/* Some servers also split a query at semicolons. */
+static int check_overrides(const char *query, struct error *err)
+{
+    for (const char *part = query; *part; part += strspn(part, "&;")) {
+        char name[PARAMETER_NAME_MAX];
+        read_parameter_name(name, sizeof name, part);
+        if (name_in(name, override_parameters))
+            return fail(err, "the query's %s would replace the method that was checked", name);
+        part += strcspn(part, "&;");
+    }
+    return 0;
+}
+
 /* Takes the guest's own keys out of the query, where many services accept them too. */
-static int filter_query(struct request *request, const struct door *door, struct error *err)
+static void filter_query(struct request *request, const struct door *door)
 {
     AUTO_BUFFER struct buffer whole = request->query;
     request->query = (struct buffer){.failed = whole.failed};
     bool first = true;
     for (char *rest = whole.data, *part; (part = strsep(&rest, "&"));) {
-        char name[64];
-        text_copy(name, min_u64(sizeof name, strcspn(part, "=") + 1), part);
-        name[door_percent_decode(name, strlen(name))] = '\0';
-        if (name_in(name, override_parameters))
-            return fail(err, "the query's %s would replace the method that was checked", name);
+        char name[PARAMETER_NAME_MAX];
+        read_parameter_name(name, sizeof name, part);
         bool is_key = name_in(name, credential_parameters) ||
                       (name_is(name, "key") && name_is(door->header, "x-goog-api-key"));
         if (is_key && door->header[0])
@@ -243,19 +275,22 @@ static int filter_query(struct request *request, const struct door *door, struct
         buffer_printf(&request->query, "%s%s", first ? "" : "&", part);
         first = false;
     }
-    return 0;
 }
 
 static void rebuild_headers(struct request *request, const struct request_head *head,
                             const struct door *door, bool scrubbed)
 {
-    AUTO_BUFFER struct buffer host = {0};
+    AUTO_BUFFER struct buffer host = {0}, options = {0};
+    for (size_t i = 0; i < head->field_count; i++)
+        if (strcasecmp(head->fields[i].name, "Connection") == 0)
+            buffer_printf(&options, "%s,", head->fields[i].value);
     door_endpoint_format(&host, &request->at, door_default_port(door->kind));
     strings_printf(&request->headers, "Host: %s", buffer_text(&host));
     for (size_t i = 0; i < head->field_count; i++) {
         const char *name = head->fields[i].name, *value = head->fields[i].value;
         if (name_in(name, hop_headers) || name_in(name, credential_headers) ||
             name_in(name, override_headers) || name_is(name, door->header) ||
+            request_connection_lists(buffer_text(&options), name) ||
             (scrubbed && name_in(name, compression_headers)))
             continue;
         strings_printf(&request->headers, *value ? "%s: %s" : "%s;%s", name, value);
@@ -264,7 +299,7 @@ static void rebuild_headers(struct request *request, const struct request_head *
         strings_add(&request->headers, "Connection: Upgrade");
         strings_add(&request->headers, "Upgrade: websocket");
     }
-    request->headers.failed |= host.failed;
+    request->headers.failed |= host.failed || options.failed;
 }
 
 static bool check(struct request *request, const struct request_head *head,
@@ -293,8 +328,9 @@ static bool check(struct request *request, const struct request_head *head,
     const struct door *door = &doors[request->door];
     if (verdict != DOOR_ALLOWED)
         return refuse_by_door(request, head, door, verdict);
-    if (filter_query(request, door, err) < 0)
+    if (check_overrides(buffer_text(&request->query), err) < 0)
         return refuse(request, "method");
+    filter_query(request, door);
     rebuild_headers(request, head, door, doors->header[0]);
     return true;
 }

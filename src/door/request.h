@@ -43,3 +43,5 @@ void request_free(struct request *request);
 
 /* Whether a reply's header is passed to the guest. */
 bool request_keeps_reply_header(const char *name);
+/* Whether a Connection header's value lists this header, which is then for one hop alone. */
+bool request_connection_lists(const char *value, const char *name);

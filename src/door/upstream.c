@@ -289,9 +289,13 @@ void upstream_headers(const struct upstream *upstream,
 {
     CURL *easy = upstream->client->easy;
     unsigned origin = upstream->status == UPSTREAM_SWITCHING ? CURLH_1XX : CURLH_HEADER;
-    AUTO_BUFFER struct buffer copy = {0};
+    AUTO_BUFFER struct buffer copy = {0}, options = {0};
+    for (struct curl_header *at = NULL; (at = curl_easy_nextheader(easy, origin, -1, at));)
+        if (strcasecmp(at->name, "Connection") == 0)
+            buffer_printf(&options, "%s,", at->value);
     for (struct curl_header *at = NULL; (at = curl_easy_nextheader(easy, origin, -1, at));) {
         if (!request_keeps_reply_header(at->name) ||
+            request_connection_lists(buffer_text(&options), at->name) ||
             (upstream->credential && strcasecmp(at->name, "Content-Encoding") == 0))
             continue;
         size_t name_size = strlen(at->name) + 1;

@@ -109,7 +109,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def serve_echo(self):
         text = str(self.headers).encode()
-        self.reply(text, X_Echo=self.headers.get("Authorization"), Set_Cookie="session=1")
+        self.reply(text, X_Echo=self.headers.get("Authorization"), Set_Cookie="session=1",
+                   X_Hop="1", Connection="keep-alive, x-hop")
 
     def serve_gzip(self):
         self.reply(gzip.compress(str(self.headers).encode()), Content_Encoding="gzip")

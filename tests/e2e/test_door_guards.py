@@ -29,6 +29,7 @@ def test_the_real_credential_replaces_the_guests_and_never_comes_back(open_doors
     assert "stranger" not in str(server.seen[0]["headers"]) + server.seen[0]["path"]
     assert f"Bearer {MASK}".encode() in reply.body
     assert (reply.getheader("X-Echo"), reply.getheader("Set-Cookie")) == (f"Bearer {MASK}", None)
+    assert reply.getheader("X-Hop") is None
     reply = doors.ask("GET", "/gzip", None, {"Accept-Encoding": "gzip"})
     assert server.seen[1]["headers"].get_all("Accept-Encoding") == ["identity"]
     assert MASK.encode() in reply.body and not reply.getheader("Content-Encoding")

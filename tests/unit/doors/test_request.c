@@ -75,6 +75,11 @@ static void each_rule_refuses(void **state)
         {"get", "/v1", "method"},
         {"TRACE", "/v1", "method"},
         {"POST", "/v1?a=1&%5Fmethod=DELETE", "method"},
+        {"GET", "/v1?a=1;_method=DELETE", "method"},
+        {"GET", "/v1?.method=DELETE", "method"},
+        {"GET", "/v1?+%20%2emethod=DELETE", "method"},
+        {"GET", "/v1?X-HTTP-Method-Override=DELETE", "method"},
+        {"GET", "/v1?method=list;payment_method=card&q=_method&&"},
         {"GET", "/v1", "body", .fields = {HOST, {"Content-Length", "1"}}},
         {"GET", "/v1", "body", .fields = {HOST, {"Transfer-Encoding", "chunked"}}},
         {"GET", "/v1", "upgrade", .fields = {HOST, {"Upgrade", "WebSocket"}}},
@@ -153,6 +158,8 @@ static void the_request_is_rebuilt_without_the_guests_credentials(void **state)
                                        {"X-HTTP-Method-Override", "DELETE"},
                                        {"X-Forwarded-Host", "b.x.test"},
                                        {"Accept-Encoding", "gzip"},
+                                       {"X-Hop", "1"},
+                                       {"Connection", "keep-alive,\tx-hop , Acc, host"},
                                        {"Empty", ""},
                                        {"Accept", "text/plain"}}};
     assert_true(check(&request, sample, 0));
