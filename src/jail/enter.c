@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/capability.h>
+#include <linux/openat2.h>
 #include <linux/seccomp.h>
 #include <linux/securebits.h>
 #include <string.h>
@@ -54,10 +55,23 @@ static int make_mount_point(int root, const char *name, bool is_folder, struct e
     return 0;
 }
 
+static int clone_source(const struct jail_mount *wanted)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = wanted->exact ? RESOLVE_NO_SYMLINKS : 0};
+    AUTO_CLOSE int source = (int)syscall(SYS_openat2, AT_FDCWD, wanted->source, &how, sizeof how);
+    unsigned flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH;
+    return source < 0 ? -1 : open_tree(source, "", flags);
+}
+
 static int add_mount(int root, int rules, const struct jail_mount *wanted, struct error *err)
 {
-    AUTO_CLOSE int tree =
-        open_tree(AT_FDCWD, wanted->source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+    AUTO_CLOSE int tree = clone_source(wanted);
+    if (tree < 0 && errno == ELOOP && wanted->exact)
+        return fail(err,
+                    "%s became a symlink, or a folder above it did, while the run was starting. "
+                    "Look at it, and start again",
+                    wanted->source);
     if (tree < 0 && errno == ENOENT && wanted->optional)
         return 0;
     struct mount_attr limits = {

@@ -22,6 +22,7 @@ struct jail_mount {
     const char *target; /* an absolute path in the jail; NULL for the same as the source */
     enum jail_access access;
     bool optional; /* left out if the source does not exist */
+    bool exact;    /* the source had no symlink in it when it was checked, and none is followed */
 };
 
 /* Shuts in a helper that jail_spawn started and that has only one thread so far: an empty root but
@@ -29,3 +30,8 @@ struct jail_mount {
  * that are already open stay usable. */
 int jail_enter(const struct jail_filter *filter, const struct jail_mount *mounts, size_t count,
                struct error *err);
+
+/* For a process that is in no jail: from now on it can write only under these folders, whatever
+ * symlinks it meets. It does nothing before Linux 5.19, whose Landlock would also refuse every
+ * rename between two folders. */
+int jail_confine_writes(const int *folders, size_t count, struct error *err);

@@ -1,8 +1,11 @@
 #include "jail/landlock.h"
 
 #include <linux/landlock.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/fd.h"
 
 /* Rights that are newer than the oldest headers that scant builds with, by Landlock version. */
 #define ACCESS_OF_VERSION_1 ((UINT64_C(1) << 13) - 1)
@@ -35,6 +38,14 @@ int landlock_open(struct error *err)
     return rules < 0 ? fail_errno(err, "create a Landlock rule set") : rules;
 }
 
+static int add_rule(int rules, int fd, uint64_t allowed, struct error *err)
+{
+    struct landlock_path_beneath_attr rule = {allowed, fd};
+    if (syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
+        return fail_errno(err, "add a Landlock rule");
+    return 0;
+}
+
 int landlock_allow(int rules, int fd, bool is_folder, enum jail_access access, struct error *err)
 {
     uint64_t allowed = LANDLOCK_ACCESS_FS_READ_FILE | (is_folder ? LANDLOCK_ACCESS_FS_READ_DIR : 0);
@@ -45,10 +56,7 @@ int landlock_allow(int rules, int fd, bool is_folder, enum jail_access access, s
         allowed |= LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE;
     if (access == JAIL_WRITE && is_folder)
         allowed |= LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_REMOVE_FILE;
-    struct landlock_path_beneath_attr rule = {allowed & known_access(landlock_version()), fd};
-    if (syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
-        return fail_errno(err, "add a Landlock rule");
-    return 0;
+    return add_rule(rules, fd, allowed & known_access(landlock_version()), err);
 }
 
 int landlock_enforce(int rules, struct error *err)
@@ -56,4 +64,21 @@ int landlock_enforce(int rules, struct error *err)
     if (syscall(SYS_landlock_restrict_self, rules, 0) < 0)
         return fail_errno(err, "enforce the Landlock rules");
     return 0;
+}
+
+int jail_confine_writes(const int *folders, size_t count, struct error *err)
+{
+    long version = landlock_version();
+    if (version < 2)
+        return 0;
+    uint64_t writing =
+        known_access(version) &
+        ~(LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR | LANDLOCK_ACCESS_FS_EXECUTE);
+    AUTO_CLOSE int rules = (int)syscall(SYS_landlock_create_ruleset, &writing, sizeof writing, 0);
+    if (rules < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return fail_errno(err, "create a Landlock rule set");
+    for (size_t i = 0; i < count; i++)
+        if (add_rule(rules, folders[i], writing, err) < 0)
+            return -1;
+    return landlock_enforce(rules, err);
 }

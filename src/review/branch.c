@@ -257,6 +257,13 @@ static int open_repository(const struct import *import, const char *reference, g
     return 0;
 }
 
+static int fail_unmade(const struct import *import, struct error *err)
+{
+    if (strstr(err->text, strerror(EACCES)))
+        error_append(err, "A symlink that leads out of %s can be the cause", import->folder);
+    return fail_advise(err, "No branch was made");
+}
+
 static int bring_across(struct import *import, const char *reference, bool dry_run,
                         struct error *err)
 {
@@ -270,15 +277,22 @@ static int bring_across(struct import *import, const char *reference, bool dry_r
         find_tip(import, repository, reference, err) < 0 ||
         tree_remove(review->record.dir, QUARANTINE, err) < 0 || fill_quarantine(import, err) < 0)
         return -1;
-    struct objects_request request = {repository, quarantine, review->record.dir, import->tip,
-                                      dry_run};
+    AUTO_CLOSE int folder = host_open_folder(review->top, import->folder);
+    if (folder < 0)
+        return fail_errno(err, "open the repository %s", import->folder);
+    struct objects_request request = {repository,         folder,      quarantine,
+                                      review->record.dir, import->tip, dry_run};
     if (objects_import(&request, &import->commits, err) < 0)
-        return fail_advise(err, "No branch was made");
+        return fail_unmade(import, err);
     if (dry_run)
         return 0;
     AUTO_GIT(git_reference) made = NULL;
-    if (git_reference_create(&made, repository, reference, &import->tip, false, "scant apply") < 0)
-        return fail_git(err, "make the branch");
+    if (git_reference_create(&made, repository, reference, &import->tip, false, "scant apply") <
+        0) {
+        error_set(err, "make the branch");
+        git_add_cause(err);
+        return fail_unmade(import, err);
+    }
     find_held(import, repository);
     return 0;
 }

@@ -66,7 +66,8 @@ int objects_import(const struct objects_request *request, size_t *commits, struc
     AUTO_GIT(git_odb) odb = NULL;
     if (!request->dry_run && git_repository_odb(&odb, request->repository) < 0)
         return fail_git(err, "open the repository's objects");
-    if (run_verifier(request, spool, err) < 0)
+    if (run_verifier(request, spool, err) < 0 ||
+        jail_confine_writes((int[]){request->folder, request->scratch}, 2, err) < 0)
         return -1;
     struct object_head head;
     ssize_t got = lseek(spool, 0, SEEK_SET);

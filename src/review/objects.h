@@ -18,13 +18,16 @@ struct object_head {
 
 struct objects_request {
     git_repository *repository;
+    int folder;             /* the repository's, as it was opened through no symlink */
     const char *quarantine; /* a folder of the guest's object files */
     int scratch;            /* a folder for a nameless file */
     git_oid tip;
     bool dry_run;
 };
 
-/* Stores all that the tip reaches and the repository lacks, or else nothing. */
+/* Stores all that the tip reaches and the repository lacks, or else nothing. libgit2 goes by
+ * paths and follows symlinks, so this process is first made unable, for good, to write outside the
+ * request's two folders. */
 int objects_import(const struct objects_request *request, size_t *commits, struct error *err);
 /* The jailed process: `scant-review verify QUARANTINE HOST_OBJECTS TIP`. */
 int objects_verify(const char *quarantine, const char *host, const char *tip, struct error *err);

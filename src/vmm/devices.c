@@ -79,7 +79,7 @@ int vmm_confine(struct vmm_devices *devices, const struct vmm_config *config,
                 const struct jail_filter *filter, struct error *err)
 {
     struct jail_mount mounts[] = {
-        {config->workspace, JAILED_WORKSPACE, JAIL_READ},
+        {config->workspace, JAILED_WORKSPACE, JAIL_READ, .exact = true},
         {config->stage, JAILED_STAGE, JAIL_WRITE},
     };
     size_t count = !config->workspace[0] ? 0 : config->stage[0] ? 2 : 1;

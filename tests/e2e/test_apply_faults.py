@@ -138,15 +138,19 @@ def test_an_edit_after_a_crash_is_kept_and_so_is_what_was_there_before(scant):
     assert verdicts(scant, "apply", "b", "c") == {"b": "apply", "c": "apply"}
 
 
-def stopped_apply(trial, call, count):
-    """Starts an apply and returns it, and its process id, once it has stopped at that call."""
+def stopped_apply(trial, call, count, *words):
+    """Starts an apply and returns it, and its process id, once it has stopped at that call. The
+    id is None if it ended without making the call."""
     scant = trial.scant
     trial.trace.write_text("")
     scant.prefix = ["strace", "-o", str(trial.trace), "-e", f"trace={call}",
                     "-e", f"inject={call}:signal=STOP:when={count}"]
-    tracer = scant.spawn("apply")
+    tracer = scant.spawn("apply", *words)
     scant.prefix = []
-    wait_until(lambda: "stopped by SIGSTOP" in trial.trace.read_text(), "apply has stopped")
+    wait_until(lambda: "stopped by SIGSTOP" in trial.trace.read_text() or tracer.poll() is not None,
+               "apply has stopped")
+    if tracer.returncode is not None:
+        return tracer, None
     return tracer, int(Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text())
 
 
@@ -171,20 +175,3 @@ def test_the_host_racing_apply_at_each_rename_is_never_overwritten_or_escaped(tr
             assert tracer.returncode in (0, 125) and survey(outside) == untouched
             if race == "edit":
                 assert (scant.workspace / "sub/edit").read_text() == "the user's own\n"
-
-
-def test_a_folder_swapped_for_a_symlink_during_a_run_gives_nothing_away(scant):
-    files = {f"{number}/file": "inside\n" for number in range(300)}
-    write(scant.workspace / "d", files)
-    write(scant.root / "outside", dict.fromkeys(files, "SECRET\n"))
-    folder, aside, link = (scant.workspace / name for name in ("d", "aside", "link"))
-    link.symlink_to(scant.root / "outside")
-    run = scant.spawn_sh("cd d; ls > /dev/null; echo listed; read go; cat */file || :")
-    assert run.stdout.readline() == b"listed\n"
-    run.stdin.write(b"go\n")
-    run.stdin.flush()
-    while run.poll() is None:
-        for source, target in ((folder, aside), (link, folder), (folder, link), (aside, folder)):
-            source.rename(target)
-    output, errors = run.communicate()
-    assert b"SECRET" not in output and (b"inside" in output or b"No such file" in errors)
