@@ -31,13 +31,12 @@ static inline int error_result(void)
     return -1;
 }
 
-/* Each yields -1. They are macros so that compilers and analyzers can see that. */
+/* Each yields -1. They are macros so that compilers and analyzers can see that. After `fail`, they
+ * give "TEXT: cause", "TEXT: inner" and "inner. TEXT". */
 #define fail(err, ...) (error_set(err, __VA_ARGS__), error_result())
-#define fail_errno(err, ...)                                                                       \
-    (error_set_errno(err, __VA_ARGS__), error_result())                        /* "...: cause"     \
-                                                                                */
-#define fail_within(err, ...) (error_prefix(err, __VA_ARGS__), error_result()) /* "...: inner" */
-#define fail_advise(err, ...) (error_append(err, __VA_ARGS__), error_result()) /* "inner. ..." */
+#define fail_errno(err, ...) (error_set_errno(err, __VA_ARGS__), error_result())
+#define fail_within(err, ...) (error_prefix(err, __VA_ARGS__), error_result())
+#define fail_advise(err, ...) (error_append(err, __VA_ARGS__), error_result())
 #define fail_memory(err) fail(err, "out of memory")
 
 /* Writes "scant: TEXT\n" to stderr in one piece, with control characters escaped. */

@@ -1,6 +1,7 @@
 /* Sizes, durations, and text that is made safe to show. */
 #include "unit.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -82,6 +83,20 @@ TEST(the_console_keeps_the_first_cause_however_much_follows)
     assert_int_equal(strlen(console.last), CONSOLE_LINE_MAX - 1);
 }
 
+TEST(an_error_about_a_long_path_keeps_its_cause_and_whole_characters)
+{
+    char path[4096] = "";
+    for (size_t at = 0; at + 3 < sizeof path; at += 3)
+        memcpy(path + at, "\u65e5", 4);
+    struct error err;
+    errno = ENOSPC;
+    error_set_errno(&err, "write %s", path);
+    error_append(&err, "Make room");
+    assert_true(text_starts_with(err.text, "write \u65e5"));
+    assert_non_null(strstr(err.text, "\u65e5...\u65e5"));
+    assert_non_null(strstr(err.text, "\u65e5: No space left on device. Make room"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -89,6 +104,7 @@ int main(void)
         cmocka_unit_test(durations_add_up_their_parts),
         cmocka_unit_test(escaped_text_cannot_act_on_a_terminal),
         cmocka_unit_test(nor_can_json),
+        cmocka_unit_test(an_error_about_a_long_path_keeps_its_cause_and_whole_characters),
         cmocka_unit_test(the_console_keeps_the_first_cause_however_much_follows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
