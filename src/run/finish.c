@@ -1,6 +1,7 @@
 /* Closing a run: death first, then the stage, the log and the record. */
 #include <fcntl.h>
 #include <poll.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -110,10 +111,10 @@ static void close_books(struct run *run, int *status)
     json_set_text(json, "ended", text_timestamp().text);
     json_set_text(json, "state", "ended");
     /* Without its record saved, the run keeps its marker, and the next command settles it. */
-    if (record_save(&run->record, &err) < 0)
-        note_failure(status, &err);
-    else
+    if (record_save(&run->record, &err) == 0)
         marker_remove(&run->marker);
+    else if (!err.code || !strstr(run->detail.text, strerror(err.code))) /* not said already */
+        note_failure(status, &err);
     if (run->plan->verbose)
         say("the log's last hash is %s", run->log.last.hex);
 }

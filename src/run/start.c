@@ -211,6 +211,8 @@ static int launch(struct run *run, struct error *err)
         return -1;
     /* Again, now that the marker exists: see record/halt.h. */
     if (halt_check(err) < 0) {
+        if (err->code != 0)
+            return -1;
         run_stop(run, TRIGGER_HALT, NULL);
         return 0;
     }

@@ -127,15 +127,18 @@ int workspace_prepare(struct workspace *workspace, const struct plan *plan, stru
     return plan->read_only ? 0 : prepare_stage(workspace, plan, record, err);
 }
 
-static void tell_full(const struct workspace *workspace, const struct plan *plan, bool of_files)
+static void tell_full(const struct workspace *workspace, const struct plan *plan, const char *what)
 {
+    bool of_files = strcmp(what, "files") == 0;
     const struct fuse_settings *caps = &workspace->settings;
     bool by_disk =
         of_files ? caps->stage_files < plan->stage_files : caps->stage_bytes < plan->stage_bytes;
     const char *remedy = by_disk    ? "Make room on the disk that holds scant's state"
                          : of_files ? "Raise --stage-files"
                                     : "Raise --stage-size";
-    if (of_files)
+    if (strcmp(what, "disk") == 0)
+        say("the disk under scant's state folder is full, so the guest's writes fail. Make room");
+    else if (of_files)
         say("the stage is full at %" PRIu64 " files. %s", caps->stage_files, remedy);
     else
         say("the stage is full at %s. %s", text_size(caps->stage_bytes).text, remedy);
@@ -148,7 +151,7 @@ bool workspace_notice(struct workspace *workspace, const struct plan *plan, cons
         tell_secret(workspace, plan, text);
     if (strcmp(kind, STAGE_NOTICE_FULL) == 0 && !plan->quiet && !workspace->told_full) {
         workspace->told_full = true;
-        tell_full(workspace, plan, strcmp(text, "files") == 0);
+        tell_full(workspace, plan, text);
     }
     if (strcmp(kind, STAGE_NOTICE_STALE) == 0 && !plan->quiet && !workspace->told_stale) {
         workspace->told_stale = true;

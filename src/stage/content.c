@@ -57,6 +57,14 @@ static int host_failure(void)
     return host_is_gone(errno) ? -ESTALE : -errno;
 }
 
+/* Passes on the failure of a write to the stage. The guest alone would see a full disk. */
+static int write_failure(struct stage *stage, int result)
+{
+    if (result == -ENOSPC || result == -EDQUOT)
+        stage_notice(stage, &stage->told_full, STAGE_NOTICE_FULL, "disk");
+    return result;
+}
+
 /* The guest caches sizes. Reading a file that the host has changed since would give it new bytes
  * cut to the old size, so that fails until the guest has asked for the attributes again. */
 static int open_host_file(struct stage *stage, struct node *node)
@@ -121,7 +129,7 @@ int content_adopt(struct stage *stage, struct node *node, int fd, int result)
     if (result < 0 || (node->from_host && (result = recount(stage, node, fd)) < 0)) {
         unlinkat(stage->setup.folder, journal_content_name(node->id).text, 0);
         close(fd);
-        return result;
+        return write_failure(stage, result);
     }
     node->has_content = true;
     node->stale = false;
@@ -144,7 +152,7 @@ static int make_content(struct stage *stage, struct node *node, uint64_t keep)
     AUTO_CLOSE int fd =
         open_beneath(stage->setup.folder, name.text, O_RDWR | O_CREAT | O_EXCL, 0600);
     if (fd < 0)
-        return -errno;
+        return write_failure(stage, -errno);
     result = keep ? slow_copy(stage, node, source, fd, keep) : 0;
     return result == -EINPROGRESS ? result : content_adopt(stage, node, take_fd(&fd), result);
 }
@@ -220,7 +228,7 @@ ssize_t stage_write(struct stage *stage, struct node *node, const struct iovec *
         return result;
     ssize_t put = pwritev(fd, parts, count, (off_t)offset);
     if (put < 0)
-        return -errno;
+        return write_failure(stage, -errno);
     node_touch(stage, node, true);
     result = recount(stage, node, fd);
     return result < 0 ? result : put;
@@ -243,7 +251,7 @@ static int allocate(struct stage *stage, struct node *node, int fd, int mode, ui
     int failure = fallocate(fd, mode, (off_t)offset, (off_t)size) < 0 ? -errno : 0;
     node_touch(stage, node, true);
     int result = recount(stage, node, fd);
-    return failure ? failure : result;
+    return failure ? write_failure(stage, failure) : result;
 }
 
 int stage_allocate(struct stage *stage, struct node *node, int mode, uint64_t offset, uint64_t size)

@@ -21,9 +21,8 @@
 
 /* Kinds of notice. Each is given at most once. */
 #define STAGE_NOTICE_SECRET "hidden" /* text: the path of a file that is hidden by default */
-#define STAGE_NOTICE_FULL "full"     /* text: "bytes" or "files", the cap that was met */
-#define STAGE_NOTICE_STALE                                                                         \
-    "stale" /* text: the path of a file that the host changed under the guest */
+#define STAGE_NOTICE_FULL "full"     /* text: the cap that was met, "bytes" or "files", or "disk" */
+#define STAGE_NOTICE_STALE "stale"   /* text: the path of a file that changed on the host */
 #define STAGE_NOTICE_BROKEN "broken" /* text: why no more changes can be recorded */
 
 struct stage_setup {

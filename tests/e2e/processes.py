@@ -7,6 +7,7 @@ from pathlib import Path
 from harness import PATIENCE, wait_until
 
 PR_SET_CHILD_SUBREAPER = 36
+KEPT_FILES = {"record.json", "log.jsonl"}
 
 
 def children(parent):
@@ -80,3 +81,13 @@ def open_files_under(folder):
         except OSError:
             continue
     return [target for target in found if target.startswith(str(folder))]
+
+
+def assert_nothing_left(scant):
+    assert [run for run in scant.json("ps", "-a") if run["state"] == "running"] == []
+    assert all(record["state"] != "running" for record in scant.records())
+    assert open_files_under(scant.state) == []
+    assert [name for name in files_under(scant.state)
+            if os.path.basename(name) not in KEPT_FILES and "/stage/" not in name] == []
+    with open("/proc/self/mountinfo") as mounts:
+        assert str(scant.root) not in mounts.read()

@@ -8,19 +8,7 @@ import time
 import pytest
 
 from harness import wait_until
-from processes import Held, Orphanage, child_named, files_under, open_files_under
-
-KEPT_FILES = {"record.json", "log.jsonl"}
-
-
-def assert_nothing_left(scant):
-    assert [run for run in scant.json("ps", "-a") if run["state"] == "running"] == []
-    assert all(record["state"] != "running" for record in scant.records())
-    assert open_files_under(scant.state) == []
-    assert [name for name in files_under(scant.state)
-            if os.path.basename(name) not in KEPT_FILES and "/stage/" not in name] == []
-    with open("/proc/self/mountinfo") as mounts:
-        assert str(scant.root) not in mounts.read()
+from processes import Held, Orphanage, assert_nothing_left, child_named
 
 
 @pytest.mark.parametrize("how, status, reason", [
