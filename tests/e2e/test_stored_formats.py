@@ -1,0 +1,45 @@
+"""What each release stored still opens whole. tests/fixtures/make.sh made the archives."""
+import subprocess
+
+import pytest
+
+from disks import PrivateDisk
+from harness import TOP
+
+pytestmark = pytest.mark.once
+ARCHIVES = sorted((TOP / "tests/fixtures").glob("*.tar.xz"))
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
+def project(request, scant):
+    disk = PrivateDisk(scant, "/mnt", "64m", "/mnt/project")
+    subprocess.run(["tar", "-C", disk.folder, "-xf", request.param], check=True)
+    scant.env.update(XDG_STATE_HOME="/mnt/state", XDG_CACHE_HOME="/mnt/cache")
+    return disk.folder / "project"
+
+
+def test_a_record_and_its_log(scant, project):
+    record = next(run for run in scant.json("ps", "-a") if run["name"] == "staged")
+    assert (record["state"], record["status"], record["stop"]["reason"]) == ("ended", 0, "exit")
+    assert scant.json("verify", "staged", "--hash", record["log"]["hash"])["complete"]
+    assert len(scant("log", "--json", "staged").stdout.splitlines()) == record["log"]["lines"]
+    assert "api.example.com" in scant("log", "--json", "staged").stdout
+
+
+def test_a_stage(scant, project):
+    """The host's files have new inodes here, so the changes to them count as conflicts."""
+    changes = scant.json("diff", "staged")["changes"]
+    assert {change["path"]: change["change"] for change in changes}.items() >= {
+        "added": "added", ".held": "added", "link": "added", "renamed/file": "added",
+        "edited": "modified", "deleted": "deleted", "folder/file": "deleted"}.items()
+    scant("apply", "staged", "added", "link")
+    assert (project / "link").read_text() == "new\n" and (project / "added").stat().st_mode & 0o100
+    scant("apply", "partly-applied")
+    assert [(project / name).read_text() for name in ("first", "second")] == ["first\n", "second\n"]
+
+
+def test_an_image(scant, project):
+    assert [image["error"] for image in scant.json("image", "ls") if image["name"] == "stored"] == [
+        None]
+    assert scant.run("--image", "stored", "--tool", "/bin/busybox", "busybox", "cat",
+                     "/data/link").stdout == "stored\n"
