@@ -9,6 +9,7 @@ import http.client
 import http.server
 import json
 import os
+import select
 import socket
 import ssl
 import subprocess
@@ -29,7 +30,7 @@ PATTERN = bytes(range(251)) * 4096
 
 def run(*argv, **options):
     return subprocess.run(list(map(str, argv)), check=True, capture_output=True, text=True,
-                          timeout=PATIENCE, **options).stdout
+                          **{"timeout": PATIENCE, **options}).stdout
 
 
 @pytest.fixture
@@ -185,6 +186,19 @@ class Server(http.server.ThreadingHTTPServer):
 
     def paths(self):
         return [request["path"] for request in self.seen]
+
+
+def proxy_to(server):
+    """An HTTPS proxy whose every tunnel leads to `server`."""
+    class Tunnel(Handler):
+        def do_CONNECT(self):
+            self.server.seen.append({"path": self.path, "headers": self.headers})
+            with socket.create_connection(("127.0.0.1", server.server_port)) as onward:
+                self.reply(b"", Content_Length=None)
+                ends = {onward: self.connection, self.connection: onward}
+                while data := (ready := select.select(ends, [], [])[0][0]).recv(65536):
+                    ends[ready].sendall(data)
+    return Server(handler=Tunnel)
 
 
 def server_context(pki):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from door_support import PATTERN, SECRET, Handler, Server, ask, memory_holds, run, with_files
+from door_support import PATTERN, SECRET, Server, ask, memory_holds, proxy_to, run, with_files
 from harness import PATIENCE, wait_until
 
 pytest_plugins = ["door_support"]
@@ -296,17 +296,8 @@ def test_a_name_must_resolve_to_a_public_address(open_doors, pki, tmp_path):
 
 
 def test_the_hosts_proxy_is_honoured(open_doors, server, pki, tmp_path):
-    class Tunnel(Handler):
-        def do_CONNECT(self):
-            self.server.seen.append({"path": self.path, "headers": self.headers})
-            with socket.create_connection(("127.0.0.1", server.server_port)) as onward:
-                self.reply(b"", Content_Length=None)
-                ends = {onward: self.connection, self.connection: onward}
-                while data := (ready := select.select(ends, [], [])[0][0]).recv(65536):
-                    ends[ready].sendall(data)
-
     prefix = with_files(tmp_path, resolv_conf="nameserver 127.0.0.1\n", hosts="10.9.8.7 npm.test\n")
-    with Server(handler=Tunnel) as proxy:
+    with proxy_to(server) as proxy:
         doors = open_doors("https://api.test,secret=KEY", "https://other.test", "https://npm.test",
                            prefix=prefix, env={
                                "HTTPS_PROXY": f"http://me:pw@127.0.0.1:{proxy.server_port}",
