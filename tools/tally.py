@@ -41,8 +41,8 @@ def end_to_end(report: Path) -> Iterator[Outcome]:
 
 def outcomes(status: Path) -> list[Outcome]:
     """A part that failed, or gave no results, counts as a failure even if it names none."""
-    read, suffix = {"lint": (linters, ".log"), "unit": (unit_tests, ".json")}.get(
-        status.stem, (end_to_end, ".xml"))
+    read, suffix = {"lint": (linters, ".log"), "unit": (unit_tests, ".json"),
+                    "sanitized": (unit_tests, ".json")}.get(status.stem, (end_to_end, ".xml"))
     source = status.with_suffix(suffix)
     found = list(read(source)) if source.exists() else []
     if not found or (int(status.read_text()) != 0 and "failed" not in dict(found)):

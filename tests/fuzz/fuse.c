@@ -137,7 +137,7 @@ static void check_caps(int stage, const struct fuse_settings *settings)
         require(S_ISREG(status.st_mode));
         bytes += strcmp(names.items[i], JOURNAL_NAME) ? (uint64_t)status.st_blocks * S_BLKSIZE : 0;
     }
-    require(bytes <= settings->stage_bytes + 2 * MIB);
+    require(bytes <= settings->stage_bytes + 2 * STAGE_OVERDRAFT + 64 * KIB);
 }
 
 static void check_journal(int stage, const struct view *view)
