@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "fuse/request.h"
@@ -15,8 +16,9 @@
 
 #define REQUESTS 1
 #define DATA_MAX (72 * KIB)
-#define FILES_MAX 24
-#define NODES_MAX 32
+#define FILES_MAX 40 /* more than the stage keeps open */
+#define NODES_MAX 48
+#define HOST_TOUCHES 63 /* in place of an opcode */
 #define PATIENCE_SECONDS 600
 
 /* Each letter is a field, and says how the input gives it: a number of 32 (w) or 64 bits (q), a
@@ -82,11 +84,23 @@ static size_t add_fields(struct buffer *request, const char *layout, struct inpu
     return size;
 }
 
+static void touch_host_file(void)
+{
+    char events[256];
+    tree_require_untouched(watcher);
+    require(utimensat(top, "f", (struct timespec[]){{0}, {random()}}, 0) == 0);
+    require(read(watcher, events, sizeof events) > 0);
+}
+
 /* An opcode, a node, the fields, and a byte for where it is split. The top values of that byte also
  * spoil the request, by the number that follows. */
 static void send_request(struct driver *driver, struct input *in)
 {
     struct fuse_in_header header = {.opcode = input_choice(in, 64), .unique = 7};
+    if (header.opcode == HOST_TOUCHES) {
+        touch_host_file();
+        return;
+    }
     header.nodeid = input_choice(in, NODES_MAX);
     AUTO_BUFFER struct buffer request = {0};
     buffer_add(&request, &header, sizeof header);

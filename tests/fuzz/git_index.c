@@ -22,6 +22,6 @@ void fuzz_one(struct input *in)
     struct view hiding = {.hide = patterns, .top = -1, .index = index};
     struct view choosing = {.only = patterns, .top = -1, .index = index};
     bool is_covered = glob_covers(&patterns, path, false);
-    require(!is_covered || !view_shows(&hiding, path, false));
-    require(is_covered || !view_shows(&choosing, path, false));
+    bool is_left = view_shows(&hiding, path, false), is_chosen = view_shows(&choosing, path, false);
+    require(is_covered ? !is_left : !is_chosen);
 }

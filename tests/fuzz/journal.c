@@ -62,12 +62,13 @@ static struct host_state take_state(int top, const struct journal_record *record
     return host_state_of(&status);
 }
 
-static void add_record(struct buffer *journal, int top, struct input *in)
+/* Returns its type. */
+static enum journal_type add_record(struct buffer *journal, int top, struct input *in)
 {
     struct journal_record record = {input_choice(in, ARRAY_SIZE(layouts))};
     if (!record.type) {
         add_raw_record(journal, in);
-        return;
+        return record.type;
     }
     for (const char *field = layouts[record.type]; *field; field++) {
         if (*field == 't' || *field == 'T')
@@ -83,6 +84,7 @@ static void add_record(struct buffer *journal, int top, struct input *in)
                               : &record.other_folder) = input_choice(in, NODES_MAX);
     }
     journal_encode(journal, &record);
+    return record.type;
 }
 
 /* Of the content files, the first few exist, and one is a symlink that leads outside. */
@@ -99,8 +101,14 @@ static void forge_stage(struct review *review, struct input *in, unsigned option
         host_paths[i][0] = '\0';
     if (options != 0xff)
         journal_encode_start(&journal);
-    while (in->size > 0)
-        add_record(&journal, top, in);
+    while (in->size > 0) {
+        if (add_record(&journal, top, in) != JOURNAL_END || options & 1)
+            continue;
+        /* A list before a journal is of what was applied while the guest ran. */
+        scratch_write(RECORD_FOLDER "/" REVIEW_APPLIED, journal.data, journal.size);
+        buffer_resize(&journal, 0);
+        journal_encode_start(&journal);
+    }
     scratch_write(options & 1 ? RECORD_FOLDER "/" REVIEW_PENDING
                               : RECORD_FOLDER "/" RECORD_STAGE "/" JOURNAL_NAME,
                   journal.data, journal.size);

@@ -21,6 +21,19 @@ static void access_register(struct driver *driver, struct input *in, bool writes
         mmio_read(&driver->mmio, offset, data, size);
 }
 
+/* The options say whether to use event indexes, and which setting to spoil, if any. */
+static void activate(struct driver *driver, struct input *in)
+{
+    struct queue_layout layouts[] = {raw_layout(0), raw_layout(1), raw_layout(2)};
+    uint64_t *rings[] = {&layouts[0].descriptors, &layouts[0].available, &layouts[0].used};
+    unsigned options = input_choice(in, 16), spoilt = options >> 1;
+    if (spoilt == 4)
+        layouts[0].size = (uint32_t)input_edgy(in);
+    else if (spoilt > 4)
+        *rings[spoilt - 5] = input_edgy(in);
+    driver_activate(driver, layouts, options & 1);
+}
+
 static void take_step(struct driver *driver, struct input *in)
 {
     unsigned step = input_choice(in, 8);
@@ -30,8 +43,7 @@ static void take_step(struct driver *driver, struct input *in)
         uint64_t offset = 4 * input_choice(in, VIRTIO_MMIO_CONFIG / 4);
         driver_write(driver, offset, (uint32_t)input_edgy(in));
     } else if (step == 3) {
-        struct queue_layout layouts[] = {raw_layout(0), raw_layout(1), raw_layout(2)};
-        driver_activate(driver, layouts, input_choice(in, 2));
+        activate(driver, in);
     } else if (step == 4) {
         driver_write(driver, VIRTIO_MMIO_QUEUE_NOTIFY, input_choice(in, DEVICE_QUEUES_MAX));
         driver_settle(driver->device);

@@ -42,6 +42,8 @@ def door_request():
     yield "\nGET\n/x/./y/z/..\nHost:A.b.test.:443\nUpgrade:websocket\nAccept-Encoding:br\n\nabab"
     yield "\nPUT\n/x/%252e%252e/a?_method=GET\nHost:c.b.test\nTransfer-Encoding:chunked\nExpect:1\n"
     yield "g.test\nGET\n/r.git/info/refs?service=git-upload-pack\nHost:g.test\n\nYWJhYi1zZWNyZXQ"
+    yield "\nDELETE\n/v1/\u00e9?a=\u00e9\nHost:a.test\nConnection:x, y\nX:1\n"
+    yield "a.test\nGET\n/v2?a+%5fmethod=1\nHost:a.test\nUpgrade:websocket\nContent-Length:0\n"
     yield "\nPOST\n/r.git/git-upload-pack\nHost:g.test\n"
 
 

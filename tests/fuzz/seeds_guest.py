@@ -34,6 +34,7 @@ def mmio():
     for device, queue in (0, 2), (1, 0), (2, 1), (2, 0), (3, 1), (4, 1):
         yield steps(device, (3, device % 2), scribbles(5, queue), (4, queue), (2, 0x70 // 4, 0))
     yield steps(1, *((0, at, 0, 3) for at in (0, 4, 8, 0x10, 0x34, 0x44, 0x60, 0xb0, 0x100)))
+    yield from (steps(0, (3, 8, 3)), steps(0, (3, 14, (1 << 32) + 0x5ff0)))
     yield steps(1, (3, 0), (5, 0, 0, 0x1000, 8, 1, 0), (5, 1, 0, 0), (4, 0), (2, 0x38 // 4, 4))
 
 
@@ -89,6 +90,13 @@ def fuse():
     yield steps(1, create, (21, 2, 9, 0, "user.a", 0), (22, 2, 9, "user.a", 0), (23, 2, 99, 0),
                 (24, 2, "user.a", 0), write(2, 0, 30000), write(2, 30000, 9000), resize(2, 1))
     yield steps(4, look(1, "big"), write(2, 0, 1), write(2, 9, 1), (10, 1, "big", 0), (2, 2, 1, 0))
+    yield steps(0, look(1, "f"), 63, (15, 2, 0, 9, 0), (3, 2, 0), (2, 2, 1, 0), look(1, "f"),
+                (4, 3, 0xfff, 2, 1, 1, 1, 1, 0x38, 5, 5, 0), (16, 3, 0, 1, 4, 0), (15, 3, 0, 9, 0))
+    yield steps(0, create, write(2, 0, 9), (12, 1, 1, "f", "a", 0), (2, 2, 1, 0),
+                (45, 1, 1, 1, "d", "a", 0), (9, 1, FOLDER, "b", 0), (12, 1, 4, "b", "e", 0),
+                (2, 4, 1, 0), (12, 1, 5, "d", "b", 0), (11, 1, "d", 0))
+    yield steps(0, *(((51, 1, FILE, 0), write(node, 0, 1)) for node in range(2, 36)),
+                (15, 2, 0, 9, 0))
     # Blocks reserved past a file's end were taken to cover its holes, which let it outgrow the cap.
     yield steps(0, create, allocate(2, 1 << 40, cap, 1),
                 resize(2, cap), allocate(2, 0, cap, 0), resize(2, 2 * cap),
@@ -104,6 +112,8 @@ def journal():
     yield steps(2, host(5, 1, "l"), (3, 6, FOLDER, ""), (4, 6, 1, "l"), (3, 2, FILE, ""),
                 (4, 2, 6, "f"))
     yield steps(0, (3, 4, FILE, ""), (7, 4), (4, 4, 1, ".env"), (0, 4, 1, 10, bytes(10)))
+    yield steps(4, (9, 0, 0, "a", "", FILE), (9, 0, FOLDER, "f", "", 0), (10, 2), host(5, 1, "f"),
+                (4, 0, 1, "f"))
     yield steps(3, (9, 2, FILE, "a", "", 0), (9, 0, FILE, "l/f", "f", 0), (10, 2))
 
 
