@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from .contenders import Contender, Job, Qemu
+from .contenders import Contender, Job, Qemu, Scant
 from .session import Session
 
 TIMED = """timed() {
@@ -46,19 +46,31 @@ def small_files(session: Session) -> None:
         "read 2,000 files": "cat d*/* > /dev/null",
         "create 2,000 files": "mkdir new; for i in $(seq 2000); do echo $i > new/$i; done; sync",
     })
+    count_requests(session, share)
+
+
+def count_requests(session: Session, share: Path) -> None:
+    script = ("getfattr --only-values -n user.scant.requests .; echo; cat d*/* > /dev/null; "
+              "getfattr --only-values -n user.scant.requests .")
+    counter = Scant(session.engine, "scant", "--tool", "getfattr", "--quiet")
+    before, after = map(int, counter.run(Job(share, script))[1].split())
+    session.note("FUSE requests for each small file read", "scant", (after - before) / 2000)
 
 
 def git_status(session: Session) -> None:
     """Inode numbers and owners differ in a guest, so git is told to go by size and time."""
     share = session.new_folder("repository")
-    fill(share, 20_000)
+    # virtiofsd holds a descriptor for each file, and some machines allow no more than 20,000.
+    roomy = subprocess.run(["prlimit", "--nofile=30000", "true"], capture_output=True)
+    count = 20_000 if roomy.returncode == 0 else 19_000
+    fill(share, count)
     subprocess.run("find . -type f -exec touch -d 2020-01-01 {} + && git init -q && "
                    "git config core.checkStat minimal && git config core.trustCtime false && "
                    "git config gc.auto 0 && git add . && "
                    "git -c user.name=bench -c user.email=bench@example.com commit -qm files",
                    shell=True, cwd=share, check=True)
     compare(session, share, {
-        "git status on 20,000 files":
+        f"git status on {count:,} files":
             'printf "[safe]\\ndirectory=*\\n" > /tmp/.gitconfig; '
             "HOME=/tmp git --no-optional-locks status --short",
     }, with_git=True)

@@ -27,10 +27,12 @@ TARGETS = [
     Target("start to exit, s", "scant", AUTO, 1, ("qemu",)),
     *(Target("trip to dead, ms", "scant", AUTO, 1.5, statistic=name) for name in STATISTICS),
     *(Target(f"{work}, s", "scant", peer, limit)
-      for work in ("read 2,000 files", "create 2,000 files", "git status on 20,000 files")
+      for work in ("read 2,000 files", "create 2,000 files", "git status on 20,000 files",
+                   "git status on 19,000 files")
       for peer, limit in ((AUTO, 1 / 2), (MICROSANDBOX, 1 / 2), (ALWAYS, 1))),
     *(Target(f"{way} 256 MiB, s", "scant", peer, 1)
       for way in ("read", "write") for peer in (AUTO, ALWAYS, MICROSANDBOX)),
+    Target("FUSE requests for each small file read", "scant", None, 1.5),
     Target("the VMM beyond guest RAM, MiB", "scant", None, 2),
     Target("each of 20 idle clones, MiB", "scant", None, 12),
     Target("start by tree, s", "200,000 files", "10 files", 1.1),
