@@ -17,6 +17,8 @@
 #define GUEST_HOME "/home/guest"
 #define GUEST_WORKSPACE "/workspace"
 #define GUEST_FS_TAG "workspace"
+/* Reading this of the workspace waits until a folder is worth listing, and gives its path. */
+#define GUEST_FS_WANTED_XATTR "trusted.scant.wanted"
 
 /* Two variables reach init from the kernel's command line: how many block groups of the root image
  * to use, and how many bytes to leave free in them. */

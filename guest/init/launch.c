@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <limits.h>
 #include <linux/sched.h>
 #include <signal.h>
@@ -65,7 +64,9 @@ static int become_user(const struct launch *launch, const int streams[3])
             return -1;
     if ((launch->request.flags & GUEST_EXEC_TERMINAL) && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
         return -1;
-    if (setgroups(0, NULL) < 0 || setgid(user) < 0 || setuid(user) < 0)
+    /* libc's own would signal init's threads, which it believes this process to have. */
+    if (syscall(SYS_setgroups, 0, NULL) < 0 || syscall(SYS_setgid, user) < 0 ||
+        syscall(SYS_setuid, user) < 0)
         return -1;
     return 0;
 }

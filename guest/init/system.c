@@ -19,6 +19,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "disk.h"
+#include "lister.h"
 
 #define NEW_ROOT "/root"
 #define PLAIN (MS_NOSUID | MS_NODEV | MS_NOEXEC)
@@ -162,6 +163,7 @@ int system_setup(const struct guest_setup *setup, struct error *err)
     if (mount(GUEST_FS_TAG, GUEST_WORKSPACE, "virtiofs", flags, NULL) < 0 ||
         (workspace = open(GUEST_WORKSPACE, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         return fail_errno(err, "mount the workspace");
+    lister_start(workspace);
     return widen_read_ahead(err);
 }
 

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "guest_protocol.h"
+
 #define BLOCK_BYTES 4096
 /* On the top folder, and not listed: what a job costs on the mount can be measured from inside. */
 #define REQUESTS_XATTR "user.scant.requests"
@@ -103,6 +105,11 @@ ssize_t fuse_getxattr(struct request *request)
     if (request->header.nodeid == STAGE_TOP && strcmp(request->texts[0], REQUESTS_XATTR) == 0)
         return answer_xattr(request, (size_t)snprintf(request->out, FUSE_ARGUMENTS_MAX,
                                                       "%020" PRIu64, request->number));
+    if (request->header.nodeid == STAGE_TOP &&
+        strcmp(request->texts[0], GUEST_FS_WANTED_XATTR) == 0) {
+        int result = stage_wanted_folder(request->stage, request->out);
+        return result < 0 ? result : answer_xattr(request, strlen(request->out));
+    }
     const void *value;
     ssize_t size = stage_get_xattr(request->node, request->texts[0], &value);
     if (size < 0)

@@ -173,6 +173,7 @@ int stage_list(struct stage *stage, struct node *folder, uint64_t after,
     if (result < 0)
         return result;
     struct folder *own = folder->folder;
+    own->shown = true;
     if (!own->parent || (after < POSITION_SELF && !visit(context, ".", folder, POSITION_SELF)) ||
         (after < POSITION_PARENT && !visit(context, "..", own->parent, POSITION_PARENT)))
         return 0;

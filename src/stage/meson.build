@@ -1,6 +1,7 @@
 stage = declare_dependency(
   link_with: static_library(
     'stage',
+    'ahead.c',
     'changes.c',
     'content.c',
     'errand.c',

@@ -14,6 +14,8 @@ int stage_lookup(struct stage *stage, struct stage_place place, struct node **ou
     if (!entry)
         return result < 0 ? result : -ENOENT;
     *out = entry->node;
+    if (entry->node->origin == place.folder)
+        ahead_note_lookup(stage, place.folder);
     return 0;
 }
 

@@ -9,6 +9,8 @@
 
 #define OPEN_FILES_MAX 32
 #define ERRANDS_MAX 16
+#define WANTED_MAX 32
+#define TICKET_WANTED UINT64_MAX /* waits for a folder to be wanted */
 
 /* A name in a folder. With no node, it stands for the host's file of that name. */
 struct entry {
@@ -28,7 +30,9 @@ struct folder {
     struct slot *slots;  /* by rising position */
     size_t slot_count, capacity, entry_count;
     uint64_t last_position;
-    bool listed; /* the host's names have been taken in */
+    uint64_t lookups; /* of the host's names, one by one */
+    bool listed;      /* the host's names have been taken in */
+    bool shown;       /* the guest has listed it, or has been told to */
 };
 
 struct xattr;
@@ -83,6 +87,9 @@ struct stage {
     uint64_t last_ticket;
     uint64_t *ticket; /* see stage_allow_delay */
     bool cannot_tell; /* the host's file system does not say whether a read would wait */
+
+    struct node *wanted[WANTED_MAX]; /* the host's folders, whose nodes last as long as the stage */
+    size_t wanted_count;
 };
 
 /* stage.c */
@@ -113,6 +120,9 @@ void folder_drop(struct stage *stage, struct entry *entry);
 /* Finds a name and its node. Sets `out` to NULL if there is none, which is no error. */
 int folder_resolve(struct stage *stage, struct stage_place place, struct entry **out);
 int folder_take_in(struct stage *stage, struct node *folder);
+
+/* ahead.c: the guest has looked up a name of the host's in this folder. */
+void ahead_note_lookup(struct stage *stage, struct node *folder);
 
 /* content.c */
 int content_resize(struct stage *stage, struct node *node, uint64_t size);

@@ -51,6 +51,8 @@ static struct errand *find_copy(struct stage *stage, const struct node *node)
 
 bool stage_is_ready(struct stage *stage, uint64_t ticket)
 {
+    if (ticket == TICKET_WANTED)
+        return stage->wanted_count > 0;
     struct errand *errand = find_ticket(stage, ticket);
     if (!errand || !errand->done)
         return !errand;

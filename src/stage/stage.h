@@ -114,6 +114,9 @@ int stage_rename(struct stage *stage, struct stage_place from, struct stage_plac
 int stage_list(struct stage *stage, struct node *folder, uint64_t after,
                bool (*visit)(void *context, const char *name, struct node *node, uint64_t position),
                void *context);
+/* Writes the path of a folder that the guest should list to PATH_MAX bytes at `out`. If there is
+ * none, this is a slow request that waits for one, or else fails with EAGAIN. */
+int stage_wanted_folder(struct stage *stage, char *out);
 
 /* Content */
 

@@ -40,6 +40,20 @@ def test_reading_a_small_file_takes_little_more_than_one_request(scant):
     assert not has_stage(scant)
 
 
+def test_a_folder_whose_names_are_looked_up_in_turn_is_listed_ahead(scant):
+    """Each count is itself two requests, so a lookup that cost none shows as a step of 2."""
+    write(scant.workspace, {f"{folder}/deep/{name}": "" for folder in "ab" for name in range(100)})
+    result = scant.sh("""
+        count() { getfattr --only-values -n user.scant.requests .; }
+        for folder in a b; do
+            for name in $(seq 0 99); do
+                before=$(count); [ -f $folder/deep/$name ]
+                [ $(expr $(count) - $before) -gt 2 ] || { echo $folder; break; }
+            done
+        done""", "--tool", "getfattr")
+    assert result.stdout == "a\nb\n"
+
+
 @pytest.mark.slow
 def test_a_large_tree_is_walked_with_few_descriptors(scant):
     write(scant.workspace, {f"{number % 2000}/{number}": "" for number in range(200000)})

@@ -1,0 +1,71 @@
+#include "lister.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/xattr.h>
+
+#include "base/fd.h"
+#include "base/memory.h"
+#include "guest_protocol.h"
+
+/* git looks names up from as many as 20 threads, and a listing has to keep up with each. */
+#define THREADS_MAX 20
+#define STACK_BYTES (128 * KIB)
+
+static int top;
+static atomic_int threads, waiting;
+
+static void add_thread(void);
+
+static void list(const char *path)
+{
+    char names[8192];
+    AUTO_CLOSE int folder = open_beneath(top, *path ? path : ".", O_RDONLY | O_DIRECTORY, 0);
+    while (folder >= 0 && getdents64(folder, names, sizeof names) > 0)
+        continue;
+}
+
+static void *serve(void *unused)
+{
+    for (;;) {
+        char path[PATH_MAX];
+        ssize_t size = fgetxattr(top, GUEST_FS_WANTED_XATTR, path, sizeof path - 1);
+        if (size < 0 && errno != ENAMETOOLONG)
+            break;
+        if (size < 0)
+            continue;
+        path[size] = '\0';
+        if (--waiting == 0)
+            add_thread();
+        list(path);
+        waiting++;
+    }
+    waiting--;
+    threads--;
+    return unused;
+}
+
+static void add_thread(void)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    waiting++;
+    if (++threads > THREADS_MAX || pthread_create(&thread, &attributes, serve, NULL) != 0) {
+        waiting--;
+        threads--;
+    }
+    pthread_attr_destroy(&attributes);
+}
+
+void lister_start(int workspace)
+{
+    top = workspace;
+    add_thread();
+}
