@@ -58,6 +58,7 @@ cli_commands = []
 
 # Each folder uses only those before it.
 subdir('src/base')
+subdir('src/decoy')
 subdir('src/plan')
 subdir('src/jail')
 subdir('src/record')

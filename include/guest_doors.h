@@ -6,6 +6,7 @@
 
 #define GUEST_DOOR_NAME_SIZE 256
 #define GUEST_REPORT_NAME "name" /* the kind of report for a name that no door declares */
+#define GUEST_DOOR_ANY "*"       /* the sinkhole's name: it answers for all that are undeclared */
 
 enum guest_door_kind {
     GUEST_DOOR_NAME = 1, /* `name` resolves to `address`, which is added to the loopback device */

@@ -45,11 +45,13 @@ enum guest_frame_type {
     GUEST_SIGNAL,    /* a uint32_t signal for the command's process group */
     GUEST_CANCEL,    /* kill the command and all that it started */
     GUEST_SYNC,      /* write cached changes to the workspace; answered by GUEST_SYNCED */
+    GUEST_WATCH,     /* see guest_watch.h; at most once, before the commands to watch */
     /* From the guest. */
     GUEST_EXITED = 64, /* struct guest_exit */
     GUEST_FAILED,      /* text: why init cannot go on */
     GUEST_REPORT,      /* a kind, a NUL, and text: something that init saw */
     GUEST_SYNCED,
+    GUEST_EVENTS, /* see guest_watch.h */
 };
 
 struct guest_frame {

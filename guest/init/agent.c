@@ -18,6 +18,7 @@
 #include "doors.h"
 #include "exec.h"
 #include "system.h"
+#include "watch.h"
 
 #define READ_STEP 65536
 #define BACKLOG 256
@@ -130,6 +131,8 @@ static int handle_frame(const struct guest_frame *frame, char *body, struct erro
         return write_file(body, frame->size, err);
     case GUEST_DOORS:
         return doors_setup(agent_loop, body, frame->size, err);
+    case GUEST_WATCH:
+        return watch_start(agent_loop, body, frame->size, err);
     case GUEST_EXEC:
         return exec_start(frame->id, body, frame->size, err);
     case GUEST_RESIZE:

@@ -16,6 +16,7 @@
 #include "guest_doors.h"
 #include "pump.h"
 #include "resolver.h"
+#include "watch.h"
 
 struct listener {
     struct watch watch;
@@ -113,15 +114,17 @@ static void on_query(struct watch *watch, uint32_t events)
 {
     (void)events;
     unsigned char packet[RESOLVER_PACKET_MAX];
-    char undeclared[NS_MAXDNAME];
-    struct sockaddr_in peer;
+    struct resolver_question question;
+    struct sockaddr_in peer = {0};
     socklen_t peer_size = sizeof peer;
     ssize_t got = recvfrom(watch->fd, packet, sizeof packet, 0, (void *)&peer, &peer_size);
     if (got < 0)
         return;
-    size_t size = resolver_answer(doors.table, doors.count, packet, (size_t)got, undeclared);
-    if (undeclared[0])
-        agent_report(GUEST_REPORT_NAME, undeclared);
+    size_t size = resolver_answer(doors.table, doors.count, packet, (size_t)got, &question);
+    if (question.name[0])
+        calls_note_lookup(ntohs(peer.sin_port), question.name, question.declared);
+    if (question.name[0] && !question.declared)
+        agent_report(GUEST_REPORT_NAME, question.name);
     if (size > 0)
         sendto(watch->fd, packet, size, 0, (void *)&peer, peer_size);
 }
@@ -162,6 +165,15 @@ static int open_row(size_t index)
     *listener = (struct listener){{fd, on_connection}, row};
     return fd < 0 || set_nonblocking(fd) < 0 ? -1
                                              : loop_watch(doors.loop, &listener->watch, EPOLLIN);
+}
+
+const char *doors_name_at(uint32_t address, uint16_t port)
+{
+    for (const struct guest_door *row = doors.table; row < doors.table + doors.count; row++)
+        if (row->address == address &&
+            (row->kind == GUEST_DOOR_OUT ? row->port == port : !strcmp(row->name, GUEST_DOOR_ANY)))
+            return row->name;
+    return NULL;
 }
 
 int doors_setup(struct loop *loop, const void *body, size_t size, struct error *err)

@@ -8,3 +8,5 @@
 
 /* `body` is that of the GUEST_DOORS frame. Loopback must be up. */
 int doors_setup(struct loop *loop, const void *body, size_t size, struct error *err);
+/* The name of the door, or of the sinkhole, at an IPv4 address in network order; or NULL. */
+const char *doors_name_at(uint32_t address, uint16_t port);

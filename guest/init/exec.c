@@ -17,6 +17,7 @@
 #include "launch.h"
 #include "pump.h"
 #include "system.h"
+#include "watch.h"
 
 struct stream {
     struct pump pump;
@@ -127,6 +128,7 @@ static void report_exit(struct exec *exec, struct guest_exit outcome)
         outcome.flags |= system_shortages();
     if (exec->flags & GUEST_EXEC_LAST)
         end_everything(exec->flags);
+    watch_catch_up();
     update_streams(exec);
     agent_send(GUEST_EXITED, exec->id, &outcome, sizeof outcome);
 }

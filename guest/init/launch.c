@@ -16,6 +16,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "builtin.h"
+#include "watch.h"
 
 static void try_program(const char *path, const struct launch *launch, struct guest_exit *why)
 {
@@ -71,10 +72,11 @@ static int become_user(const struct launch *launch, const int streams[3])
     return 0;
 }
 
-static _Noreturn void become_command(const struct launch *launch, const int streams[3], int failure)
+static _Noreturn void become_command(const struct launch *launch, const int streams[3], int failure,
+                                     int handover)
 {
     struct guest_exit why;
-    if (become_user(launch, streams) < 0)
+    if ((handover >= 0 && calls_submit(handover) < 0) || become_user(launch, streams) < 0)
         why = (struct guest_exit){EXIT_CANNOT_RUN, (uint32_t)errno};
     else if (chdir(launch->folder) < 0)
         why = (struct guest_exit){EXIT_CANNOT_RUN, (uint32_t)errno, GUEST_NO_FOLDER};
@@ -130,17 +132,23 @@ int launch_command(const struct launch *launch, struct launched *out)
 {
     *out = (struct launched){-1, {-1, -1, -1}, -1, -1};
     int streams[3] = {-1, -1, -1};
-    AUTO_CLOSE int failure = -1;
+    AUTO_CLOSE int failure = -1, watcher = -1, handover = -1;
+    /* A file tool is init's own code, and runs no program. */
+    bool watched = watch_is_on() && !(launch->request.flags & GUEST_EXEC_BUILTIN);
     struct clone_args how = {.exit_signal = SIGCHLD};
     if (launch->cgroup >= 0) {
         how.flags = CLONE_INTO_CGROUP;
         how.cgroup = (unsigned)launch->cgroup;
     }
     if (open_streams(&launch->request, out, streams) == 0 &&
-        open_pipe(&out->failure, &failure, O_NONBLOCK) == 0)
+        open_pipe(&out->failure, &failure, O_NONBLOCK) == 0 &&
+        (!watched || open_pipe(&watcher, &handover, 0) == 0))
         out->pid = (pid_t)syscall(SYS_clone3, &how, sizeof how);
     if (out->pid == 0)
-        become_command(launch, streams, failure);
+        become_command(launch, streams, failure, handover);
+    close_fd(&handover);
+    if (watched && out->pid > 0)
+        calls_adopt(out->pid, watcher);
     for (int fd = 0; fd < 3; fd++)
         close_fd(&streams[fd]);
     return out->pid < 0 ? -1 : 0;

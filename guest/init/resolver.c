@@ -17,6 +17,12 @@ static bool ends_with(const char *name, const char *suffix)
     return length > tail && strcmp(name + length - tail, suffix) == 0;
 }
 
+static bool is_own(const char *name)
+{
+    return strcmp(name, OWN_NAME) == 0 || strcmp(name, "localhost") == 0 ||
+           ends_with(name, ".localhost");
+}
+
 /* An exact name wins, and then the longest wildcard. Returns 0 for a name that is not declared. */
 static uint32_t find_address(const struct guest_door *table, size_t count, const char *name)
 {
@@ -26,15 +32,13 @@ static uint32_t find_address(const struct guest_door *table, size_t count, const
             continue;
         if (strcmp(row->name, name) == 0)
             return row->address;
-        if (row->name[0] == '*' && ends_with(name, row->name + 1) &&
+        if (text_starts_with(row->name, "*.") && ends_with(name, row->name + 1) &&
             (!best || strlen(row->name) > strlen(best->name)))
             best = row;
     }
     if (best)
         return best->address;
-    bool own = strcmp(name, OWN_NAME) == 0 || strcmp(name, "localhost") == 0 ||
-               ends_with(name, ".localhost");
-    return own ? htonl(INADDR_LOOPBACK) : 0;
+    return is_own(name) ? htonl(INADDR_LOOPBACK) : 0;
 }
 
 /* Clients ask these on their own account: apt for a declared host's service record, and servers
@@ -64,9 +68,9 @@ static size_t add_address(unsigned char *packet, size_t size, uint32_t address)
 
 size_t resolver_answer(const struct guest_door *table, size_t count,
                        unsigned char packet[RESOLVER_PACKET_MAX], size_t size,
-                       char undeclared[NS_MAXDNAME])
+                       struct resolver_question *question)
 {
-    undeclared[0] = '\0';
+    question->name[0] = '\0';
     HEADER query;
     if (size < sizeof query)
         return 0;
@@ -80,7 +84,12 @@ size_t resolver_answer(const struct guest_door *table, size_t count,
     for (char *letter = name; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
     int type = packet[end - NS_QFIXEDSZ] << 8 | packet[end - NS_QFIXEDSZ + 1];
-    uint32_t address = find_address(table, count, name);
+    uint32_t address = strcmp(name, GUEST_DOOR_ANY) ? find_address(table, count, name) : 0;
+    question->declared = address != 0;
+    if (!is_own(name) && (address || !is_routine(table, count, name, type)))
+        text_copy(question->name, sizeof question->name, name);
+    if (!address && question->name[0])
+        address = find_address(table, count, GUEST_DOOR_ANY);
     bool answers = address && type == ns_t_a;
     HEADER reply = {.id = query.id,
                     .qr = 1,
@@ -91,7 +100,5 @@ size_t resolver_answer(const struct guest_door *table, size_t count,
                     .qdcount = htons(1),
                     .ancount = htons(answers)};
     memcpy(packet, &reply, sizeof reply);
-    if (!address && !is_routine(table, count, name, type))
-        text_copy(undeclared, NS_MAXDNAME, name);
     return answers ? add_address(packet, end, address) : end;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <arpa/nameser.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "guest_doors.h"
@@ -10,8 +11,12 @@
 #define RESOLVER_PORT 53
 #define RESOLVER_PACKET_MAX NS_PACKETSZ
 
-/* Turns the query in `packet` into its reply, and returns the reply's size, or 0 for none. A name
- * that is not declared is copied to `undeclared`, which is otherwise left empty. */
+struct resolver_question {
+    char name[NS_MAXDNAME]; /* "" for one that tells nothing: the guest's own, or a routine one */
+    bool declared;
+};
+
+/* Turns the query in `packet` into its reply, and returns the reply's size, or 0 for none. */
 size_t resolver_answer(const struct guest_door *table, size_t count,
                        unsigned char packet[RESOLVER_PACKET_MAX], size_t size,
-                       char undeclared[NS_MAXDNAME]);
+                       struct resolver_question *question);

@@ -173,7 +173,12 @@ static void print_limits(const cJSON *reach)
     if (json_text(limits, "kill_file", NULL))
         row("kill file", "%s", json_text(limits, "kill_file", ""));
     if (json_flag(reach, "tripwire"))
-        row("tripwire", "a refused request or an undeclared name stops the run");
+        row("tripwire", "a refused request, an undeclared name or a decoy's use stops the run");
+    if (json_flag(reach, "watch"))
+        row("watch", "programs, names, connections and files are logged%s",
+            json_flag(reach, "decoys") ? "; fake credentials are planted" : "");
+    if (json_flag(reach, "sinkhole"))
+        row("sinkhole", "requests to undeclared names are logged, and go nowhere");
     row("engine", "%s: %s", json_text(engine, "name", "none"), json_text(engine, "boundary", ""));
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "guest_doors.h"
 #include "plan/door_url.h"
 
 #define DAY 86400
@@ -56,6 +57,8 @@ static int make_key(gnutls_x509_privkey_t *key)
 /* A kind of name with nothing permitted would be unconstrained, so each kind gets an entry. */
 static int constrain(gnutls_x509_crt_t certificate, const struct strings *names)
 {
+    if (strings_has(names, GUEST_DOOR_ANY))
+        return 0;
     __attribute__((cleanup(constraints_free))) gnutls_x509_name_constraints_t limits = NULL;
     TRY(gnutls_x509_name_constraints_init(&limits));
     bool has_name = false, has_address = false;
@@ -145,7 +148,7 @@ static bool has_wildcard(const struct strings *names)
     for (size_t i = 0; i < names->count; i++)
         if (door_host_is_wildcard(names->items[i]))
             return true;
-    return false;
+    return strings_has(names, GUEST_DOOR_ANY);
 }
 
 static int add_names(struct strings *names, const char *group)
@@ -259,8 +262,8 @@ static gnutls_pcert_st *make_chain(gnutls_session_t session)
 {
     char name[DOOR_HOST_SIZE] = "";
     struct strings asked = {.items = (char *[]){name}, .count = 1};
-    bool declared = false;
     authority_asked_name(session, name, sizeof name);
+    bool declared = name[0] && strings_has(own.names, GUEST_DOOR_ANY);
     for (size_t i = 0; i < own.names->count; i++)
         declared = declared || door_host_covers(own.names->items[i], name);
     struct identity server = {.key = own.server_key};

@@ -3,7 +3,8 @@
  * The authority can vouch only for declared names. Its key lives in `scant-door authority`, which
  * exits before the guest starts. A door with exact names gets one certificate for them. A door with
  * a wildcard gets an authority of its own, limited to its names, since a wildcard certificate
- * covers only one level of subdomains. */
+ * covers only one level of subdomains. The sinkhole's name stands for all, so with one neither its
+ * authority nor the run's is limited. Only the guest trusts them. */
 #pragma once
 
 #include <gnutls/abstract.h>

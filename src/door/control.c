@@ -18,6 +18,7 @@ static atomic_bool spent;
 static pthread_mutex_t asking = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t renewing = PTHREAD_MUTEX_INITIALIZER;
 static struct credential *current;
+static const struct decoy_index *decoy_index;
 
 int control_open(struct error *err)
 {
@@ -32,21 +33,28 @@ int control_open(struct error *err)
     close(DOOR_FD_METER);
     if (setup->secret[0] && !(current = credential_make(setup->doors, setup->secret, NULL)))
         return fail_memory(err);
+    if (setup->has_decoys && !(decoy_index = decoy_index_make(&setup->decoys)))
+        return fail_memory(err);
     return 0;
 }
 
+/* The part of a notice that comes before its texts. */
+struct heading {
+    enum door_notice_type type;
+    size_t slot;
+    unsigned status;
+    uint64_t bytes[2];
+};
+
 /* A door that cannot reach the log has nothing left to do. */
-static void notify(enum door_notice_type type, size_t slot, const char *const *texts)
+static void notify(struct heading heading, const char *const *texts)
 {
     struct door_notice notice;
     memset(&notice, 0, offsetof(struct door_notice, texts));
-    notice.type = type;
-    notice.slot = (uint32_t)slot;
-    if (type == DOOR_ENDED) {
-        notice.status = meter->slots[slot].status;
-        notice.bytes[DOOR_UP] = meter->slots[slot].bytes[DOOR_UP];
-        notice.bytes[DOOR_DOWN] = meter->slots[slot].bytes[DOOR_DOWN];
-    }
+    notice.type = heading.type;
+    notice.slot = (uint32_t)heading.slot;
+    notice.status = heading.status;
+    memcpy(notice.bytes, heading.bytes, sizeof notice.bytes);
     char *end = notice.texts;
     for (size_t i = 0; i < DOOR_TEXT_COUNT; i++) {
         if (texts[i])
@@ -57,12 +65,11 @@ static void notify(enum door_notice_type type, size_t slot, const char *const *t
         _exit(EXIT_REFUSED);
 }
 
-static void notify_one(enum door_notice_type type, size_t slot, enum door_text which,
-                       const char *text)
+static void notify_one(struct heading heading, enum door_text which, const char *text)
 {
     const char *texts[DOOR_TEXT_COUNT] = {0};
     texts[which] = text;
-    notify(type, slot, texts);
+    notify(heading, texts);
 }
 
 static void renew(const char *secret)
@@ -76,11 +83,11 @@ static void renew(const char *secret)
     credential_release(old);
 }
 
-static bool ask(enum door_notice_type type, size_t slot, const char *const *texts)
+static bool ask(struct heading heading, const char *const *texts)
 {
     struct door_answer answer;
     pthread_mutex_lock(&asking);
-    notify(type, slot, texts);
+    notify(heading, texts);
     if (message_receive(DOOR_FD_CONTROL, &answer, sizeof answer, NULL, 0) <= 0)
         _exit(EXIT_REFUSED);
     if (answer.secret[0])
@@ -91,7 +98,7 @@ static bool ask(enum door_notice_type type, size_t slot, const char *const *text
 
 void control_announce(const struct error *failure)
 {
-    notify_one(failure ? DOOR_FAILED : DOOR_READY, 0, DOOR_TEXT_REASON,
+    notify_one((struct heading){failure ? DOOR_FAILED : DOOR_READY}, DOOR_TEXT_REASON,
                failure ? failure->text : NULL);
 }
 
@@ -100,17 +107,43 @@ bool control_request(size_t slot, const char *method, const char *url)
     meter->slots[slot].bytes[DOOR_UP] = 0;
     meter->slots[slot].bytes[DOOR_DOWN] = 0;
     meter->slots[slot].status = 0;
-    return ask(DOOR_REQUEST, slot, (const char *[DOOR_TEXT_COUNT]){method, url});
+    return ask((struct heading){DOOR_REQUEST, slot}, (const char *[DOOR_TEXT_COUNT]){method, url});
 }
 
 void control_ended(size_t slot, const char *problem)
 {
-    notify_one(DOOR_ENDED, slot, DOOR_TEXT_REASON, problem);
+    const struct door_slot *state = &meter->slots[slot];
+    notify_one(
+        (struct heading){
+            DOOR_ENDED, slot, state->status, {state->bytes[DOOR_UP], state->bytes[DOOR_DOWN]}},
+        DOOR_TEXT_REASON, problem);
 }
 
 void control_refused(const char *const texts[DOOR_TEXT_COUNT])
 {
-    ask(DOOR_REFUSED, 0, texts);
+    ask((struct heading){DOOR_REFUSED}, texts);
+}
+
+void control_sunk(const struct sunk *sunk, const char *url)
+{
+    ask((struct heading){DOOR_SUNK, .bytes[DOOR_UP] = sunk->body_size},
+        (const char *[DOOR_TEXT_COUNT]){sunk->method.data, url, sunk->headers.data,
+                                        sunk->body.data});
+}
+
+struct decoy_scan control_new_search(void)
+{
+    return (struct decoy_scan){decoy_index};
+}
+
+void control_search(struct decoy_scan *scan, const char *method, const char *url, const char *data,
+                    size_t size)
+{
+    for (uint32_t found = decoy_scan_feed(scan, data, size); found;) {
+        size_t decoy = decoy_take_first(&found);
+        ask((struct heading){DOOR_DECOY, decoy, scan->encodings[decoy]},
+            (const char *[DOOR_TEXT_COUNT]){method, url});
+    }
 }
 
 struct credential *control_credential(void)
@@ -133,7 +166,8 @@ void control_count(size_t slot, enum door_direction direction, size_t size)
         }
     }
     if (!atomic_exchange(&spent, true))
-        notify_one(DOOR_SPENT, slot, DOOR_TEXT_RULE, direction == DOOR_UP ? "up" : "down");
+        notify_one((struct heading){DOOR_SPENT, slot}, DOOR_TEXT_RULE,
+                   direction == DOOR_UP ? "up" : "down");
     for (;;)
         clock_sleep(3600 * SECOND);
 }

@@ -3,6 +3,7 @@
 
 #include "door/credential.h"
 #include "door/protocol.h"
+#include "door/sinkhole.h"
 
 /* Set once by control_open. setup->doors[0] is this door. */
 extern const struct door_setup *setup;
@@ -17,6 +18,14 @@ bool control_request(size_t slot, const char *method, const char *url);
 void control_ended(size_t slot, const char *problem);
 /* Returns once the refusal is in the log. */
 void control_refused(const char *const texts[DOOR_TEXT_COUNT]);
+/* Returns once the request is in the log. */
+void control_sunk(const struct sunk *sunk, const char *url);
+
+/* A search for the run's decoys, if it has any, in what the guest sends. */
+struct decoy_scan control_new_search(void);
+/* Searches one more part, before it is passed on. Returns once all that it found is in the log. */
+void control_search(struct decoy_scan *scan, const char *method, const char *url, const char *data,
+                    size_t size);
 
 /* The current credential, to be released, or NULL if the door has none. */
 struct credential *control_credential(void);

@@ -8,9 +8,10 @@ door_core = declare_dependency(
     'credential.c',
     'request.c',
     'scrub.c',
+    'sinkhole.c',
     dependencies: [plan, gnutls],
   ),
-  dependencies: [plan, gnutls, threads],
+  dependencies: [plan, decoy, gnutls, threads],
 )
 
 helper_programs += {

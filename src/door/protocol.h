@@ -5,11 +5,13 @@
 
 #include <stdatomic.h>
 
+#include "decoy/scan.h"
 #include "plan/door.h"
 
 #define DOOR_PROGRAM "scant-door"
 #define DOOR_CONNECTIONS_MAX 512
-#define DOOR_URL_MAX 8192 /* of a request's path and query */
+#define DOOR_URL_MAX 8192  /* of a request's path and query */
+#define DOOR_SUNK_MAX 8192 /* what the sinkhole keeps of a request's headers, and of its body */
 #define DOOR_PEM_SIZE 16384
 #define DOOR_SETTING_SIZE 4096
 
@@ -28,7 +30,8 @@ enum {
 };
 
 struct door_setup {
-    bool ends_tls;
+    bool ends_tls, has_decoys;
+    struct decoys decoys;
     char certificate[DOOR_PEM_SIZE], key[DOOR_PEM_SIZE]; /* see authority.h */
     char secret[DOOR_SECRET_SIZE];
     char ca_file[PATH_MAX], ca_folder[PATH_MAX]; /* what upstream is verified against */
@@ -59,6 +62,8 @@ enum door_notice_type {
     DOOR_REFUSED, /* method, url, rule, reason, hint; the door waits for the answer */
     DOOR_ENDED,   /* reason: what went wrong, or "" */
     DOOR_SPENT,   /* rule: the budget; the door passes nothing more */
+    DOOR_DECOY,   /* method, url; `slot` is the decoy and `status` its encoding; the door waits */
+    DOOR_SUNK,    /* method, url, rule: the headers, reason: the body; the door waits */
 };
 
 enum door_text {

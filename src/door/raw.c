@@ -25,6 +25,8 @@ struct flow {
     char data[CHUNK_SIZE];
     size_t start, end;
     bool ended;
+    struct decoy_scan search;
+    const char *method, *origin; /* for what the search finds */
 };
 
 /* Moves what it can, and says what to wait for next. The end of either side passes on. */
@@ -43,6 +45,7 @@ static struct pollfd flow_step(struct flow *flow, size_t slot, enum door_directi
             flow->ended = true;
         } else if (reads) {
             control_count(slot, direction, (size_t)moved);
+            control_search(&flow->search, flow->method, flow->origin, flow->data, (size_t)moved);
             flow->start = 0;
             flow->end = (size_t)moved;
         } else if ((flow->start += (size_t)moved) == flow->end) {
@@ -52,9 +55,15 @@ static struct pollfd flow_step(struct flow *flow, size_t slot, enum door_directi
     return (struct pollfd){.fd = -1};
 }
 
-static void relay(int guest, int outside, size_t slot)
+static const char *method_of_door(void)
 {
-    struct flow up = {guest, outside}, down = {outside, guest};
+    return setup->doors[0].kind == DOOR_INWARD ? "ACCEPT" : "CONNECT";
+}
+
+static void relay(int guest, int outside, size_t slot, const char *origin)
+{
+    struct flow up = {guest, outside, .search = control_new_search(), method_of_door(), origin};
+    struct flow down = {outside, guest};
     for (;;) {
         struct pollfd waits[] = {flow_step(&up, slot, DOOR_UP), flow_step(&down, slot, DOOR_DOWN)};
         if (up.ended && down.ended)
@@ -64,14 +73,14 @@ static void relay(int guest, int outside, size_t slot)
     control_ended(slot, NULL);
 }
 
-static void serve_inward(const struct connection *connection)
+static void serve_inward(const struct connection *connection, const char *origin)
 {
     AUTO_CLOSE int guest = dial_channel(DOOR_FD_CHANNEL);
     setsockopt(connection->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     if (guest < 0)
         control_ended(connection->slot, "the guest could not be reached");
     else
-        relay(guest, connection->fd, connection->slot);
+        relay(guest, connection->fd, connection->slot, origin);
 }
 
 static void refuse_address(const char *url, const char *address)
@@ -100,7 +109,7 @@ static void serve_outward(const struct connection *connection, const char *origi
         dial_prepare(&dial, easy, 0, door->at.host) == 0 && !curl_easy_perform(easy))
         curl_easy_getinfo(easy, CURLINFO_ACTIVESOCKET, &server);
     if (server != CURL_SOCKET_BAD) {
-        relay(connection->fd, server, connection->slot);
+        relay(connection->fd, server, connection->slot, origin);
         dial_drop_on_close(server, false);
     } else if (dial_was_refused(&dial)) {
         control_ended(connection->slot, DOOR_ADDRESS_REFUSED);
@@ -126,10 +135,10 @@ static void *serve(void *context)
     bool inward = setup->doors[0].kind == DOOR_INWARD;
     AUTO_BUFFER struct buffer origin = {0};
     door_format_origin(&origin, setup->doors);
-    if (!control_request(connection->slot, inward ? "ACCEPT" : "CONNECT", buffer_text(&origin)))
+    if (!control_request(connection->slot, method_of_door(), buffer_text(&origin)))
         control_ended(connection->slot, "the connection was not let through");
     else if (inward)
-        serve_inward(connection);
+        serve_inward(connection, buffer_text(&origin));
     else
         serve_outward(connection, buffer_text(&origin));
     connection_free(connection);

@@ -21,10 +21,12 @@ struct exchange {
     struct MHD_Connection *connection;
     size_t slot;
     char *target;
-    bool checked, forwarded;
+    bool checked, forwarded, sinking;
     uint64_t drained;
     struct request request;
     struct upstream upstream;
+    struct decoy_scan search;
+    struct sunk sunk;
 };
 
 static struct MHD_Daemon *daemon_;
@@ -81,6 +83,7 @@ static void *on_target(void *unused, const char *target, struct MHD_Connection *
         return NULL;
     exchange->connection = connection;
     exchange->slot = *slot;
+    exchange->search = control_new_search();
     return take_pointer(&exchange);
 }
 
@@ -89,6 +92,29 @@ static void log_refusal(const struct request *request, const char *method)
     control_refused((const char *[DOOR_TEXT_COUNT]){method, buffer_text(&request->url),
                                                     request->rule, request->reason.text,
                                                     buffer_text(&request->hint)});
+}
+
+static void search(struct exchange *exchange, const char *method, const char *data, size_t size)
+{
+    control_search(&exchange->search, method, buffer_text(&exchange->request.url), data, size);
+}
+
+/* All that the guest sent, and not only what would be passed on. */
+static void search_head(struct exchange *exchange, const struct request_head *head)
+{
+    search(exchange, head->method, head->method, strlen(head->method));
+    search(exchange, head->method, head->target, strlen(head->target));
+    for (size_t i = 0; i < head->field_count; i++) {
+        search(exchange, head->method, head->fields[i].name, strlen(head->fields[i].name));
+        search(exchange, head->method, head->fields[i].value, strlen(head->fields[i].value));
+    }
+}
+
+static void log_sunk(struct exchange *exchange)
+{
+    if (exchange->sinking)
+        control_sunk(&exchange->sunk, buffer_text(&exchange->request.url));
+    exchange->sinking = false;
 }
 
 static void on_completed(void *unused, struct MHD_Connection *connection, void **context,
@@ -104,8 +130,11 @@ static void on_completed(void *unused, struct MHD_Connection *connection, void *
         door_format_origin(&request->url, setup->doors);
         buffer_add_text(&request->url, exchange->target);
         error_set(&request->reason, "the request's head was malformed, too large or too slow");
+        search(exchange, "?", exchange->target, strlen(exchange->target));
         log_refusal(request, "?");
     }
+    log_sunk(exchange);
+    sunk_free(&exchange->sunk);
     if (exchange->forwarded)
         upstream_close(&exchange->upstream);
     slot_allow(exchange->slot, head_time());
@@ -142,7 +171,11 @@ static bool check(struct exchange *exchange, const char *method)
     };
     exchange->checked = true;
     exchange->forwarded = request_check(&exchange->request, &head, setup->doors, setup->count);
-    if (exchange->forwarded)
+    exchange->sinking = setup->doors[0].sinkhole;
+    search_head(exchange, &head);
+    if (exchange->sinking)
+        sunk_open(&exchange->sunk, &head);
+    else if (exchange->forwarded)
         upstream_open(&exchange->upstream, &exchange->request, method, exchange->slot);
     else
         log_refusal(&exchange->request, method);
@@ -261,6 +294,19 @@ static enum MHD_Result reply_forwarded(struct exchange *exchange, const char *me
     return reply(exchange, upstream->status, response);
 }
 
+/* Success, so that a script goes on to its next step. */
+static enum MHD_Result sink(struct exchange *exchange, const char *data, size_t *size)
+{
+    sunk_add(&exchange->sunk, data, *size);
+    if (*size > 0) {
+        *size = 0;
+        return MHD_YES;
+    }
+    log_sunk(exchange);
+    return reply(exchange, MHD_HTTP_OK,
+                 MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT));
+}
+
 /* The library calls this with the head, then with each part of the body, then once more. A reply to
  * the first call ends the connection, and a client that is still sending may then never read it. */
 static enum MHD_Result step(struct exchange *exchange, const char *method, const char *data,
@@ -271,11 +317,14 @@ static enum MHD_Result step(struct exchange *exchange, const char *method, const
         if (!check(exchange, method))
             return MHD_NO;
         bool at_once =
-            !exchange->forwarded &&
+            !exchange->forwarded && !exchange->sinking &&
             (request->expects || strcmp(request->rule, "malformed") == 0 ||
              (request->body_size > SERVER_DRAIN_MAX && request->body_size != REQUEST_SIZE_UNKNOWN));
         return at_once ? reply_refusal(exchange) : MHD_YES;
     }
+    search(exchange, method, data, *size);
+    if (setup->doors[0].sinkhole)
+        return sink(exchange, data, size);
     if (*size == 0)
         return exchange->forwarded ? reply_forwarded(exchange, method) : reply_refusal(exchange);
     if (exchange->forwarded && !exchange->upstream.done)

@@ -15,6 +15,7 @@ struct fuse_settings {
     uint32_t owner; /* the guest's user and group */
     uint64_t stage_bytes, stage_files;
     char patterns[FUSE_PATTERNS_MAX];
+    bool tells_reads;
 };
 
 struct fuse_setup {

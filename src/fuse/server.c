@@ -119,7 +119,7 @@ struct fuse_server *fuse_server_open(const struct fuse_setup *setup, struct erro
     server->requests = 0;
     struct stage_setup stage = {&server->view,         setup->stage,          settings->owner,
                                 settings->stage_bytes, settings->stage_files, setup->notice,
-                                setup->context};
+                                setup->context,        settings->tells_reads};
     if (view_unpack(&server->view, settings->patterns, sizeof settings->patterns, err) == 0 &&
         (server->stage = stage_open(&stage, err)))
         return server;

@@ -59,6 +59,7 @@ static int open_review(struct review *review, const struct record *run, const ch
                        struct error *err)
 {
     text_copy(review->record.id, sizeof review->record.id, run->id);
+    review->run = run;
     review->workspace = top;
     review->take_ignored = true;
     if (asprintf(&review->record.path, "%s/" FOLDER, run->path) < 0) {

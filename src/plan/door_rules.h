@@ -7,6 +7,7 @@
 #include "plan/door_url.h"
 
 #define DOORS_MAX 32
+#define DOOR_SINKHOLES 2 /* the doors that --sinkhole adds: one with TLS, and one without */
 #define DOOR_RULES_MAX 8
 #define DOOR_PATH_SIZE 1024
 #define DOOR_WORD_SIZE 128
@@ -49,6 +50,7 @@ struct door {
     struct door_rule rules[DOOR_RULES_MAX];
     size_t rule_count;
     bool websocket;
+    bool sinkhole;               /* it answers for every undeclared name, and leads nowhere */
     bool may_be_private;         /* a mirror that the user's own settings name */
     char ca[PATH_MAX];           /* "" for the host's store */
     char header[DOOR_WORD_SIZE]; /* carries the credential; "" if the door has none */

@@ -28,6 +28,7 @@ void plan_init(struct plan *plan)
 void plan_free(struct plan *plan)
 {
     free(plan->workspace);
+    free(plan->archive);
     free(plan->image);
     free(plan->kill_file);
     free(plan->name);
@@ -108,6 +109,9 @@ static int check_contradictions(const struct plan *plan, struct error *err)
     if (plan->allow.count > 0 && plan->fate != STAGE_APPLY)
         return fail(err, "--allow only widens --apply. Add --apply, or give --allow to "
                          "`scant apply` afterwards");
+    if (plan->sinkhole && plan->doors && plan->doors->count > DOORS_MAX - DOOR_SINKHOLES)
+        return fail(err, "--sinkhole counts as %d doors, and a run has at most %d. Leave some out",
+                    DOOR_SINKHOLES, DOORS_MAX);
     return 0;
 }
 
@@ -115,6 +119,7 @@ int plan_finish(struct plan *plan, struct error *err)
 {
     if (!plan->image && plan_set(plan, "image", "base", NULL, err) < 0)
         return -1;
+    plan->watch |= plan->decoys;
     plan->memory = round_up(plan->memory, PLAN_MEMORY_UNIT);
     if (check_contradictions(plan, err) < 0 || door_list_finish(plan->doors, err) < 0)
         return -1;
@@ -193,6 +198,9 @@ cJSON *plan_describe(const struct plan *plan)
                  json_set_strings(json, "tools", &plan->tools) &&
                  json_set(json, "doors", door_list_describe(plan->doors)) &&
                  cJSON_AddBoolToObject(json, "tripwire", plan->tripwire) &&
+                 cJSON_AddBoolToObject(json, "watch", plan->watch) &&
+                 cJSON_AddBoolToObject(json, "decoys", plan->decoys) &&
+                 cJSON_AddBoolToObject(json, "sinkhole", plan->sinkhole) &&
                  json_set_strings(json, "variables", &names) &&
                  describe_copies(cJSON_AddArrayToObject(json, "copies"), &plan->copies) &&
                  cJSON_AddBoolToObject(json, "root", plan->root) &&

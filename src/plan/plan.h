@@ -28,6 +28,7 @@ struct door_list;
 
 struct plan {
     char *workspace; /* absolute, with no symlink in it; NULL with --no-workspace */
+    char *archive;   /* what `scant audit` unpacked to make the workspace, or NULL */
     bool no_workspace, read_only;
     struct strings hide, only;
     enum stage_fate fate;
@@ -37,7 +38,8 @@ struct plan {
     char *image;
     struct strings tools;
     struct door_list *doors; /* NULL if there are none; see plan/door.h */
-    bool tripwire;
+    bool tripwire, sinkhole;
+    bool watch, decoys;         /* decoys are always watched */
     struct strings environment; /* NAME=VALUE */
     struct strings copies;      /* pairs: an absolute path on the host, then "/..." or "~/..." */
     bool root;

@@ -124,6 +124,10 @@ static void check_limits(struct strings *out, const struct plan *needs, const st
         strings_add(out, "--engine libvirt, whose QEMU is outside the jail, is not allowed");
     if (allowed->tripwire && !needs->tripwire)
         strings_add(out, "--tripwire is required");
+    if (allowed->watch && !needs->watch)
+        strings_add(out, "--watch is required");
+    if (allowed->decoys && !needs->decoys)
+        strings_add(out, "--decoys is required");
 }
 
 static bool covers_target(const struct door *outer, const struct door *inner)

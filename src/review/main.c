@@ -9,6 +9,7 @@
 #include "control/control.h"
 #include "review/apply.h"
 #include "review/branch.h"
+#include "review/decoys.h"
 #include "review/objects.h"
 #include "review/options.h"
 #include "review/patch.h"
@@ -207,6 +208,11 @@ static int run_apply(struct review *review, const struct arguments *arguments, s
         (options.dry_run ? check_settled(review, err) : transaction_recover(review, err)) < 0 ||
         load_judged(review, arguments, (size_t)first_path, err) < 0)
         return -1;
+    if (branch && decoys_first_holder(review))
+        return fail(err,
+                    "%s holds the value of a decoy, so the guest's commits may too. Take the "
+                    "other files with a plain `scant apply`",
+                    print_quote("", decoys_first_holder(review)->change->path));
     if (branch)
         return branch_apply(review, branch, options.dry_run, options.json, err);
     if (review->count == 0 && !options.json) {

@@ -4,6 +4,7 @@ review = declare_dependency(
     'apply.c',
     'branch.c',
     'compare.c',
+    'decoys.c',
     'git.c',
     'ignore.c',
     'objects.c',
@@ -20,7 +21,7 @@ review = declare_dependency(
     'verify.c',
     dependencies: [stage, record, jail, control, dependency('libgit2', version: '>= 1.5')],
   ),
-  dependencies: [stage, record, jail, control, dependency('libgit2')],
+  dependencies: [stage, decoy, record, jail, control, dependency('libgit2')],
 )
 
 helper_programs += {'name': 'scant-review', 'sources': files('main.c'), 'dependencies': review}

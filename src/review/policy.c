@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "review/decoys.h"
 #include "review/git.h"
 #include "review/ignore.h"
 #include "review/shapes.h"
@@ -244,7 +245,7 @@ int policy_judge(struct review *review, const struct strings *allow, struct erro
     if (review->count == 0)
         return 0;
     AUTO_IGNORE struct ignore *ignore = ignore_open(review, err);
-    if (!ignore)
+    if (!ignore || decoys_judge(review, err) < 0)
         return -1;
     struct policy policy = {review, allow, ignore, .top_is_repository = is_repository(review, "")};
     find_obeyed(&policy);

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "review/patch.h"
+#include "review/shapes.h"
 #include "stage/glob.h"
 
 /* More than this many under one held name get one line between them. */
@@ -225,6 +226,10 @@ static cJSON *describe(const struct item *item)
                   : S_ISLNK(type) ? "symlink"
                                   : "special");
     json_set_text(json, "verdict", verdict_names[item->verdict]);
+    if (item->decoy) {
+        json_set_text(json, "decoy", item->decoy);
+        json_set_text(json, "encoding", item->encoding);
+    }
     return json;
 }
 
@@ -283,6 +288,29 @@ int report_json(const struct review *review, enum report_purpose purpose, FILE *
     return 0;
 }
 
+enum {
+    TURN_HOOK,
+    TURN_DECOY,
+    TURN_OBEYED,
+    TURN_FIRST_VERDICT,
+    TURN_COUNT = TURN_FIRST_VERDICT + VERDICT_COUNT
+};
+
+/* If not all fit in the log, what a report would rank highest matters most, then what scant would
+ * not apply, and git's own files least. */
+static unsigned char turn_of(const struct item *item)
+{
+    static const unsigned char later[VERDICT_COUNT] = {
+        [VERDICT_NEVER] = 0, [VERDICT_HELD] = 1,    [VERDICT_APPLY] = 2,
+        [VERDICT_LATER] = 3, [VERDICT_IGNORED] = 4, [VERDICT_GIT] = 5};
+    enum stake stake =
+        item->verdict == VERDICT_APPLY ? STAKE_NONE : shape_stake(item->change->path);
+    return stake == STAKE_HOOK     ? TURN_HOOK
+           : item->decoy           ? TURN_DECOY
+           : stake == STAKE_OBEYED ? TURN_OBEYED
+                                   : TURN_FIRST_VERDICT + later[item->verdict];
+}
+
 cJSON *report_for_log(const struct review *review)
 {
     cJSON *json = cJSON_CreateObject(), *files = cJSON_CreateArray();
@@ -292,14 +320,13 @@ cJSON *report_for_log(const struct review *review)
         total += tally.verdicts[verdict];
         json_set_number(json, verdict_names[verdict], (double)tally.verdicts[verdict]);
     }
-    /* If not all fit, what scant would not apply matters most, and git's own files least. */
-    static const enum verdict order[] = {VERDICT_NEVER, VERDICT_HELD,    VERDICT_APPLY,
-                                         VERDICT_LATER, VERDICT_IGNORED, VERDICT_GIT};
-    for (size_t turn = 0; turn < ARRAY_SIZE(order); turn++) {
+    AUTO_FREE unsigned char *turns = malloc(review->count + 1);
+    for (size_t i = 0; turns && i < review->count; i++)
+        turns[i] = is_listed(&review->items[i]) ? turn_of(&review->items[i]) : TURN_COUNT;
+    for (unsigned char turn = 0; turns && turn < TURN_COUNT; turn++) {
         for (size_t i = 0; i < review->count && logged < LOGGED_FILES_MAX; i++) {
             const struct item *item = &review->items[i];
-            if (is_listed(item) && item->verdict == order[turn] &&
-                (bytes += strlen(item->change->path)) <= LOGGED_PATH_BYTES_MAX)
+            if (turns[i] == turn && (bytes += strlen(item->change->path)) <= LOGGED_PATH_BYTES_MAX)
                 logged += (size_t)cJSON_AddItemToArray(files, describe(item));
         }
     }

@@ -32,11 +32,12 @@ struct item {
     uint64_t size;         /* of the guest's content */
     uint64_t fingerprint;  /* differs once the guest has changed the path again */
     enum verdict verdict;
-    const char *reason;   /* for what is held, refused or put off */
-    size_t group;         /* how much of the path earned the verdict */
-    const char *conflict; /* why it cannot be applied, or NULL */
-    bool host_hidden;     /* the guest may not see what the host has there */
-    bool unreadable;      /* the content that it takes from the host cannot be had */
+    const char *reason;           /* for what is held, refused or put off */
+    size_t group;                 /* how much of the path earned the verdict */
+    const char *conflict;         /* why it cannot be applied, or NULL */
+    const char *decoy, *encoding; /* the first whose value it holds, and how; or NULL */
+    bool host_hidden;             /* the guest may not see what the host has there */
+    bool unreadable;              /* the content that it takes from the host cannot be had */
     bool is_build_file;
     bool implied; /* a folder that comes or goes only with what it holds */
     bool named;   /* by the paths on the command line */
@@ -45,8 +46,9 @@ struct item {
 
 struct review {
     struct record record;
-    const char *workspace; /* in the record */
-    int top, stage;        /* `stage` is -1 if the run has none */
+    const struct record *run; /* if `record` is only a folder inside the run's own; or NULL */
+    const char *workspace;    /* in the record */
+    int top, stage;           /* `stage` is -1 if the run has none */
     struct view view;
     bool in_repository;
     struct repository_place repository;

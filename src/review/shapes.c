@@ -48,6 +48,41 @@ static const char *const build_files[] = {
     "justfile",       "binding.gyp",  NULL,
 };
 
+/* Among the names with a dot, those that are known to make a tool run something. */
+static const char *const obeyed_names[] = {
+    ".vscode",
+    ".idea",
+    ".devcontainer*",
+    ".zed",
+    ".envrc",
+    ".github",
+    ".gitlab-ci.yml",
+    ".circleci",
+    ".husky",
+    ".githooks",
+    ".pre-commit-config.y*ml",
+    ".gitmodules",
+    ".gitattributes",
+    ".claude",
+    ".codex",
+    ".gemini",
+    ".cursor*",
+    ".mcp.json",
+    ".npmrc",
+    ".yarnrc*",
+    ".pnpmfile.cjs",
+    ".cargo",
+    ".mise*",
+    ".nvim.lua",
+    ".exrc",
+    ".dir-locals.el",
+    ".gdbinit",
+    NULL,
+};
+
+/* Installers fill these with other people's trees, dotfiles and all. */
+static const char *const package_folders[] = {"node_modules", "site-packages", NULL};
+
 static const char *const repository_parts[] = {
     "HEAD",    "config",  "config.worktree", "commondir", "gitdir",
     "objects", "refs",    "packed-refs",     "hooks",     "info",
@@ -108,6 +143,36 @@ struct hold shape_hold(const char *path)
         }
     }
     return hold;
+}
+
+static enum stake stake_in_git(const char *inside)
+{
+    if (!*inside || shape_is_git_bookkeeping(inside))
+        return STAKE_NONE;
+    if (name_is("hooks/*", inside, strlen(inside)) || strcasestr(inside, "/hooks/"))
+        return STAKE_HOOK;
+    return name_is("config*", path_last_name(inside), strlen(path_last_name(inside))) ? STAKE_OBEYED
+                                                                                      : STAKE_HELD;
+}
+
+enum stake shape_stake(const char *path)
+{
+    size_t git = shape_git_folder(path);
+    if (git)
+        return stake_in_git(path + git + (path[git] == '/'));
+    enum stake stake = STAKE_NONE;
+    for (const char *name = path, *end; *name; name = end + (*end == '/')) {
+        end = strchrnul(name, '/');
+        size_t size = (size_t)(end - name);
+        if (stake != STAKE_OBEYED && name_is_among(package_folders, name, size))
+            return STAKE_NONE;
+        if (name_is_among(obeyed_names, name, size))
+            stake = STAKE_OBEYED;
+    }
+    struct hold hold = shape_hold(path);
+    if (stake || !hold.reason)
+        return stake;
+    return hold.reason == held_names[0].reason ? STAKE_HELD : STAKE_OBEYED;
 }
 
 size_t shape_git_folder(const char *path)

@@ -9,6 +9,16 @@ struct hold {
     size_t size;        /* how much of the path it is about */
 };
 
+/* How much it matters that a command, left to itself, wrote there. */
+enum stake {
+    STAKE_NONE,
+    STAKE_HELD,   /* it only has a held shape, as many caches do */
+    STAKE_OBEYED, /* a known tool takes commands or instructions from it */
+    STAKE_HOOK,   /* git runs it */
+};
+
+enum stake shape_stake(const char *path);
+
 /* The innermost name in the path that host tools run or obey unasked. */
 struct hold shape_hold(const char *path);
 /* How much of the path leads up to and includes ".git", or 0. */

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "guest_doors.h"
 #include "plan/door_secret.h"
+#include "plan/door_spec.h"
 #include "run/doors_state.h"
 
 #define NOTICES_PER_TURN 16 /* so that a busy door cannot keep the loop from the kill switch */
@@ -55,12 +56,31 @@ static int settle_secret(struct gate *gate, struct error *err)
                 secret->from);
 }
 
-static int make_gates(struct doors *doors, const struct door_list *list, struct error *err)
+static struct door_entry *make_sinkholes(size_t first)
 {
-    if (!(doors->gates = calloc(list->count, sizeof *doors->gates)))
+    struct door_entry *entries = calloc(DOOR_SINKHOLES, sizeof *entries);
+    for (size_t i = 0; entries && i < DOOR_SINKHOLES; i++) {
+        struct door *door = &entries[i].door;
+        door_spec_init(&entries[i]);
+        entries[i].front = first + i;
+        door->kind = i ? DOOR_HTTP : DOOR_HTTPS;
+        door->at = (struct door_endpoint){GUEST_DOOR_ANY, door_default_port(door->kind)};
+        door->sinkhole = true;
+    }
+    return entries;
+}
+
+static int make_gates(struct doors *doors, const struct plan *plan, struct error *err)
+{
+    size_t declared = plan->doors ? plan->doors->count : 0;
+    size_t all = declared + (plan->sinkhole ? DOOR_SINKHOLES : 0);
+    if (!(doors->gates = calloc(all + 1, sizeof *doors->gates)) ||
+        (plan->sinkhole && !(doors->sinkholes = make_sinkholes(declared))))
         return fail_memory(err);
-    while (doors->count < list->count) {
-        const struct door_entry *entry = &list->entries[doors->count];
+    while (doors->count < all) {
+        const struct door_entry *entry = doors->count < declared
+                                             ? &plan->doors->entries[doors->count]
+                                             : &doors->sinkholes[doors->count - declared];
         struct gate *gate = &doors->gates[doors->count++];
         gate->doors = doors;
         gate->entry = entry;
@@ -89,8 +109,9 @@ int doors_start(struct doors **out, const struct plan *plan, const struct door_h
     doors->plan = plan;
     doors->host = *host;
     AUTO_BUFFER struct buffer authority = {0};
-    if (plan->doors && (make_gates(doors, plan->doors, err) < 0 ||
-                        doors_spawn(doors, ports, port_count, &authority, err) < 0))
+    if ((plan->doors || plan->sinkhole) &&
+        (make_gates(doors, plan, err) < 0 ||
+         doors_spawn(doors, ports, port_count, &authority, err) < 0))
         return -1;
     for (size_t i = 0; i < doors->count; i++)
         if (loop_watch(host->loop, &doors->gates[i].control, EPOLLIN) < 0)
@@ -168,6 +189,7 @@ void doors_free(struct doors *doors)
     tally_free(&doors->refusals);
     tally_free(&doors->failures);
     tally_free(&doors->names);
+    free(doors->sinkholes);
     free(doors->gates);
     free(doors);
 }

@@ -4,6 +4,7 @@
 
 #include "base/loop.h"
 #include "base/process.h"
+#include "decoy/decoy.h"
 #include "plan/door_rules.h"
 #include "plan/plan.h"
 
@@ -19,6 +20,7 @@ struct door_host {
     int (*adopt)(void *context, struct process *process, struct error *err);
     /* Queues a frame of guest_protocol.h, to reach init before any command. */
     void (*send)(void *context, uint32_t type, const void *body, size_t size);
+    const struct decoys *decoys; /* to search requests for, or NULL */
 };
 
 struct doors;

@@ -108,6 +108,45 @@ static void on_refused(struct gate *gate, const char *const *texts)
     gate_answer(gate, false, "");
 }
 
+static cJSON *describe_request(const struct gate *gate, const char *const *texts, bool *whole)
+{
+    cJSON *fields = new_fields(gate);
+    *whole = json_set_text(fields, "method", texts[DOOR_TEXT_METHOD]) &&
+             json_set_text(fields, "url", texts[DOOR_TEXT_URL]);
+    return fields;
+}
+
+/* The door holds the value back until it is answered, so after a trip none of that part leaves. */
+static void on_decoy(struct gate *gate, size_t decoy, enum decoy_encoding encoding,
+                     const char *const *texts)
+{
+    if (gate->doors->plan->tripwire)
+        doors_trip(gate->doors, "tripwire", "the decoy %s was in a request to %.*s",
+                   decoy_kinds[decoy].place, SHOWN_URL_MAX, texts[DOOR_TEXT_URL]);
+    bool whole;
+    cJSON *fields = describe_request(gate, texts, &whole);
+    whole = whole && json_set_text(fields, "decoy", decoy_kinds[decoy].place) &&
+            json_set_text(fields, "encoding", decoy_encoding_text(encoding)) &&
+            json_set_text(fields, "in", gate->entry->door.sinkhole ? "sinkhole" : "request");
+    log_event(gate, "decoy_seen", fields, whole);
+    gate_answer(gate, true, "");
+}
+
+static void on_sunk(struct gate *gate, uint64_t body_size, const char *const *texts)
+{
+    if (gate->doors->plan->tripwire)
+        doors_trip(gate->doors, "tripwire", "the sinkhole got %.16s %.*s", texts[DOOR_TEXT_METHOD],
+                   SHOWN_URL_MAX, texts[DOOR_TEXT_URL]);
+    bool whole;
+    cJSON *fields = describe_request(gate, texts, &whole);
+    whole = whole && json_set_text(fields, "headers", texts[DOOR_TEXT_RULE]) &&
+            json_set_text(fields, "body", texts[DOOR_TEXT_REASON]) &&
+            json_set_number(fields, "body_bytes", (double)body_size);
+    gate->requests++;
+    log_event(gate, "sinkhole_request", fields, whole);
+    gate_answer(gate, true, "");
+}
+
 static void on_request(struct gate *gate, size_t slot, const char *const *texts)
 {
     uint64_t now = clock_now();
@@ -189,6 +228,11 @@ static bool handle(struct gate *gate, const struct door_notice *notice, size_t s
         on_refused(gate, texts);
     else if (notice->type == DOOR_ENDED)
         on_ended(gate, notice, texts[DOOR_TEXT_REASON]);
+    else if (notice->type == DOOR_DECOY && notice->slot < DECOY_COUNT &&
+             notice->status < DECOY_ENCODINGS)
+        on_decoy(gate, notice->slot, notice->status, texts);
+    else if (notice->type == DOOR_SUNK)
+        on_sunk(gate, notice->bytes[DOOR_UP], texts);
     else if (notice->type == DOOR_SPENT)
         trip_budget(gate, strcmp(texts[DOOR_TEXT_RULE], "up") == 0 ? "up" : "down");
     else

@@ -105,6 +105,10 @@ static int fill_setup(struct door_setup *setup, const struct gate *gate, const c
     for (const struct gate *other = gate; other < doors->gates + doors->count; other++)
         if (is_behind(other, gate))
             setup->doors[setup->count++] = other->entry->door;
+    if ((setup->has_decoys = doors->host.decoys))
+        setup->decoys = *doors->host.decoys;
+    if (door->sinkhole)
+        return 0;
     if (door->kind == DOOR_HTTPS && set_trust(setup, door, err) < 0)
         return -1;
     return door_is_http(door) && !door->to.port ? set_proxy(setup, door, err) : 0;
@@ -177,7 +181,7 @@ static int spawn_one(struct gate *gate, const struct channels *channels, const c
                                 .fds = fds,
                                 .fd_count = count};
     struct process process;
-    if (jail_spawn(&spec, !inward, &process, err) < 0)
+    if (jail_spawn(&spec, !inward && !gate->entry->door.sinkhole, &process, err) < 0)
         return -1;
     return doors->host.adopt(doors->host.context, &process, err);
 }

@@ -34,6 +34,7 @@ struct doors {
     struct door_host host;
     struct gate *gates;
     size_t count;
+    struct door_entry *sinkholes; /* the entries of the last gates, or NULL */
     uint64_t last_request;
     bool stopped; /* nothing more is let through, and the switch is not pulled again */
     struct tally refusals, failures, names;

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "run/internal.h"
 #include "run/warden.h"
+#include "stage/stage.h"
 
 #define EVENTS_PER_TURN 256
 #define CONSOLE_PIPE_SIZE 65536
@@ -104,8 +105,10 @@ static void handle_event(struct run *run, const struct vmm_event *event)
         guest_stopped(run, event->text);
         break;
     case VMM_NOTICE:
-        if (run->has_workspace &&
-            workspace_notice(&run->workspace, run->plan, event->kind, event->text)) {
+        if (strcmp(event->kind, STAGE_NOTICE_READ) == 0) {
+            watching_note_read(run, event->text);
+        } else if (run->has_workspace &&
+                   workspace_notice(&run->workspace, run->plan, event->kind, event->text)) {
             struct error text;
             error_set(&text, "the stage: %s", event->text);
             run_stop(run, TRIGGER_STAGE, text.text);
@@ -136,7 +139,7 @@ void run_hear_guest(struct run *run)
     for (size_t i = 0; i < run->guest.count; i++) {
         struct vmm_event event;
         int more = 1;
-        for (int turn = 0; turn < EVENTS_PER_TURN && more > 0; turn++)
+        for (int turn = 0; (turn < EVENTS_PER_TURN || run->ended) && more > 0; turn++)
             if ((more = guest_next_event(&run->guest, i, &event)) > 0)
                 handle_event(run, &event);
         if (more < 0)
@@ -290,6 +293,9 @@ static void on_frame(struct agent *agent, const struct guest_frame *frame, const
         run_command_exited(run, frame->id, &how);
     } else if (frame->type == GUEST_REPORT && first_text < frame->size) {
         doors_guest_report(run->doors, body, body + first_text + 1);
+    } else if (frame->type == GUEST_EVENTS) {
+        if (!watching_hear(run, body, frame->size))
+            run_stop(run, TRIGGER_DEVICE, "the guest reported an event that cannot be");
     } else if (frame->type == GUEST_SYNCED) {
         if (run->synced)
             run->synced(run, frame->id);

@@ -157,6 +157,7 @@ void run_free(struct run *run)
     switch_close(&run->kill_switch);
     loop_close(&run->loop);
     strings_free(&run->environment);
+    free(run->watching.index);
     log_close(&run->log);
     marker_close(&run->marker);
     record_close(&run->record);

@@ -30,6 +30,11 @@ static void on_kill_keys(void *context)
     run_stop(((struct foreground *)context)->run, TRIGGER_KEYS, NULL);
 }
 
+static void on_decoy(void *context, int fd, size_t decoy, enum decoy_encoding encoding)
+{
+    watching_note_output(((struct foreground *)context)->run, fd, decoy, encoding);
+}
+
 static void save_disk(struct run *run, int file)
 {
     if (message_send(run->guest.controls[0], "", 1, &(struct message_fds){{file}, 1}, 0) < 0)
@@ -72,7 +77,8 @@ static int carry_out(struct foreground *foreground, int keep_disk, struct error 
                      streams_describe(&command->window, &variables);
     command->defaults = &variables;
     int connections[3];
-    struct streams_handlers handlers = {foreground, tell, on_kill_keys};
+    struct streams_handlers handlers = {foreground, tell, on_kill_keys,
+                                        run->plan->decoys ? &run->watching.decoys : NULL, on_decoy};
     if (run_start_command(run, command, connections, err) < 0 ||
         streams_start(&run->loop, connections, command->flags, &handlers, err) < 0)
         return -1;

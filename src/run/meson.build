@@ -12,8 +12,9 @@ run_sources += files(
   'switch_remote.c',
   'trigger.c',
   'warden.c',
+  'watching.c',
 )
 run = declare_dependency(
   link_with: static_library('run', run_sources, dependencies: [base, uuid]),
-  dependencies: [engine, fuse, record],
+  dependencies: [decoy, engine, fuse, record],
 )

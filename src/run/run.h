@@ -12,6 +12,7 @@
 #include "run/outcome.h"
 #include "run/root.h"
 #include "run/switch.h"
+#include "run/watching.h"
 #include "run/workspace.h"
 
 #define RUN_COMMANDS_MAX 64 /* at once */
@@ -61,6 +62,7 @@ struct run {
     struct guest guest;
     struct console console;
     struct agent agent;
+    struct watching watching;
 
     struct run_watch deaths[MARKER_PROCESSES_MAX + 1], events[ENGINE_PROCESSES_MAX], console_watch;
     struct run_command *commands;

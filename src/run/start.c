@@ -95,6 +95,7 @@ static int create_record(struct run *run, char *const *command, struct error *er
     AUTO_FREE char *directory = getcwd(NULL, 0);
     AUTO_JSON cJSON *json = describe_run(run);
     if (!json || !json_set_text(json, "workspace", run->plan->workspace) ||
+        (run->plan->archive && !json_set_text(json, "archive", run->plan->archive)) ||
         !json_set_text(json, "directory", directory) ||
         !json_set(json, "command", command ? run_describe_command(command) : cJSON_CreateNull()))
         return fail_memory(err);
@@ -141,7 +142,7 @@ static void door_send(void *run, uint32_t type, const void *body, size_t size)
     agent_send(&((struct run *)run)->agent, type, 0, body, size);
 }
 
-/* Of the variables, later ones win: the image's, scant's own, the doors', the user's. */
+/* Of the variables, later ones win: the image's, scant's own, decoys, the doors', the user's. */
 static int start_doors(struct run *run, int *ports, size_t *count, struct error *err)
 {
     bool root = run->plan->root;
@@ -149,8 +150,11 @@ static int start_doors(struct run *run, int *ports, size_t *count, struct error 
     run_set_variables(&run->environment, &run->image.environment);
     strings_set_variable(&run->environment, root ? "HOME=/root" : "HOME=" GUEST_HOME);
     strings_set_variable(&run->environment, root ? "USER=root" : "USER=" GUEST_USER);
+    if (watching_prepare(run, err) < 0)
+        return -1;
     run->door_host =
         (struct door_host){&run->loop, run, door_log, door_trip, door_adopt, door_send};
+    run->door_host.decoys = run->plan->decoys ? &run->watching.decoys : NULL;
     if (doors_start(&run->doors, run->plan, &run->door_host, ports, count, &run->environment, err))
         return -1;
     run_set_variables(&run->environment, &run->plan->environment);
@@ -219,7 +223,7 @@ static int launch(struct run *run, struct error *err)
     if (plan->workspace && workspace_prepare(&run->workspace, plan, &run->record, err) < 0)
         return -1;
     run->has_workspace = plan->workspace != NULL;
-    if (spawn_all(run, err) < 0 || run_send_copies(run, err) < 0 ||
+    if (spawn_all(run, err) < 0 || run_send_copies(run, err) < 0 || watching_start(run, err) < 0 ||
         warden_start(&run->warden, plan, run->started, &run->kill_switch, &run->marker, err) < 0 ||
         run_watch_guest(run, err) < 0)
         return -1;

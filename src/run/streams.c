@@ -31,6 +31,8 @@ struct output {
     struct filter filter;
     atomic_bool done;
     atomic_int failure;
+    struct decoy_scan search;
+    _Atomic uint32_t untold; /* of the decoys that it has found */
 };
 
 struct kept {
@@ -50,6 +52,7 @@ static struct {
     bool interactive, raw;
     struct termios usual_modes;
     atomic_bool kill_keys, stopped;
+    struct decoy_index *decoy_index;
 } streams;
 
 static bool is_in_background(void)
@@ -124,6 +127,11 @@ static void *copy_output(void *argument)
     for (ssize_t got;
          (got = read(output->connection, data, sizeof data)) > 0 && !streams.stopped;) {
         keep(&streams.kept[output->fd - 1], data, (size_t)got);
+        uint32_t found = decoy_scan_feed(&output->search, data, (size_t)got);
+        if (found) {
+            output->untold |= found;
+            eventfd_write(streams.news.fd, 1);
+        }
         if (show(output, data, (size_t)got) < 0) {
             output->failure = errno == EPIPE ? 0 : errno;
             break;
@@ -190,11 +198,24 @@ static void *copy_input(void *argument)
     return NULL;
 }
 
+static void tell_decoys(void)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(streams.outputs); i++) {
+        struct output *output = &streams.outputs[i];
+        for (uint32_t found = atomic_exchange(&output->untold, 0); found;) {
+            size_t decoy = decoy_take_first(&found);
+            streams.handlers.found(streams.handlers.context, output->fd, decoy,
+                                   output->search.encodings[decoy]);
+        }
+    }
+}
+
 static void on_news(struct watch *watch, uint32_t events)
 {
     (void)watch, (void)events;
     if (streams.kill_keys)
         streams.handlers.kill_keys(streams.handlers.context);
+    tell_decoys();
 }
 
 static void enter_raw_mode(void)
@@ -253,13 +274,16 @@ static int start_threads(struct error *err)
 int streams_start(struct loop *loop, int connections[3], uint32_t flags,
                   const struct streams_handlers *handlers, struct error *err)
 {
+    if (handlers->decoys && !(streams.decoy_index = decoy_index_make(handlers->decoys)))
+        return fail_memory(err);
     sigset_t forwarded = forwarded_signals();
     pthread_sigmask(SIG_BLOCK, &forwarded, NULL);
     streams.loop = loop;
     streams.handlers = *handlers;
     streams.input = take_fd(&connections[STDIN_FILENO]);
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        streams.outputs[fd - 1] = (struct output){fd, take_fd(&connections[fd]), isatty(fd)};
+        streams.outputs[fd - 1] = (struct output){fd, take_fd(&connections[fd]), isatty(fd),
+                                                  .search.index = streams.decoy_index};
     streams.news = (struct watch){eventfd(0, EFD_CLOEXEC), on_news};
     streams.signals =
         (struct watch){signalfd(-1, &forwarded, SFD_CLOEXEC | SFD_NONBLOCK), on_signals};
@@ -276,7 +300,10 @@ int streams_start(struct loop *loop, int connections[3], uint32_t flags,
 
 bool streams_are_done(void)
 {
-    return streams.outputs[0].done && streams.outputs[1].done;
+    bool done = streams.outputs[0].done && streams.outputs[1].done;
+    if (done)
+        tell_decoys();
+    return done;
 }
 
 int streams_stop(struct error *err)
@@ -287,6 +314,7 @@ int streams_stop(struct error *err)
          !streams_are_done() && clock_now() < end;)
         clock_sleep(MILLISECOND);
     streams.stopped = true;
+    tell_decoys();
     eventfd_write(streams.stopping, 1);
     loop_watch(streams.loop, &streams.news, 0);
     loop_drop(streams.loop, &streams.signals);

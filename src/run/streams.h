@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "base/loop.h"
+#include "decoy/scan.h"
 #include "guest_protocol.h"
 
 /* On a terminal, this key pressed so many times in a row trips the kill switch. */
@@ -18,6 +19,9 @@ struct streams_handlers {
     /* A GUEST_SIGNAL or GUEST_RESIZE for the command. */
     void (*tell)(void *context, uint32_t type, const void *body, size_t size);
     void (*kill_keys)(void *context);
+    /* The output is searched for these, unless that is NULL. Each is told once for each stream. */
+    const struct decoys *decoys;
+    void (*found)(void *context, int fd, size_t decoy, enum decoy_encoding encoding);
 };
 
 /* The GUEST_EXEC_TERMINAL* flags that fit this process, with the window and TERM if it has one. */
@@ -29,7 +33,7 @@ uint64_t streams_kept(int fd, bool *cut);
 /* Takes the connections. The handlers are called from the loop. */
 int streams_start(struct loop *loop, int connections[3], uint32_t flags,
                   const struct streams_handlers *handlers, struct error *err);
-/* Whether all of the command's output has been passed on. */
+/* Whether all of the command's output has been passed on, and all decoys in it told. */
 bool streams_are_done(void);
 /* Gives output that is still on its way a moment, and puts the terminal back. Fails if output was
  * lost for another reason than that its reader had gone. */

@@ -119,7 +119,8 @@ int workspace_prepare(struct workspace *workspace, const struct plan *plan, stru
                       struct error *err)
 {
     *workspace = (struct workspace){
-        .settings = {plan->root ? 0 : GUEST_UID, plan->stage_bytes, plan->stage_files},
+        .settings = {plan->root ? 0 : GUEST_UID, plan->stage_bytes, plan->stage_files,
+                     .tells_reads = plan->watch},
         .extra = -1,
     };
     if (prepare_view(workspace, plan, err) < 0)

@@ -88,7 +88,9 @@ static int open_host_file(struct stage *stage, struct node *node)
         stage_notice(stage, &stage->told_stale, STAGE_NOTICE_STALE, path);
         return -ESTALE;
     }
-    node->kept = true;
+    if (stage->setup.tells_reads && !node->told_read)
+        stage->setup.notice(stage->setup.context, STAGE_NOTICE_READ, path);
+    node->kept = node->told_read = true;
     return fd;
 }
 

@@ -54,7 +54,7 @@ struct node {
     bool kept : 1;  /* read or changed, so `seen` must outlast the guest's caches */
     bool stale : 1; /* changed on the host since the guest was given its size */
 
-    bool in_journal : 1, has_content : 1;
+    bool in_journal : 1, has_content : 1, told_read : 1;
     bool copying : 1;        /* an errand is making its content file, and keeps it alive */
     unsigned char open_file; /* where it is in `open_files`, if it is */
     char name[];             /* on the host */

@@ -24,6 +24,8 @@
 #define STAGE_NOTICE_FULL "full"     /* text: the cap that was met, "bytes" or "files", or "disk" */
 #define STAGE_NOTICE_STALE "stale"   /* text: the path of a file that changed on the host */
 #define STAGE_NOTICE_BROKEN "broken" /* text: why no more changes can be recorded */
+/* With `tells_reads`, once for each host file whose content is taken; text: its path there. */
+#define STAGE_NOTICE_READ "read"
 
 struct stage_setup {
     const struct view *view; /* outlives the stage */
@@ -32,6 +34,7 @@ struct stage_setup {
     uint64_t bytes_max, files_max;
     void (*notice)(void *context, const char *kind, const char *text);
     void *context;
+    bool tells_reads;
 };
 
 struct stage_attributes {

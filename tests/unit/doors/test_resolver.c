@@ -42,12 +42,12 @@ static void only_declared_names_are_answered(void **state)
     };
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
         unsigned char packet[RESOLVER_PACKET_MAX];
-        char undeclared[NS_MAXDNAME];
+        struct resolver_question question;
         size_t asked = make_query(packet, rows[i].name, rows[i].type);
-        size_t size = resolver_answer(table, ARRAY_SIZE(table), packet, asked, undeclared);
+        size_t size = resolver_answer(table, ARRAY_SIZE(table), packet, asked, &question);
         assert_int_equal(size, asked + (rows[i].address ? 2 + NS_RRFIXEDSZ + NS_INADDRSZ : 0));
         assert_int_equal(packet[3] & 0xf, rows[i].code);
-        assert_string_equal(undeclared, rows[i].reported);
+        assert_string_equal(question.declared ? "" : question.name, rows[i].reported);
         if (rows[i].address)
             assert_memory_equal(packet + size - NS_INADDRSZ, &rows[i].address, NS_INADDRSZ);
     }
@@ -57,13 +57,13 @@ static void broken_queries_get_no_reply(void **state)
 {
     (void)state;
     unsigned char packet[RESOLVER_PACKET_MAX];
-    char undeclared[NS_MAXDNAME];
+    struct resolver_question question;
     size_t whole = make_query(packet, "b.x.test", ns_t_a);
     for (size_t size = 0; size < whole; size++)
-        assert_int_equal(resolver_answer(table, ARRAY_SIZE(table), packet, size, undeclared), 0);
+        assert_int_equal(resolver_answer(table, ARRAY_SIZE(table), packet, size, &question), 0);
     packet[NS_HFIXEDSZ] = NS_CMPRSFLGS; /* a name that points to itself */
     packet[NS_HFIXEDSZ + 1] = NS_HFIXEDSZ;
-    assert_int_equal(resolver_answer(table, ARRAY_SIZE(table), packet, whole, undeclared), 0);
+    assert_int_equal(resolver_answer(table, ARRAY_SIZE(table), packet, whole, &question), 0);
 }
 
 int main(void)

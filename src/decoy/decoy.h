@@ -1,0 +1,42 @@
+/* Decoys: fake credentials that are planted in a guest. Each holds one random value, which means
+ * nothing anywhere, and which is searched for in all that leaves the guest; see scan.h. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+#define DECOY_COUNT 13
+#define DECOY_VALUE_LENGTH 40
+#define DECOYS_VERSION 1
+#define DECOYS_NAME "decoys.json" /* in the record's folder */
+
+struct decoy_kind {
+    const char *place;   /* "~/PATH" or "$VARIABLE"; it names the decoy in logs and reports */
+    const char *content; /* see decoy_add_content */
+    const char *readers; /* the programs whose own file it is, each between spaces; or NULL */
+};
+
+/* Files come before variables. */
+extern const struct decoy_kind decoy_kinds[DECOY_COUNT];
+
+/* Plain data, so that it can be copied to a door. A value is letters and digits, or "". */
+struct decoys {
+    char values[DECOY_COUNT][DECOY_VALUE_LENGTH + 1];
+};
+
+int decoys_make(struct decoys *decoys, struct error *err);
+int decoys_save(const struct decoys *decoys, int record, struct error *err);
+/* Returns 1, or 0 if the run had no decoys. */
+int decoys_load(struct decoys *decoys, int record, struct error *err);
+
+static inline bool decoy_is_file(size_t decoy)
+{
+    return decoy_kinds[decoy].place[0] == '~';
+}
+
+/* Adds the text of the file or the variable. */
+void decoy_add_content(struct buffer *out, const struct decoys *decoys, size_t decoy);
+/* One bit for each decoy that this program opens in its ordinary work. `script` is its first
+ * argument, or "". A program that the guest's user could have written has none. */
+uint32_t decoys_read_by(const char *path, const char *script);
