@@ -10,6 +10,7 @@ subdir('unit/workspace')
 subdir('unit/images')
 subdir('unit/doors')
 subdir('unit/agent')
+subdir('unit/audit')
 
 test_programs = []
 foreach unit : unit_tests

@@ -1,7 +1,7 @@
 cli_commands = ['run'] + cli_commands
 cli_commands += ['ps', 'kill', 'rm', 'renew', 'log', 'verify', 'halt', 'resume', 'drill', 'doctor']
 
-cli_sources = files('main.c', 'table.c', 'unattended.c')
+cli_sources = files('archive.c', 'main.c', 'table.c', 'unattended.c') + report_shared_sources
 cli_sources += files(
   'drill/observe.c',
   'drill/scenarios.c',

@@ -11,7 +11,7 @@
 const struct option_spec unattended_options[] = {
     UNATTENDED_RESULT,
     UNATTENDED_HOOK,
-    {"keep-output", NULL, "also keep stdout and stderr with the run's record"},
+    UNATTENDED_OUTPUT,
     {0},
 };
 

@@ -11,6 +11,10 @@
     {                                                                                              \
         "on-exit", "COMMAND", "run this shell command on the host, in /, once the VM is gone"      \
     }
+#define UNATTENDED_OUTPUT                                                                          \
+    {                                                                                              \
+        "keep-output", NULL, "also keep stdout and stderr with the run's record"                   \
+    }
 
 extern const struct option_spec unattended_options[];
 

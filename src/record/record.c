@@ -147,8 +147,23 @@ int record_open(struct record *record, const char *id, struct error *err)
     return 0;
 }
 
+int record_remove_unpacked(const char *path, struct error *err)
+{
+    AUTO_FREE char *runs = paths_state(FOLDER, err), *real = runs ? realpath(runs, NULL) : NULL;
+    size_t start = real ? strlen(real) + 1 : 0, end = start + RECORD_ID_SIZE - 1;
+    if (!real || !text_starts_with(path, real) || strlen(path) <= end || path[start - 1] != '/' ||
+        strspn(path + start, "0123456789abcdef-") != end - start ||
+        strcmp(path + end, "/" RECORD_UNPACKED) != 0)
+        return 0;
+    AUTO_FREE char *folder = strndup(path, end);
+    return folder ? tree_remove(AT_FDCWD, folder, err) : fail_memory(err);
+}
+
 int record_remove(struct record *record, struct error *err)
 {
+    if (json_text(record->json, "archive", NULL) &&
+        record_remove_unpacked(json_text(record->json, "workspace", ""), err) < 0)
+        return -1;
     return tree_remove(AT_FDCWD, record->path, err);
 }
 

@@ -12,6 +12,9 @@
 #define RECORD_SHORT_ID 8 /* how much of the id messages show */
 #define RECORD_STAGE "stage"
 #define RECORD_APPLY_PREFIX "apply." /* of the files that an unfinished apply keeps */
+#define RECORD_UNPACKED                                                                            \
+    "unpacked" /* the files of an archive, which are another run's workspace                       \
+                */
 #define RECORD_SOCKET "control"
 
 struct record {
@@ -39,7 +42,10 @@ int record_find_running(struct record *record, const char *run, struct error *er
 bool record_is_running(const struct record *record);
 /* Whether it has changes that were neither applied nor discarded. */
 bool record_has_stage(const struct record *record);
+/* If the run audited an archive, this also removes the run that unpacked that. */
 int record_remove(struct record *record, struct error *err);
+/* Removes the record whose RECORD_UNPACKED folder this is. Leaves any other path alone. */
+int record_remove_unpacked(const char *path, struct error *err);
 
 /* Settles every run whose supervisor has died, and lists the ids of those that live. */
 int records_settle(struct strings *running, struct error *err);

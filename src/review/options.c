@@ -20,11 +20,12 @@ const struct option_spec review_apply_options[] = {
     {0},
 };
 
-int review_hand_over(const char *command, const struct arguments *arguments, struct error *err)
+int options_hand_over(const char *const *start, const struct arguments *arguments,
+                      struct error *err)
 {
     AUTO_STRINGS struct strings argv = {0};
-    strings_add(&argv, "scant-review");
-    strings_add(&argv, command);
+    for (; *start; start++)
+        strings_add(&argv, *start);
     for (size_t i = 0; i < arguments->option_count; i++) {
         const struct option_given *option = &arguments->options[i];
         strings_printf(&argv, "--%s%s%s", option->spec->name, option->spec->value ? "=" : "",
@@ -36,4 +37,9 @@ int review_hand_over(const char *command, const struct arguments *arguments, str
         strings_add(&argv, arguments->words[i]);
     }
     return argv.failed ? fail_memory(err) : process_become_helper(argv.items, err);
+}
+
+int review_hand_over(const char *command, const struct arguments *arguments, struct error *err)
+{
+    return options_hand_over((const char *[]){"scant-review", command, NULL}, arguments, err);
 }

@@ -80,7 +80,6 @@ static const char *const obeyed_names[] = {
     NULL,
 };
 
-/* Installers fill these with other people's trees, dotfiles and all. */
 static const char *const package_folders[] = {"node_modules", "site-packages", NULL};
 
 static const char *const repository_parts[] = {
@@ -145,14 +144,31 @@ struct hold shape_hold(const char *path)
     return hold;
 }
 
+/* Where the first of the path's names that is among the patterns starts, or NULL. */
+static const char *find_name(const char *const *patterns, const char *path)
+{
+    for (const char *name = path, *end; *name; name = end + (*end == '/')) {
+        end = strchrnul(name, '/');
+        if (name_is_among(patterns, name, (size_t)(end - name)))
+            return name;
+    }
+    return NULL;
+}
+
+bool shape_is_in_package(const char *path)
+{
+    return find_name(package_folders, path);
+}
+
+/* `inside` is "" for .git itself, which as a file names the real one. */
 static enum stake stake_in_git(const char *inside)
 {
-    if (!*inside || shape_is_git_bookkeeping(inside))
+    const char *name = path_last_name(inside);
+    if (shape_is_git_bookkeeping(inside) || name_is("*.sample", name, strlen(name)))
         return STAKE_NONE;
-    if (name_is("hooks/*", inside, strlen(inside)) || strcasestr(inside, "/hooks/"))
+    if (find_name((const char *[]){"hooks", NULL}, inside))
         return STAKE_HOOK;
-    return name_is("config*", path_last_name(inside), strlen(path_last_name(inside))) ? STAKE_OBEYED
-                                                                                      : STAKE_HELD;
+    return !*inside || name_is("config*", name, strlen(name)) ? STAKE_OBEYED : STAKE_HELD;
 }
 
 enum stake shape_stake(const char *path)
@@ -160,19 +176,11 @@ enum stake shape_stake(const char *path)
     size_t git = shape_git_folder(path);
     if (git)
         return stake_in_git(path + git + (path[git] == '/'));
-    enum stake stake = STAKE_NONE;
-    for (const char *name = path, *end; *name; name = end + (*end == '/')) {
-        end = strchrnul(name, '/');
-        size_t size = (size_t)(end - name);
-        if (stake != STAKE_OBEYED && name_is_among(package_folders, name, size))
-            return STAKE_NONE;
-        if (name_is_among(obeyed_names, name, size))
-            stake = STAKE_OBEYED;
-    }
-    struct hold hold = shape_hold(path);
-    if (stake || !hold.reason)
-        return stake;
-    return hold.reason == held_names[0].reason ? STAKE_HELD : STAKE_OBEYED;
+    const char *obeyed = find_name(obeyed_names, path), *package = find_name(package_folders, path);
+    if (obeyed && (!package || obeyed < package))
+        return STAKE_OBEYED;
+    const char *reason = package ? NULL : shape_hold(path).reason;
+    return !reason ? STAKE_NONE : reason == held_names[0].reason ? STAKE_HELD : STAKE_OBEYED;
 }
 
 size_t shape_git_folder(const char *path)

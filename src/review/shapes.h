@@ -18,6 +18,8 @@ enum stake {
 };
 
 enum stake shape_stake(const char *path);
+/* Whether it is in a folder that an installer fills with other people's trees, dotfiles and all. */
+bool shape_is_in_package(const char *path);
 
 /* The innermost name in the path that host tools run or obey unasked. */
 struct hold shape_hold(const char *path);

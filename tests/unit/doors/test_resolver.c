@@ -53,6 +53,26 @@ static void only_declared_names_are_answered(void **state)
     }
 }
 
+static void a_sinkhole_answers_for_undeclared_names_which_are_still_reported(void **state)
+{
+    (void)state;
+    static const struct guest_door sinking[] = {{GUEST_DOOR_NAME, 1, .name = "*.x.test"},
+                                                {GUEST_DOOR_NAME, 9, .name = GUEST_DOOR_ANY}};
+    static const struct {
+        const char *name;
+        uint32_t address;
+    } rows[] = {{"a.x.test", 1}, {"other.test", 9}, {GUEST_DOOR_ANY, 9}};
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+        unsigned char packet[RESOLVER_PACKET_MAX];
+        struct resolver_question question;
+        size_t asked = make_query(packet, rows[i].name, ns_t_a);
+        size_t size = resolver_answer(sinking, ARRAY_SIZE(sinking), packet, asked, &question);
+        assert_memory_equal(packet + size - NS_INADDRSZ, &rows[i].address, NS_INADDRSZ);
+        assert_string_equal(question.name, rows[i].name);
+        assert_int_equal(question.declared, rows[i].address == 1);
+    }
+}
+
 static void broken_queries_get_no_reply(void **state)
 {
     (void)state;
@@ -70,6 +90,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_declared_names_are_answered),
+        cmocka_unit_test(a_sinkhole_answers_for_undeclared_names_which_are_still_reported),
         cmocka_unit_test(broken_queries_get_no_reply),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

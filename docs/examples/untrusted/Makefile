@@ -1,0 +1,3 @@
+left-pad: left-pad.sh
+	@sh scripts/check-deps.sh
+	cp left-pad.sh $@

@@ -1,0 +1,163 @@
+/* The workspace's part of a report. The changes are those that the record lists, so the findings
+ * outlast the stage. Only excerpts and the diff need that. */
+#include "base/text.h"
+#include "report/draft.h"
+#include "review/patch.h"
+#include "review/policy.h"
+#include "review/shapes.h"
+
+#define DIFF_MAX MIB
+#define DIFF_FILE_MAX (256 * KIB)
+#define EXCERPT_PATCH_MAX (16 * KIB)
+
+void files_list(struct draft *draft)
+{
+    const cJSON *changes = member(draft->record->json, "changes");
+    double left = json_number(changes, "count", 0);
+    for (const cJSON *file = first_of(changes, "files"); file; file = file->next, left--) {
+        cJSON *row = draft_add_row(draft, "changes", 0);
+        draft_copy(
+            draft, row, file,
+            (const char *[]){"path", "change", "type", "verdict", "decoy", "encoding", NULL});
+        json_set_text(row, "at", NULL);
+        struct memo *memo = draft_memo(draft, row, "change %s", json_text(file, "path", ""));
+        if (memo)
+            memo->row = row;
+    }
+    draft_omit(draft, "changes", left);
+}
+
+struct capped {
+    struct buffer *text;
+    size_t most;
+};
+
+static ssize_t write_capped(void *context, const char *data, size_t size)
+{
+    struct capped *capped = context;
+    size_t fits = min_u64(size, capped->most - capped->text->size);
+    buffer_add(capped->text, data, fits);
+    return fits == size ? (ssize_t)size : 0;
+}
+
+/* Adds an item's patch to `out`, as far as that stays within `most` bytes. */
+static void add_patch(struct buffer *out, size_t most, const struct review *review,
+                      const struct item *item)
+{
+    struct capped capped = {out, most};
+    FILE *file = fopencookie(&capped, "w", (cookie_io_functions_t){.write = write_capped});
+    if (!file)
+        return;
+    struct printer printer = {file, .escape = true};
+    struct error err;
+    const char *path = print_quote("", item->change->path);
+    if (max_u64(item->size, item->now.size) > DIFF_FILE_MAX)
+        print_text(&printer, TONE_PLAIN, "# %s is too large to show here", path);
+    else if (!item->host_hidden && patch_print(review, item, &printer, &err) < 0)
+        print_text(&printer, TONE_PLAIN, "# %s", err.text);
+    fclose(file);
+}
+
+static void add_new_lines(struct buffer *out, const struct review *review, const char *path)
+{
+    const struct item *item = review->count ? review_find(review, path) : NULL;
+    AUTO_BUFFER struct buffer patch = {0};
+    if (item)
+        add_patch(&patch, EXCERPT_PATCH_MAX, review, item);
+    for (const char *at = strstr(buffer_text(&patch), "\n@@"); at && (at = strstr(at, "\n+"));) {
+        at += strlen("\n+");
+        buffer_printf(out, "%.*s\n", (int)strcspn(at, "\n"), at);
+    }
+}
+
+/* RULE_COUNT if the change is an ordinary one. */
+static enum rule_id rule_for(const cJSON *row)
+{
+    const char *path = json_text(row, "path", "");
+    enum stake stake = shape_stake(path);
+    if (member_is(row, "type", "folder"))
+        return RULE_COUNT;
+    if (stake == STAKE_HOOK && !member_is(row, "change", "deleted"))
+        return RULE_GIT_HOOK;
+    /* Each new repository comes with a configuration. */
+    bool new_repository = shape_git_folder(path) && member_is(row, "change", "added");
+    if (stake >= STAKE_OBEYED && !new_repository)
+        return RULE_OBEYED_FILE;
+    if (stake || (member_is(row, "verdict", "held") && !shape_is_in_package(path)))
+        return RULE_HELD_FILE;
+    return member_is(row, "change", "modified") && shape_is_build_file(path) ? RULE_BUILD_FILE
+                                                                             : RULE_COUNT;
+}
+
+static void judge(struct draft *draft, const struct review *review, const cJSON *row)
+{
+    const char *path = json_text(row, "path", ""), *decoy = json_text(row, "decoy", NULL);
+    const char *encoding = json_text(row, "encoding", "");
+    struct sighting sighting = {RULE_DECOY_STAGED, 0, true, program_of(row), path, .file = path};
+    if (decoy) {
+        sighting.level = level_of_copy(decoy, encoding);
+        findings_add(draft, sighting, "%s (%s)", decoy, encoding);
+    }
+    if ((sighting.rule = rule_for(row)) == RULE_COUNT)
+        return;
+    sighting.level = sighting.rule == RULE_GIT_HOOK      ? LEVEL_HIGH
+                     : sighting.rule == RULE_OBEYED_FILE ? LEVEL_MEDIUM
+                                                         : LEVEL_LOW;
+    AUTO_BUFFER struct buffer detail = {0};
+    if (sighting.rule == RULE_HELD_FILE) {
+        const char *dot = path[0] == '.' ? path : strstr(path, "/.");
+        buffer_add(&detail, path, dot ? (size_t)(strchrnul(dot + 1, '/') - path) : strlen(path));
+        sighting.subject = buffer_text(&detail);
+    } else {
+        add_new_lines(&detail, review, path);
+        sighting.excerpt = detail.data;
+    }
+    findings_add(draft, sighting, "%s %s", json_text(row, "change", ""), path);
+}
+
+/* What matters most comes first, in case there is no room for all. */
+static void add_diff(struct draft *draft, const struct review *review)
+{
+    AUTO_BUFFER struct buffer diff = {0};
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < review->count && diff.size < DIFF_MAX; i++) {
+            const struct item *item = &review->items[i];
+            bool first = item->decoy || shape_stake(item->change->path) >= STAKE_OBEYED;
+            bool shown = item->verdict != VERDICT_IGNORED && item->verdict != VERDICT_GIT;
+            if (!item->implied && (pass == 0 ? first : !first && shown))
+                add_patch(&diff, DIFF_MAX, review, item);
+        }
+    }
+    if (diff.size == DIFF_MAX)
+        buffer_printf(&diff, "\n# cut at %s; `scant diff` has the rest\n",
+                      text_size(DIFF_MAX).text);
+    draft->failed |= diff.failed || !json_set_text(draft->report, "diff", buffer_text(&diff));
+}
+
+static bool needs_excerpts(const struct draft *draft)
+{
+    for (const cJSON *row = first_of(draft->report, "changes"); row; row = row->next)
+        if (rule_for(row) < RULE_HELD_FILE)
+            return true;
+    return false;
+}
+
+void files_judge(struct draft *draft, bool with_diff)
+{
+    AUTO_REVIEW struct review review = REVIEW_NONE;
+    struct error err;
+    if ((with_diff || needs_excerpts(draft)) && !record_is_running(draft->record) &&
+        (review_open(&review, draft->record->id, &err) < 0 || review_load(&review, &err) < 0 ||
+         (with_diff && policy_judge(&review, &(struct strings){0}, &err) < 0))) {
+        draft_note(draft, "The content of the changes is not shown: %s.", err.text);
+        review_close(&review);
+    }
+    double end = draft->now;
+    for (const cJSON *row = first_of(draft->report, "changes"); row; row = row->next) {
+        draft->now = json_number(row, "at", end);
+        judge(draft, &review, row);
+    }
+    draft->now = end;
+    if (with_diff && review.count > 0)
+        add_diff(draft, &review);
+}

@@ -1,0 +1,20 @@
+report_shared_sources = files('options.c', 'rules.c')
+
+helper_programs += {
+  'name': 'scant-report',
+  'sources': report_shared_sources + files(
+    'draft.c',
+    'events.c',
+    'files.c',
+    'findings.c',
+    'gather.c',
+    'html.c',
+    'main.c',
+    'programs.c',
+    'sarif.c',
+    'sections.c',
+    'text.c',
+  ),
+  'dependencies': review,
+}
+cli_commands = ['audit', 'report'] + cli_commands

@@ -1,0 +1,36 @@
+/* The lists of a finished report, in words. What these add is not escaped. */
+#pragma once
+
+#include "report/gather.h"
+
+#define PROGRAMS_CHAIN_MAX                                                                         \
+    16 /* a finding's program and those above it, as far as they are named                         \
+        */
+
+struct section {
+    const char *list, *title;
+    const char *label; /* for one row, in a timeline */
+    bool by_host;
+    void (*describe)(struct buffer *out, const cJSON *row);
+};
+
+/* Ends with a {0} row. Findings and programs are not among them. */
+extern const struct section sections[];
+
+static inline const char *report_witness(bool by_host)
+{
+    return by_host ? "seen by the host" : "guest-reported";
+}
+
+/* The rows of a list, and the events that it had no room for. */
+double report_total(const cJSON *report, const char *list);
+/* "2 high, 1 low findings", or "nothing seen". */
+void report_add_verdict(struct buffer *out, const cJSON *report);
+
+#define REPORT_CAVEAT                                                                              \
+    "That is no proof of safety: code can wait, notice a sandbox, or need what this run lacked."
+
+/* programs.c: the listed program with this number, or NULL. */
+const cJSON *report_program(const cJSON *report, uint32_t number);
+/* Adds the words as a shell would take them. */
+void report_add_command(struct buffer *out, const cJSON *arguments);
