@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ TOP = Path(__file__).resolve().parents[2]
 BUILD = TOP / "build"
 PEERS = BUILD / "bench"
 MEMORY_MIB = 256
+STALL_SECONDS = 20  # in which QEMU used under one of CPU time
 MICROSANDBOX = "@superradcompany/microsandbox-linux-x64-gnu@0.6.18"
 
 # The peer's whole init. Its kernel is scant's, which has no console but the kernel's log.
@@ -72,17 +74,24 @@ class Job:
         return ["/bin/sh", "/workspace/job.sh"]
 
 
+class Stalled(Exception):
+    pass
+
+
 class Contender:
     name: str
 
     def start(self, job: Job) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
         raise NotImplementedError
 
+    def await_output(self, process: subprocess.Popen[bytes]) -> bytes:
+        return process.communicate(timeout=3600)[0]
+
     def run(self, job: Job) -> tuple[float, str]:
         """The seconds from start to exit, and the output."""
         began = time.monotonic()
         with self.start(job) as process:
-            output = process.communicate(timeout=3600)[0].decode(errors="replace")
+            output = self.await_output(process).decode(errors="replace")
             elapsed = time.monotonic() - began
         if process.returncode != 0:
             raise RuntimeError(f"{self.name} ended with {process.returncode}: {output[-2000:]}")
@@ -122,6 +131,27 @@ class Qemu(Contender):
             bogomips = next(float(line.split(":")[1]) for line in lines if "bogomips" in line)
         self.clock = "" if engine == "kvm" else (
             f"tsc_early_khz={bogomips * 500:.0f} tsc=reliable no_timer_check")
+
+    def await_output(self, process: subprocess.Popen[bytes]) -> bytes:
+        used = 0
+        while True:
+            try:
+                return process.communicate(timeout=STALL_SECONDS)[0]
+            except subprocess.TimeoutExpired as waited:
+                fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+                before, used = used, int(fields[11]) + int(fields[12])
+                if used - before < os.sysconf("SC_CLK_TCK"):
+                    raise Stalled(f"{self.name} stalled after {waited.output[-200:]!r}") from None
+
+    def run(self, job: Job) -> tuple[float, str]:
+        """Now and then this peer stands idle for good in the middle of a job."""
+        for _ in range(3):
+            try:
+                return super().run(job)
+            except Stalled as stall:
+                print(f"bench: {stall}; trying again", file=sys.stderr)
+                shutil.rmtree(job.share / "new", ignore_errors=True)
+        return super().run(job)
 
     def server(self, socket: Path, share: Path) -> list[str]:
         if Path("/usr/libexec/virtiofsd").exists():
