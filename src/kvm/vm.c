@@ -55,7 +55,8 @@ static int open_cpu(struct vm *vm, struct vcpu *cpu, struct error *err)
 }
 
 /* Notifications and interrupts pass between the kernel and the device's thread, and the driver's
- * acknowledgement of an interrupt ends in the kernel, so that none of them stops a vCPU here. */
+ * acknowledgement of an interrupt ends in the kernel, so that none of them stops a vCPU here,
+ * unless the device asks for that. */
 static int attach_device(struct vm *vm, unsigned index, struct error *err)
 {
     struct device *device = vm->setup.devices[index];
@@ -68,7 +69,8 @@ static int attach_device(struct vm *vm, unsigned index, struct error *err)
         .addr = base + VIRTIO_MMIO_INTERRUPT_ACK, .len = 4, .fd = vm->acknowledgements};
     bool attached =
         ioctl(vm->fd, KVM_IRQFD, &line) == 0 && ioctl(vm->fd, KVM_IOEVENTFD, &acknowledge) == 0;
-    for (unsigned i = 0; attached && i < device->type->queue_count; i++) {
+    unsigned queues = device->type->notified_on_cpu ? 0 : device->type->queue_count;
+    for (unsigned i = 0; attached && i < queues; i++) {
         struct kvm_ioeventfd notify = {.datamatch = i,
                                        .addr = base + VIRTIO_MMIO_QUEUE_NOTIFY,
                                        .len = 4,

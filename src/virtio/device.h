@@ -1,6 +1,6 @@
 /* What every virtio device has, and the seam between a device and its transport. A device does all
- * its work on one thread, in its own loop; only device_start_queue and device_stop_queue may be
- * called from another. */
+ * its work on one thread, in its own loop; only device_start_queue, device_stop_queue and a type's
+ * `notified_on_cpu` may be called from another. */
 #pragma once
 
 #include <stdatomic.h>
@@ -21,6 +21,9 @@ struct device_type {
     unsigned queue_count, queue_size;
     /* The driver has added to this queue. */
     void (*notified)(struct device *device, unsigned queue);
+    /* The same, on the thread of the vCPU that added to it, which stands still meanwhile. If this
+     * is NULL, the vCPU only wakes the device's thread. */
+    void (*notified_on_cpu)(struct device *device, unsigned queue);
     /* Finishes every chain that is set aside. May be NULL. */
     void (*drain)(struct device *device);
     void (*close)(struct device *device);

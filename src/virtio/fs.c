@@ -2,6 +2,7 @@
 
 #include <linux/virtio_fs.h>
 #include <linux/virtio_ids.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -9,6 +10,11 @@
 
 /* Past this many, a slow request is served at once, and the others wait for it. */
 #define DELAYED_MAX 64
+/* A vCPU serves small requests itself: the guest nearly always waits for the answer, and waking a
+ * thread and then the vCPU again takes longer than the work. Larger ones go to the device's thread,
+ * so that the guest can use one part of a file while the next is being copied. */
+#define SMALL_BYTES (32 * KIB)
+#define SMALL_IN_A_ROW 8
 
 struct delayed {
     uint64_t ticket;
@@ -19,6 +25,7 @@ struct delayed {
 
 struct fs {
     struct device device;
+    pthread_mutex_t lock; /* for the queues and all below */
     struct fuse_server *server;
     struct watch bell;
     struct delayed delayed[DELAYED_MAX];
@@ -40,18 +47,39 @@ static void serve(struct fs *fs, unsigned queue, const struct chain *chain, bool
     device_announce(&fs->device, queue);
 }
 
-static void notified(struct device *device, unsigned queue)
+/* Serves up to `count` requests of up to `size` bytes. Returns whether that was all of them. */
+static bool serve_queue(struct fs *fs, unsigned queue, size_t count, size_t size)
 {
-    struct fs *fs = (struct fs *)device;
-    for (struct chain *chain; (chain = device_next(device, queue));) {
-        if (!fs->server) {
-            device_fault(device, "a request came before there was a workspace");
-            return;
-        }
+    for (struct chain *chain; (chain = device_next(&fs->device, queue));) {
+        if (!fs->server)
+            return !device_fault(&fs->device, "a request came before there was a workspace");
+        if (count-- == 0 || chain->readable.size + chain->writable.size > size)
+            return false;
         serve(fs, queue, chain, fs->delayed_count < DELAYED_MAX);
     }
     if (fs->server)
         fuse_server_idle(fs->server);
+    return true;
+}
+
+static void notified(struct device *device, unsigned queue)
+{
+    struct fs *fs = (struct fs *)device;
+    pthread_mutex_lock(&fs->lock);
+    serve_queue(fs, queue, SIZE_MAX, SIZE_MAX);
+    pthread_mutex_unlock(&fs->lock);
+}
+
+static void notified_on_cpu(struct device *device, unsigned queue)
+{
+    struct fs *fs = (struct fs *)device;
+    bool done = false;
+    if (pthread_mutex_trylock(&fs->lock) == 0) {
+        done = serve_queue(fs, queue, SMALL_IN_A_ROW, SMALL_BYTES);
+        pthread_mutex_unlock(&fs->lock);
+    }
+    if (!done)
+        device_revisit(device, queue);
 }
 
 static void answer_delayed(struct fs *fs, struct delayed *delayed)
@@ -66,10 +94,12 @@ static void answer_delayed(struct fs *fs, struct delayed *delayed)
 static void drain(struct device *device)
 {
     struct fs *fs = (struct fs *)device;
+    pthread_mutex_lock(&fs->lock);
     for (size_t i = 0; i < fs->delayed_count; i++)
         answer_delayed(fs, &fs->delayed[i]);
     if (fs->server)
         fuse_server_idle(fs->server);
+    pthread_mutex_unlock(&fs->lock);
 }
 
 static void on_bell(struct watch *watch, uint32_t events)
@@ -77,6 +107,7 @@ static void on_bell(struct watch *watch, uint32_t events)
     (void)events;
     struct fs *fs = CONTAINER_OF(watch, struct fs, bell);
     size_t kept = 0;
+    pthread_mutex_lock(&fs->lock);
     for (size_t i = 0; i < fs->delayed_count; i++) {
         struct delayed delayed = fs->delayed[i];
         if (fuse_server_is_ready(fs->server, delayed.ticket))
@@ -86,6 +117,7 @@ static void on_bell(struct watch *watch, uint32_t events)
     }
     fs->delayed_count = kept;
     fuse_server_idle(fs->server);
+    pthread_mutex_unlock(&fs->lock);
 }
 
 static const struct device_type fs_type = {
@@ -94,6 +126,7 @@ static const struct device_type fs_type = {
     .queue_count = 2, /* the high-priority queue, and one for requests */
     .queue_size = FS_QUEUE_SIZE,
     .notified = notified,
+    .notified_on_cpu = notified_on_cpu,
     .drain = drain,
 };
 
@@ -102,6 +135,7 @@ struct device *fs_open(struct error *err)
     struct fs *fs = device_create(&fs_type, sizeof *fs, err);
     if (!fs)
         return NULL;
+    pthread_mutex_init(&fs->lock, NULL);
     struct virtio_fs_config config = {.tag = GUEST_FS_TAG, .num_request_queues = 1};
     memcpy(fs->device.config, &config, sizeof config);
     return &fs->device;

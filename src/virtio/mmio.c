@@ -160,10 +160,6 @@ static void write_register(struct mmio *mmio, uint64_t offset, uint32_t value)
     case VIRTIO_MMIO_QUEUE_SEL:
         state->selected = value;
         break;
-    case VIRTIO_MMIO_QUEUE_NOTIFY:
-        if (value < mmio->device->type->queue_count)
-            device_revisit(mmio->device, value);
-        break;
     case VIRTIO_MMIO_STATUS:
         set_status(mmio, value);
         break;
@@ -182,12 +178,26 @@ static void write_register(struct mmio *mmio, uint64_t offset, uint32_t value)
     }
 }
 
+static void notify(struct device *device, uint32_t queue)
+{
+    if (queue >= device->type->queue_count)
+        return;
+    if (device->type->notified_on_cpu)
+        device->type->notified_on_cpu(device, queue);
+    else
+        device_revisit(device, queue);
+}
+
 void mmio_write(struct mmio *mmio, uint64_t offset, const void *data, size_t size)
 {
     uint32_t value;
     if (size != sizeof value)
         return;
     memcpy(&value, data, sizeof value);
+    if (offset == VIRTIO_MMIO_QUEUE_NOTIFY) {
+        notify(mmio->device, value);
+        return;
+    }
     pthread_mutex_lock(&mmio->lock);
     write_register(mmio, offset, value);
     pthread_mutex_unlock(&mmio->lock);
