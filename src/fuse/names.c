@@ -148,7 +148,7 @@ ssize_t fuse_symlink(struct request *request)
     return make(request, S_IFLNK | ACCESSPERMS, 0);
 }
 
-ssize_t fuse_create(struct request *request)
+ssize_t fuse_tmpfile(struct request *request)
 {
     const struct fuse_create_in *in = request->in;
     struct fuse_open_out opened = {.open_flags = FOPEN_KEEP_CACHE};

@@ -38,7 +38,7 @@ typedef ssize_t fuse_operation(struct request *request);
 
 /* names.c */
 fuse_operation fuse_lookup, fuse_forget, fuse_batch_forget, fuse_getattr, fuse_setattr, fuse_mknod,
-    fuse_mkdir, fuse_symlink, fuse_create, fuse_link, fuse_remove, fuse_rename, fuse_rename2,
+    fuse_mkdir, fuse_symlink, fuse_tmpfile, fuse_link, fuse_remove, fuse_rename, fuse_rename2,
     fuse_readdir;
 /* files.c */
 fuse_operation fuse_read, fuse_write, fuse_readlink, fuse_fallocate, fuse_lseek, fuse_sync,

@@ -63,7 +63,8 @@ enum {
 #define IN(name) sizeof(struct fuse_##name##_in)
 
 /* What is not here gets ENOSYS, which Linux remembers. For OPEN, OPENDIR and FLUSH that means that
- * it stops asking, so opening and closing a file cost no request. */
+ * it stops asking, so opening and closing a file cost no request. In place of CREATE it sends
+ * MKNOD, which needs no RELEASE. */
 static const struct operation {
     fuse_operation *run;
     size_t in_size;
@@ -80,8 +81,7 @@ static const struct operation {
     [FUSE_MKNOD] = {fuse_mknod, IN(mknod), "n"},
     [FUSE_MKDIR] = {fuse_mkdir, IN(mkdir), "n"},
     [FUSE_SYMLINK] = {fuse_symlink, 0, "nt"},
-    [FUSE_CREATE] = {fuse_create, IN(create), "n"},
-    [OPCODE_TMPFILE] = {fuse_create, IN(create), ""},
+    [OPCODE_TMPFILE] = {fuse_tmpfile, IN(create), ""},
     [FUSE_LINK] = {fuse_link, IN(link), "n"},
     [FUSE_UNLINK] = {fuse_remove, 0, "n"},
     [FUSE_RMDIR] = {fuse_remove, 0, "n"},

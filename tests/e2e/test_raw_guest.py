@@ -19,7 +19,7 @@ pytestmark = [
 ]
 
 SECRET = b"not for the guest"
-LOOKUP, SYMLINK, MKDIR, UNLINK, RENAME, READ, WRITE_FILE, CREATE = 1, 6, 9, 10, 12, 15, 16, 35
+LOOKUP, SYMLINK, MKDIR, UNLINK, RENAME, READ, WRITE_FILE, MKNOD = 1, 6, 9, 10, 12, 15, 16, 8
 REQUEST, RESPONSE, RST, DATA, CREDIT = 1, 2, 3, 5, 6
 AGENT_PORT = 1024
 
@@ -172,7 +172,7 @@ def test_fuse_requests_reach_nothing_outside_the_workspace(answers):
     for name in b"..\0", b"../secret\0", b"out/secret\0", b"/\0", b"\0", b"file":
         ask(errno.EINVAL, LOOKUP, 1, name)
         ask(errno.EINVAL, UNLINK, 1, name)
-        ask(errno.EINVAL, CREATE, 1, struct.pack("<II8x", 0, 0o644) + name)
+        ask(errno.EINVAL, MKNOD, 1, struct.pack("<I12x", 0o100644) + name)
         ask(errno.EINVAL, MKDIR, 1, struct.pack("<I4x", 0o755) + name)
         ask(errno.EINVAL, RENAME, 1, struct.pack("<Q", 1) + b"file\0" + name)
     # Symlinks, the host's and its own, used as if they were what they point to.

@@ -42,7 +42,6 @@ static const char *const layouts[] = {
     [FUSE_REMOVEXATTR] = "n",
     [FUSE_INIT] = "wwww",
     [FUSE_READDIR] = "00qs00000",
-    [FUSE_CREATE] = "0m00n",
     [FUSE_BATCH_FORGET] = "w0iqiq",
     [FUSE_FALLOCATE] = "00qqw0",
     [FUSE_READDIRPLUS] = "00qs00000",

@@ -78,7 +78,7 @@ def fuse():
 
     def allocate(node, offset, size, mode):
         return 43, node, offset, size, mode, 0
-    create, cap = (35, 1, FILE, "a", 0), 3 << 19
+    create, cap = (8, 1, FILE, 0, "a", 0), 3 << 19
     yield steps(0, (26, 0, 7, 38, 0, 1, 0), (44, 1, 0, 4096, 0), (28, 1, 0, 99, 0), (17, 1, 0),
                 (3, 1, 0))
     yield steps(0, look(1, "f"), (15, 2, 0, 9, 0), write(2, 2, 5), (46, 2, 0, 3, 0), (20, 2, 0),

@@ -196,9 +196,6 @@ int64_t client_make(struct client *client, const char *path, uint32_t mode, cons
     if (S_ISDIR(mode))
         return call_at(client, FUSE_MKDIR, path, &(struct fuse_mkdir_in){mode},
                        sizeof(struct fuse_mkdir_in), NULL);
-    if (S_ISREG(mode))
-        return call_at(client, FUSE_CREATE, path, &(struct fuse_create_in){O_RDWR, mode},
-                       sizeof(struct fuse_create_in), NULL);
     return call_at(client, FUSE_MKNOD, path, &(struct fuse_mknod_in){mode},
                    sizeof(struct fuse_mknod_in), NULL);
 }
