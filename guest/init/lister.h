@@ -1,5 +1,5 @@
-/* Lists the workspace's folders when the host says that their names are about to be looked up, which
- * fills the kernel's caches in few requests. Nothing depends on it but speed. */
+/* Lists the workspace's folders when the host says that their names are about to be looked up,
+ * which fills the kernel's caches in few requests. Nothing depends on it but speed. */
 #pragma once
 
 /* Keeps using `workspace`, from threads of its own. */
