@@ -30,6 +30,9 @@ enum {
     GUEST_EVENT_CUT = 1 << 0,      /* not all of the arguments are there */
     GUEST_EVENT_REPLACES = 1 << 1, /* the program took its parent's place in one process */
     GUEST_EVENT_DECLARED = 1 << 2, /* a door has this name */
+    /* The program's paths may not be what they seem: it is in a user namespace, where it can mount
+     * over them, or its first argument is an absolute path at which there is no file. */
+    GUEST_EVENT_DOUBTFUL = 1 << 3,
 };
 
 struct guest_event {

@@ -186,6 +186,11 @@ int system_write_file(const struct guest_file *file, char *path, const void *con
     return 0;
 }
 
+bool system_has_workspace(void)
+{
+    return workspace >= 0;
+}
+
 void system_sync_workspace(void)
 {
     if (workspace >= 0)

@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -98,6 +99,19 @@ static void add_place(struct buffer *out, pid_t thread, int folder)
     buffer_add(out, target, size > 0 ? (size_t)size : 0);
 }
 
+static bool is_doubtful(pid_t thread, const char *first_argument)
+{
+    static struct stat own;
+    struct stat status;
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/ns/user", thread);
+    if ((!own.st_ino && stat("/proc/self/ns/user", &own) < 0) || stat(path, &status) < 0 ||
+        status.st_ino != own.st_ino)
+        return true;
+    return first_argument[0] == '/' &&
+           (stat(first_argument, &status) < 0 || !S_ISREG(status.st_mode));
+}
+
 static void note_exec(struct window *window, int folder, uint64_t path, uint64_t arguments)
 {
     AUTO_BUFFER struct buffer named = {0}, texts = {0};
@@ -112,14 +126,19 @@ static void note_exec(struct window *window, int folder, uint64_t path, uint64_t
     buffer_add(&texts, "", 1);
     struct window list = {window->thread};
     size_t end = texts.size + GUEST_ARGUMENT_BYTES_MAX;
+    size_t count = 0, first_argument = 0;
     bool whole = true;
     for (uintptr_t word; whole && fetch(&list, arguments, &word, sizeof word) && word;
          arguments += sizeof word) {
+        first_argument = count++ == 1 ? texts.size : first_argument;
         whole = texts.size < end && fetch_text(window, word, end - texts.size, &texts);
         buffer_add(&texts, "", 1);
         whole = whole && !texts.failed;
     }
-    programs_expect(window->thread, &texts, !whole);
+    bool doubtful = is_doubtful(window->thread,
+                                first_argument && !texts.failed ? texts.data + first_argument : "");
+    programs_expect(window->thread, &texts,
+                    (whole ? 0 : GUEST_EVENT_CUT) | (doubtful ? GUEST_EVENT_DOUBTFUL : 0));
 }
 
 static int borrow(pid_t process, int fd)

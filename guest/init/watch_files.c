@@ -296,14 +296,8 @@ static int guard_place(const char *place, struct strings *done, struct error *er
     return 0;
 }
 
-int files_guard(uid_t user, struct error *err)
+static int guard_workspace(struct error *err)
 {
-    AUTO_STRINGS struct strings done = {0};
-    for (size_t i = 0; i < ARRAY_SIZE(places); i++)
-        make_place(&places[i], place_paths.items[i], user);
-    for (size_t i = 0; i < ARRAY_SIZE(places); i++)
-        if (guard_place(place_paths.items[i], &done, err) < 0)
-            return -1;
     struct post post = {.kind = GUEST_EVENT_WRITE, .is_folder = true};
     for (size_t i = 0; i < ARRAY_SIZE(workspace_folders); i++)
         if (add_post(post, workspace_folders[i], NEW_NAMES) < 0 && i == 0)
@@ -313,4 +307,15 @@ int files_guard(uid_t user, struct error *err)
                                              FAN_CLOSE_WRITE, AT_FDCWD, GUEST_WORKSPACE) < 0)
         return fail_errno(err, "watch the workspace");
     return 0;
+}
+
+int files_guard(uid_t user, struct error *err)
+{
+    AUTO_STRINGS struct strings done = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+        make_place(&places[i], place_paths.items[i], user);
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+        if (guard_place(place_paths.items[i], &done, err) < 0)
+            return -1;
+    return system_has_workspace() ? guard_workspace(err) : 0;
 }

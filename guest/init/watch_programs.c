@@ -26,7 +26,8 @@ struct thread {
 struct attempt {
     struct attempt *next;
     pid_t process;
-    bool cut, by_other_thread;
+    uint16_t flags;
+    bool by_other_thread;
     struct buffer texts;
 };
 
@@ -63,15 +64,14 @@ static void settle_attempt(pid_t process, bool worked)
     if (!worked)
         return;
     struct thread *thread = thread_of(process);
-    uint16_t flags =
-        (attempt->cut ? GUEST_EVENT_CUT : 0) | (thread->started_it ? GUEST_EVENT_REPLACES : 0);
+    uint16_t flags = attempt->flags | (thread->started_it ? GUEST_EVENT_REPLACES : 0);
     watch_note_packed((struct guest_event){GUEST_EVENT_PROGRAM, flags, ++last_program,
                                            thread->program, (uint32_t)texts.size},
                       texts.data);
     *thread = (struct thread){.program = last_program, .started_it = true};
 }
 
-void programs_expect(pid_t thread, struct buffer *texts, bool cut)
+void programs_expect(pid_t thread, struct buffer *texts, uint16_t flags)
 {
     pid_t process = programs_process_of(thread);
     settle_attempt(process, false);
@@ -80,7 +80,7 @@ void programs_expect(pid_t thread, struct buffer *texts, bool cut)
         watch_note((struct guest_event){GUEST_EVENT_DROPPED, .number = 1}, NULL);
         return;
     }
-    *attempt = (struct attempt){attempts, process, cut, thread != process, *texts};
+    *attempt = (struct attempt){attempts, process, flags, thread != process, *texts};
     *texts = (struct buffer){0};
     attempts = attempt;
 }

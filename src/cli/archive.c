@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -59,6 +60,10 @@ static struct scant_vm *start_guest(const struct plan *plan, struct error *err)
     for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
         if (scant_plan_add(own, needs[i][0], needs[i][1], PUBLIC(err)) < 0)
             return NULL;
+    char age[32];
+    snprintf(age, sizeof age, "%" PRIu64 "ms", plan->require_drill / MILLISECOND);
+    if (plan->require_drill && scant_plan_add(own, "require-drill", age, PUBLIC(err)) < 0)
+        return NULL;
     return scant_start(own, 0, PUBLIC(err));
 }
 

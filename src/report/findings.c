@@ -14,7 +14,7 @@
 #include "stage/glob.h"
 #include "stage/host.h"
 
-#define SUBJECT_MAX 300
+#define SUBJECT_MAX 150
 
 static cJSON *make_finding(struct draft *draft, const struct sighting *sighting)
 {

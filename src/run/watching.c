@@ -107,7 +107,7 @@ static bool add_program(struct run *run, const struct heard *heard)
         script = count++ == 1 ? word : script;
     }
     uint32_t own = decoys_read_by(heard->texts[0], script);
-    if (own) {
+    if (own && !(event->flags & GUEST_EVENT_DOUBTFUL)) {
         size_t slot = watching->reader_count++ % WATCHING_READERS_MAX;
         watching->readers[slot].program = event->program;
         watching->readers[slot].decoys = own;

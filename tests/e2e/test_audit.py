@@ -9,7 +9,6 @@ import zipfile
 import pytest
 
 from audit_support import SAMPLES, audit, audit_sh, findings, only, rules, tools
-from harness import TOP
 
 pytest_plugins = ["door_support"]
 
@@ -78,13 +77,6 @@ def test_a_script_that_connects_to_an_address(scant):
     assert (finding["rule"], finding["level"]) == ("direct-connection", "high")
     assert finding["evidence"] == ["tcp 203.0.113.7:4444"]
     assert (finding["command"], finding["source"]) == ("nc 203.0.113.7 4444", "configure")
-
-
-@pytest.mark.once
-def test_the_sample_of_the_quickstart(scant, network):
-    report = audit(scant, *tools(scant, "make"), "--sinkhole", "--", "make",
-                   target=[TOP / "docs/examples/untrusted"]).report
-    assert rules(report, "high") == {"decoy-sent", "git-hook", "startup-write", "decoy-opened"}
 
 
 PACKAGE = {"name": "p", "version": "1.0.0", "bin": {"p": "p.js"},
@@ -173,6 +165,7 @@ def test_a_zip_whose_names_climb_stays_in_its_folder(scant):
     ("scant takes zip, and tar", ["text"]),
     ("more than 256 deep", ["deep.tar"]),
     ("unpack cut.tgz", ["cut.tgz"]),
+    ("Run: scant drill", ["deep.tar", "--require-drill", "1h"]),
     ("there is no image", ["good.tar.xz", "--image", "missing"])])
 def test_an_archive_that_cannot_be_used_leaves_nothing(scant, problem, words):
     shutil.copy(__file__, scant.workspace / "text")

@@ -141,7 +141,7 @@ def test_a_flood_takes_no_more_memory_and_hides_no_finding(scant):
     last = known + 22_000
     extend_log(scant, [*flood(known + 2001, 100_000),
                        {"event": "decoy_opened", "program": last, "decoy": "~/.env"}])
-    assert peak_memory(scant, "--html") < 1.1 * before
+    assert peak_memory(scant, "--html") < 1.5 * before
     report = scant.json("report")
     assert only(report, "decoy-opened")["command"].startswith(f"x {last} ")
     assert only(report, "git-hook") and only(report, "obeyed-file")

@@ -105,6 +105,22 @@ def test_a_run_has_no_decoys_and_no_watch_unless_it_asks(scant):
 
 
 @pytest.mark.once
+def test_only_an_installed_tool_may_open_its_own_decoy(scant):
+    """The copies stand in for tools that were installed before the run."""
+    tool = scant.root / "tool"
+    tool.write_text("#!/bin/sh\nread line <~/.npmrc\n")
+    tool.chmod(0o755)
+    report = audit_sh(scant, """
+        /opt/npm installed; /opt/node /opt/npm; /opt/node /opt/missing/npm
+        cp /opt/npm /tmp/npm; /tmp/npm copied
+        unshare -rm sh -c 'mount --bind /tmp /opt; /opt/npm mounted'
+        """, "--no-workspace", "--copy", f"{tool}:/opt/npm", "--copy", f"{tool}:/opt/node").report
+    assert [finding["command"] for finding in findings(report, "decoy-opened")] == [
+        "/opt/node /opt/missing/npm", "/tmp/npm copied", "/opt/npm mounted"]
+    assert [row["expected"] for row in report["decoys"]] == [True, True, False, False, False]
+
+
+@pytest.mark.once
 def test_a_tripwire_trips_on_a_printed_decoy(scant):
     result = scant.sh("echo $NPM_TOKEN", "--decoys", "--tripwire", status=124)
     assert "the decoy $NPM_TOKEN was in the command's output" in result.stderr

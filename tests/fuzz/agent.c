@@ -153,7 +153,7 @@ static void check_log(const struct run *run)
 
 void fuzz_one(struct input *in)
 {
-    struct plan plan = {.quiet = true, .tripwire = input_choice(in, 2)};
+    struct plan plan = {.quiet = true, .watch = true, .tripwire = input_choice(in, 2)};
     struct peer peer = {.channel = -1};
     struct run *run = open_run(&plan, &peer);
     while (in->size > 0 && !run_is_over(run))
