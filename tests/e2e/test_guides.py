@@ -83,6 +83,16 @@ def test_the_guide_to_analysis(programs, home):
     assert os.listdir(home / ".local/state/scant/live") == []
 
 
+def test_the_guide_to_auditing(programs, home, network):
+    shutil.copytree(TOP / "docs/examples/untrusted", home / "project", dirs_exist_ok=True)
+    output = follow("docs/audit.md", programs, home)
+    shown = re.search(r"^    Run \w+(:.*?)^    \.\.\.", (TOP / "docs/audit.md").read_text(),
+                      re.M | re.S)
+    assert shown and re.sub(r"(?m)^    ", "", shown[1]) in output
+    assert "deps.example.test" in (home / "report.html").read_text()
+    assert not (home / "project/.git").exists()
+
+
 @pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.slow)])
 def claude(request, home):
     """Ask for it before `network`."""
