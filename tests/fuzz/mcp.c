@@ -11,6 +11,7 @@
 #include "mcp/server.c" // NOLINT(bugprone-suspicious-include)
 
 #define PADDING "<16M>"
+#define PADDINGS_MAX 8 /* in one process, since each costs as much as a thousand other inputs */
 
 static struct plan plan;
 static struct input guest_output;
@@ -163,7 +164,8 @@ void fuzz_one(struct input *in)
     guest_output = *in;
     AUTO_BUFFER struct buffer text = {0};
     const uint8_t *padding = memmem(sent.data, sent.size, PADDING, strlen(PADDING));
-    if (padding) {
+    static unsigned paddings;
+    if (padding && paddings++ < PADDINGS_MAX) {
         struct input before = input_part(&sent, (size_t)(padding - sent.data));
         buffer_add(&text, before.data, before.size);
         memset(buffer_reserve(&text, WIRE_MESSAGE_MAX), ' ', WIRE_MESSAGE_MAX);
