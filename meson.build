@@ -13,7 +13,16 @@ project(
 )
 
 cc = meson.get_compiler('c')
-arch = host_machine.cpu_family()
+# The name of each architecture's files, and what ELF and container images call it.
+architectures = {
+  'x86_64': {'name': 'x86_64', 'elf': 'EM_X86_64', 'oci': 'amd64'},
+  'aarch64': {'name': 'arm64', 'elf': 'EM_AARCH64', 'oci': 'arm64'},
+}
+if host_machine.cpu_family() not in architectures or host_machine.endian() != 'little'
+  error('scant runs on x86-64 and little-endian arm64, and not on', host_machine.cpu_family())
+endif
+architecture = architectures[host_machine.cpu_family()]
+arch = architecture['name']
 libexec_dir = get_option('libexecdir') / 'scant'
 
 add_project_arguments(
@@ -33,6 +42,7 @@ add_project_arguments(
     '-fstack-protector-strong',
     '-fstack-clash-protection',
     '-fcf-protection=full',
+    '-mbranch-protection=standard',
     '-ffunction-sections',
     '-fdata-sections',
   ),

@@ -8,7 +8,6 @@
 
 #include "base/fd.h"
 #include "base/file.h"
-#include "base/process.h"
 #include "base/text.h"
 #include "image/elf_needs.h"
 #include "image/furnish.h"
@@ -16,28 +15,6 @@
 #define BUSYBOX_PATH "/usr/bin/busybox"
 #define BUSYBOX_MAX (64 * MIB)
 #define APPLET_LIST_MAX 65536
-
-static int list_applets(const char *busybox, char list[APPLET_LIST_MAX], struct error *err)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno(err, "make a pipe");
-    AUTO_CLOSE int reader = ends[0], writer = ends[1];
-    struct process_spec spec = {.path = busybox,
-                                .argv = (char *[]){"busybox", "--list-full", NULL},
-                                .fds = (int[]){-1, writer, STDERR_FILENO},
-                                .fd_count = 3};
-    struct process child;
-    if (process_spawn(&spec, &child, err) < 0)
-        return -1;
-    close_fd(&writer);
-    ssize_t size = read_full(reader, list, APPLET_LIST_MAX - 1);
-    close_fd(&reader);
-    if (process_wait(&child) != 0 || size <= 0)
-        return fail(err, "%s did not list its applets", busybox);
-    list[size] = '\0';
-    return 0;
-}
 
 /* /bin, /sbin and /lib lead into /usr, as on the hosts whose tools are laid over this image. */
 static int add_layout(struct tree *tree, struct error *err)
@@ -51,17 +28,18 @@ static int add_layout(struct tree *tree, struct error *err)
     return tree_put(tree, "/var/tmp", tree_node(tree, S_IFDIR | 01777, err), err);
 }
 
-static int add_busybox(struct tree *tree, const char *busybox, struct error *err)
+static int add_busybox(struct tree *tree, const char *busybox, const char *applet_list,
+                       struct error *err)
 {
     AUTO_ELF struct elf_needs needs = {0};
     if (!elf_read(busybox, &needs) || needs.interpreter)
         return fail(err, "%s is not a static program. Install busybox-static", busybox);
-    AUTO_BUFFER struct buffer program = {0};
-    static char applets[APPLET_LIST_MAX];
+    AUTO_BUFFER struct buffer program = {0}, applets = {0};
     if (file_read(AT_FDCWD, busybox, BUSYBOX_MAX, &program, err) < 0 ||
-        list_applets(busybox, applets, err) < 0 || add_layout(tree, err) < 0)
+        file_read(AT_FDCWD, applet_list, APPLET_LIST_MAX, &applets, err) < 0 ||
+        add_layout(tree, err) < 0)
         return -1;
-    for (char *rest = applets, *applet; (applet = strsep(&rest, "\n"));) {
+    for (char *rest = applets.data, *applet; (applet = strsep(&rest, "\n"));) {
         /* Those outside the folders of programs are for booting. */
         if (strchr(applet, '/') &&
             tree_put(tree, applet, tree_text_node(tree, S_IFLNK | 0777, BUSYBOX_PATH, err), err) <
@@ -75,13 +53,14 @@ static int add_busybox(struct tree *tree, const char *busybox, struct error *err
     return tree_put(tree, BUSYBOX_PATH, node, err);
 }
 
-int builtin_write(const char *output, const char *busybox, struct error *err)
+int builtin_write(const char *output, const char *busybox, const char *applet_list,
+                  struct error *err)
 {
     AUTO_TREE struct tree tree = {0};
     AUTO_JSON cJSON *label = cJSON_CreateObject();
     if (!json_set_text(label, "source", "built in"))
         return fail_memory(err);
-    if (tree_init(&tree, err) < 0 || (busybox && add_busybox(&tree, busybox, err) < 0))
+    if (tree_init(&tree, err) < 0 || (busybox && add_busybox(&tree, busybox, applet_list, err) < 0))
         return -1;
     /* A run may still be reading the old file. */
     unlink(output);

@@ -9,12 +9,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#if defined(__aarch64__)
-#define OWN_MACHINE EM_AARCH64
-#else
-#define OWN_MACHINE EM_X86_64
-#endif
-
 #define SEGMENTS_MAX 128
 #define DYNAMIC_ENTRIES_MAX 1024
 
@@ -93,7 +87,8 @@ bool elf_read(const char *path, struct elf_needs *needs)
     Elf64_Ehdr header;
     if (fd < 0 || pread_full(fd, &header, sizeof header, 0) != sizeof header ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
-        header.e_machine != OWN_MACHINE || (header.e_type != ET_EXEC && header.e_type != ET_DYN) ||
+        header.e_machine != SCANT_ELF_MACHINE ||
+        (header.e_type != ET_EXEC && header.e_type != ET_DYN) ||
         header.e_phentsize != sizeof(Elf64_Phdr) || header.e_phnum > SEGMENTS_MAX)
         return false;
     struct elf elf = {.fd = fd, .path = path, .segment_count = header.e_phnum};

@@ -11,10 +11,12 @@
 #include "image/progress.h"
 #include "image/tool_cache.h"
 
-/* OUTPUT [BUSYBOX] */
+/* OUTPUT [BUSYBOX APPLET_LIST] */
 static int job_builtin(char **words, struct error *err)
 {
-    return builtin_write(words[0], words[1], err);
+    if (words[1] && !words[2])
+        return fail(err, "BusyBox must be followed by the list of its applets");
+    return builtin_write(words[0], words[1], words[1] ? words[2] : NULL, err);
 }
 
 /* BASE WORKSPACE TOOL..., with "" for no workspace. The result is the image's file. */

@@ -21,11 +21,27 @@ image = declare_dependency(
     # Container images
     files('bundle.c', 'intake.c', 'jailed.c', 'layer.c', 'oci.c'),
     files('credentials.c', 'http.c', 'pull.c', 'registry.c'),
+    c_args: [
+      '-DSCANT_ELF_MACHINE=' + architecture['elf'],
+      '-DSCANT_OCI_ARCH="@0@"'.format(architecture['oci']),
+    ],
     dependencies: image_libraries,
   ),
   dependencies: image_libraries,
 )
 helper_programs += {'name': 'scant-image', 'sources': files('main.c'), 'dependencies': [image]}
 
-busybox = find_program('busybox.static', 'busybox')
-builtin_images = {'base': [busybox.full_path()], 'nothing': []}
+if meson.is_cross_build()
+  busybox = meson.get_external_property('busybox')
+  emulator = [find_program('exe_wrapper')]
+else
+  busybox = find_program('busybox.static', 'busybox').full_path()
+  emulator = []
+endif
+applets = custom_target(
+  output: 'applets',
+  input: busybox,
+  command: emulator + [busybox, '--list-full'],
+  capture: true,
+)
+builtin_images = {'base': [busybox, applets], 'nothing': []}

@@ -5,12 +5,6 @@
 #include "base/text.h"
 #include "image/tree.h"
 
-#if defined(__aarch64__)
-#define OWN_ARCHITECTURE "arm64"
-#else
-#define OWN_ARCHITECTURE "amd64"
-#endif
-
 int oci_parse_digest(const char *text, struct digest *digest, struct error *err)
 {
     size_t length = sizeof digest->hex - 1;
@@ -62,7 +56,7 @@ bool oci_suits(const cJSON *platform)
     const char *system = json_text(platform, "os", "");
     const char *architecture = json_text(platform, "architecture", "");
     return (!*system || strcmp(system, "linux") == 0) &&
-           (!*architecture || strcmp(architecture, OWN_ARCHITECTURE) == 0);
+           (!*architecture || strcmp(architecture, SCANT_OCI_ARCH) == 0);
 }
 
 static void add_platform(struct buffer *list, const cJSON *platform)
@@ -78,8 +72,7 @@ int oci_fail_platform(const cJSON *platforms, struct error *err)
         add_platform(&list, platforms);
     for (const cJSON *at = cJSON_IsArray(platforms) ? platforms->child : NULL; at; at = at->next)
         add_platform(&list, cJSON_GetObjectItemCaseSensitive(at, "platform"));
-    return fail(err,
-                "this machine needs an image for linux/" OWN_ARCHITECTURE ", and this is for %s",
+    return fail(err, "this machine needs an image for linux/" SCANT_OCI_ARCH ", and this is for %s",
                 list.size ? list.data : "no platform");
 }
 

@@ -7,6 +7,8 @@
 #include "base/memory.h"
 #include "jail/role.h"
 
+#define API_WITH_KILL_PROCESS 3
+
 static const struct {
     const char *name;
     const struct jail_role *role;
@@ -80,6 +82,8 @@ static int compile_role(const char *name, const struct jail_role *role)
 
 int main(void)
 {
+    /* Otherwise libseccomp asks the kernel what it can do, and an emulator would say nothing. */
+    seccomp_api_set(API_WITH_KILL_PROCESS);
     printf("#include \"jail/role.h\"\n");
     for (size_t i = 0; i < ARRAY_SIZE(roles); i++) {
         if (compile_role(roles[i].name, roles[i].role) < 0) {

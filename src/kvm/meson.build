@@ -6,11 +6,21 @@ kvm_arch_sources = {
     'x86_64/probe.c',
     'x86_64/state.c',
   ),
+  'arm64': files(
+    'arm64/boot.c',
+    'arm64/device_tree.c',
+    'arm64/gic.c',
+    'arm64/machine.c',
+    'arm64/probe.c',
+    'arm64/state.c',
+  ),
 }
+# Debian's libfdt has no pkg-config file.
+kvm_libraries = arch == 'arm64' ? [cc.find_library('fdt'), dependency('zlib')] : []
 
 kvm_lib = static_library(
   'kvm',
   files('probe.c', 'template.c', 'vm.c') + kvm_arch_sources[arch],
-  dependencies: base,
+  dependencies: [base] + kvm_libraries,
 )
 kvm = declare_dependency(link_with: kvm_lib, dependencies: virtio)

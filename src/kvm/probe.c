@@ -20,7 +20,7 @@ int kvm_probe(struct error *err)
                                 "device into this container or VM");
     if (kvm < 0)
         return fail_errno(err, DEVICE);
-    const char *problem = kvm_cpu_problem();
+    const char *problem = kvm_cpu_problem(kvm);
     if (problem)
         return fail(err, DEVICE " cannot run Linux: %s", problem);
     if (ioctl(kvm, KVM_GET_API_VERSION, 0) != KVM_API_VERSION)

@@ -7,6 +7,8 @@
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/memory.h"
@@ -26,7 +28,10 @@ static int open_memory(struct vm *vm, struct error *err)
     }
     vm->mapping = mapping;
     vm->ram = mapping + (round_up((uintptr_t)mapping, VM_CHUNK) - (uintptr_t)mapping);
-    madvise(vm->ram, size, MADV_HUGEPAGE); /* where the host has them */
+    /* A huge page is a page's worth of 8-byte entries. With pages of 16 or 64 KiB it is 32 or
+     * 512 MiB, which a small guest must not pay at its first touch. */
+    uint64_t page = (uint64_t)getpagesize(), huge_page = page * (page / 8);
+    madvise(vm->ram, size, huge_page <= VM_CHUNK ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
     arch_place_memory(vm);
     for (unsigned i = 0; i < vm->memory.count; i++) {
         const struct memory_region *region = &vm->memory.regions[i];
@@ -83,11 +88,15 @@ static int attach_device(struct vm *vm, unsigned index, struct error *err)
 
 int vm_open(struct vm *vm, const struct vm_setup *setup, struct error *err)
 {
-    *vm = (struct vm){.setup = *setup, .acknowledgements = eventfd(0, EFD_CLOEXEC)};
+    *vm = (struct vm){
+        .setup = *setup, .fd = -1, .controller = -1, .acknowledgements = eventfd(0, EFD_CLOEXEC)};
     for (unsigned i = 0; i < VM_CPUS_MAX; i++)
         vm->cpus[i] = (struct vcpu){.vm = vm, .fd = -1, .index = i};
+    int type = arch_vm_type(vm, err);
+    if (type < 0)
+        return -1;
     do
-        vm->fd = ioctl(setup->kvm, KVM_CREATE_VM, 0);
+        vm->fd = ioctl(setup->kvm, KVM_CREATE_VM, (unsigned long)type);
     while (vm->fd < 0 && errno == EINTR);
     if (vm->fd < 0) {
         error_set_errno(err, "create a VM");
@@ -114,10 +123,24 @@ void vm_close(struct vm *vm)
             munmap(vm->cpus[i].run, vm->run_size);
         close_fd(&vm->cpus[i].fd);
     }
+    close_fd(&vm->controller);
     close_fd(&vm->fd);
     close_fd(&vm->acknowledgements);
     if (vm->mapping)
         munmap(vm->mapping, vm->setup.memory_size + VM_CHUNK);
+}
+
+int vm_load_initramfs(const struct vm *vm, const struct vm_boot *boot, uint64_t address,
+                      uint64_t *size, struct error *err)
+{
+    struct stat status;
+    if (fstat(boot->initramfs, &status) < 0)
+        return fail_errno(err, "measure the guest's init");
+    *size = (uint64_t)status.st_size;
+    void *place = memory_at(&vm->memory, address, *size);
+    if (!place || pread_full(boot->initramfs, place, *size, 0) != status.st_size)
+        return fail(err, "the guest's init cannot be loaded. Build or install scant again");
+    return 0;
 }
 
 static bool handle_device_access(struct vm *vm, struct kvm_run *run)

@@ -9,7 +9,7 @@
 
 #define VM_CPUS_MAX 64
 #define VM_DEVICES_MAX 4
-#define VM_CHUNK (UINT64_C(2) << 20) /* a huge page; memory is a whole number of them */
+#define VM_CHUNK (UINT64_C(2) << 20) /* memory is a whole number of these */
 
 struct vcpu {
     struct vm *vm;
@@ -33,6 +33,8 @@ struct vm_setup {
 struct vm {
     struct vm_setup setup;
     int fd;
+    int controller; /* the interrupt controller, if it is a KVM device of its own */
+    uint32_t controller_type;
     int acknowledgements; /* an eventfd that nobody reads */
     char *mapping, *ram;  /* `ram` is all of guest memory, aligned, within `mapping` */
     struct guest_memory memory;

@@ -15,8 +15,8 @@ endforeach
 foreach name, inputs : builtin_images
   custom_target(
     output: name + '.img',
+    input: inputs,
     command: [helpers['scant-image'], 'builtin', 'quiet', '@OUTPUT@', inputs],
-    depend_files: inputs,
     build_by_default: true,
     install: true,
     install_dir: libexec_dir,

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 
 #include "base/fd.h"
 #include "base/memory.h"
@@ -134,12 +133,9 @@ int vm_boot(struct vm *vm, const struct vm_boot *boot, struct error *err)
     if (load_kernel(vm, boot->kernel, &kernel, err) < 0 ||
         write_arguments(vm, boot->arguments, &info, err) < 0)
         return -1;
-    struct stat status;
     info.initramfs.at = round_up(kernel.end, VM_CHUNK);
-    if (fstat(boot->initramfs, &status) < 0 ||
-        load(vm, boot->initramfs, 0, (uint64_t)status.st_size, info.initramfs.at) < 0)
-        return fail(err, "the guest's init cannot be loaded. Build or install scant again");
-    info.initramfs.size = (uint64_t)status.st_size;
+    if (vm_load_initramfs(vm, boot, info.initramfs.at, &info.initramfs.size, err) < 0)
+        return -1;
 
     const struct memory_region *regions = vm->memory.regions;
     add_ram(&info, 0, LOW_MEMORY_END);

@@ -24,6 +24,13 @@ struct cpuid_list {
     struct kvm_cpuid_entry2 entries[CPUID_ENTRIES_MAX];
 };
 
+int arch_vm_type(const struct vm *vm, struct error *err)
+{
+    (void)vm;
+    (void)err;
+    return 0;
+}
+
 void arch_place_memory(struct vm *vm)
 {
     uint64_t size = vm->setup.memory_size, low = min_u64(size, HOLE_AT);

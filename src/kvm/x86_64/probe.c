@@ -17,8 +17,9 @@ static struct leaf read_leaf(unsigned number)
 }
 
 /* Software back ends such as PVM open /dev/kvm too, but emulate a stock kernel until it dies. */
-const char *kvm_cpu_problem(void)
+const char *kvm_cpu_problem(int kvm)
 {
+    (void)kvm;
     if ((read_leaf(1).ecx & VMX_IN_LEAF_1_ECX) ||
         (read_leaf(0x80000001).ecx & SVM_IN_EXTENDED_LEAF_1_ECX))
         return NULL;
