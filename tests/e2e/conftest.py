@@ -5,6 +5,7 @@ test_libvirt.py repeats a part of it on libvirt.
 SCANT_TEST_SHARD=K/N takes every Nth test, starting with number K.
 """
 import os
+import platform
 
 import pytest
 
@@ -18,6 +19,7 @@ MARKS = {
     "slow_in_rig": "counts as slow where KVM has to be emulated",
     "once": "does not depend on the engine, so it runs only in the pass on qemu",
     "kvm": "is about the kvm engine alone, so it runs only in that pass",
+    "arm64": "is about arm64 alone, so it runs only on such a host",
 }
 
 
@@ -33,6 +35,8 @@ def pytest_itemcollected(item):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
+    if platform.machine() != "aarch64":
+        items[:] = [item for item in items if not item.get_closest_marker("arm64")]
     other_pass = "once" if ENGINE == "kvm" else "kvm"
     shard, shards = map(int, os.environ.get("SCANT_TEST_SHARD", "0/1").split("/"))
     items[:] = [item for item in items if not item.get_closest_marker(other_pass)][shard::shards]

@@ -1,6 +1,7 @@
 """Hosts that lack something: the choice of engine, the jail's refusal, and `scant doctor`."""
 import json
 import os
+import platform
 
 import pytest
 
@@ -17,7 +18,7 @@ def with_dev(script):
 
 def cpu_can_virtualize():
     with open("/proc/cpuinfo") as info:
-        return bool({"vmx", "svm"} & set(info.read().split()))
+        return platform.machine() == "aarch64" or bool({"vmx", "svm"} & set(info.read().split()))
 
 
 def test_auto_falls_back_aloud_and_a_named_engine_never_does(scant):

@@ -127,7 +127,7 @@ def test_memory_above_4_gib_is_used(scant):
     # The kernel fills the highest zone first, so the file and the buffers of the disk lie there.
     result = scant.sh("""grep MemTotal /proc/meminfo; head -c 4m /dev/urandom > /dev/shm/a
         dd if=/dev/shm/a of=/tmp/b bs=1M oflag=direct; dd if=/tmp/b bs=1M iflag=direct |
-        cmp - /dev/shm/a; grep '^100000000-' /proc/iomem""",
+        cmp - /dev/shm/a; grep -E -e '-1[0-9a-f]{8} ' /proc/iomem""",
                       "--memory", "4200M", "--root", "--no-template")
     assert int(result.stdout.split()[1]) > 4000 * 1024
     assert "System RAM" in result.stdout
