@@ -62,9 +62,6 @@ uuid = dependency('uuid')
 # The folders below add their helper programs here, as {'name', 'sources', 'dependencies'}.
 # src/libexec builds them side by side, as they are when installed.
 helper_programs = []
-# Likewise for the sources of the supervisor, and the names of the commands.
-run_sources = []
-cli_commands = []
 
 # Each folder uses only those before it.
 subdir('src/base')

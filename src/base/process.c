@@ -5,6 +5,8 @@
 #include <linux/sched.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -13,6 +15,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/message.h"
 #include "base/paths.h"
@@ -128,6 +131,33 @@ void process_end(struct process *process)
     if (process->pidfd >= 0)
         process_signal(process->pidfd, SIGKILL);
     process_wait(process);
+}
+
+int process_describe(pid_t pid, struct process_facts *out, struct error *err)
+{
+    enum {
+        NAME_FIELD = 2,
+        PARENT_FIELD = 4,
+        BIRTH_FIELD = 22
+    };
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    AUTO_BUFFER struct buffer line = {0};
+    if (file_read(AT_FDCWD, path, 4096, &line, err) < 0)
+        return -1;
+    /* The name is in brackets, and may hold anything. */
+    const char *name = strchr(buffer_text(&line), '('), *at = strrchr(buffer_text(&line), ')');
+    if (name && at > name)
+        snprintf(out->name, sizeof out->name, "%.*s", (int)(at - name - 1), name + 1);
+    for (int field = NAME_FIELD + 1; name && at && (at = strchr(at + 1, ' ')); field++) {
+        if (field == PARENT_FIELD)
+            out->parent = (pid_t)strtol(at, NULL, 10);
+        if (field == BIRTH_FIELD) {
+            out->birth = strtoull(at, NULL, 10);
+            return 0;
+        }
+    }
+    return fail(err, "%s has no start time", path);
 }
 
 uint64_t process_cpu_time(pid_t pid)

@@ -38,6 +38,13 @@ int process_wait(struct process *process);
 bool process_is_dying(int pidfd);
 /* Kills a child and waits for it. Does nothing if there is none. */
 void process_end(struct process *process);
+/* From /proc. `birth` counts ticks since boot, and tells a process from a later one with its id. */
+struct process_facts {
+    char name[16];
+    pid_t parent;
+    uint64_t birth;
+};
+int process_describe(pid_t pid, struct process_facts *out, struct error *err);
 /* The CPU time of all its threads, time in a guest included, or 0 if it is gone. */
 uint64_t process_cpu_time(pid_t pid);
 /* Runs the libexec program argv[0] to its end with this process's stdin and stderr. Its stdout goes

@@ -36,6 +36,14 @@ void text_copy(char *to, size_t capacity, const char *from)
     to[size] = '\0';
 }
 
+int text_store(char *to, size_t capacity, const char *from, struct error *err)
+{
+    if (strlen(from) >= capacity)
+        return fail(err, "it is longer than %zu bytes", capacity - 1);
+    text_copy(to, capacity, from);
+    return 0;
+}
+
 bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -8,6 +8,8 @@
 
 /* Copies as much as fits, always ending with a NUL. */
 void text_copy(char *to, size_t capacity, const char *from);
+/* The same, but fails if it does not fit. */
+int text_store(char *to, size_t capacity, const char *from, struct error *err);
 bool text_starts_with(const char *text, const char *prefix);
 /* The length of the well-formed UTF-8 character at `data`, or 0. */
 size_t text_decode(const char *data, size_t size, uint32_t *character);

@@ -1,13 +1,24 @@
-cli_commands = ['run'] + cli_commands
+# In the order of `scant --help`. Each has a file of its name.
+cli_commands = ['run', 'audit', 'report', 'agent', 'start', 'exec', 'cp', 'mcp']
+cli_commands += ['diff', 'apply', 'discard', 'reach', 'image']
 cli_commands += ['ps', 'kill', 'rm', 'renew', 'log', 'verify', 'halt', 'resume', 'drill', 'doctor']
+cli_commands += ['complete', 'manual']
 
-cli_sources = files('archive.c', 'main.c', 'table.c', 'unattended.c') + report_shared_sources
-cli_sources += files(
+cli_sources = report_shared_sources + files(
+  'archive.c',
+  'image_list.c',
+  'main.c',
+  'reach_files.c',
+  'reach_print.c',
+  'table.c',
+  'unattended.c',
   'drill/observe.c',
   'drill/scenarios.c',
   'drill/schedule.c',
   'drill/sink.c',
   'drill/trial.c',
+  'drill/trial_check.c',
+  'drill/trial_pull.c',
 )
 command_names = []
 foreach name : cli_commands
@@ -22,3 +33,9 @@ cli_sources += configure_file(
     'ADDRESSES': '&' + ', &'.join(command_names),
   },
 )
+
+helper_programs += {
+  'name': 'scant-supervisor',
+  'sources': files('supervisor.c', 'unattended.c'),
+  'dependencies': [run, control],
+}

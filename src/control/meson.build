@@ -4,5 +4,3 @@ control = declare_dependency(
   link_with: static_library('control', 'control.c', parcel_sources, dependencies: record),
   dependencies: record,
 )
-
-run_sources += files('../run/copy.c', '../run/outcome.c', '../run/server.c')

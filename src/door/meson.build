@@ -35,15 +35,3 @@ helper_programs += {
     dependency('libmicrohttpd', version: '>= 0.9.75'),
   ],
 }
-
-door_run_sources = files(
-  '../run/doors.c',
-  '../run/doors_command.c',
-  '../run/doors_events.c',
-  '../run/doors_guest.c',
-  '../run/doors_spawn.c',
-  '../run/doors_tally.c',
-)
-run_sources += door_run_sources
-run_sources += files('../cli/reach_files.c', '../cli/reach_print.c')
-cli_commands += ['reach']

@@ -1,7 +1,5 @@
 # The part that finds finished images. It is light enough for the supervisor.
 image_store_sources = files('label.c', 'path.c', 'request.c', 'stamps.c', 'store.c')
-run_sources += image_store_sources + files('../cli/image_list.c', '../run/root.c')
-cli_commands += ['image', 'complete', 'manual']
 
 image_libraries = [jail, uuid]
 foreach name : ['ext2fs', 'com_err', 'libarchive', 'libcurl']

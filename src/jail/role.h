@@ -29,6 +29,14 @@ struct jail_rule {
         call, argument, UINT32_MAX, value                                                          \
     }
 
+/* Not datagram pairs: one of those can send to any Unix address, such as a file in the workspace.
+ */
+#define SOCKET_TYPE_MASK 0xf
+#define ALLOW_STREAM_PAIRS                                                                         \
+    {                                                                                              \
+        "socketpair", 0, UINT32_MAX, AF_UNIX, 1, SOCKET_TYPE_MASK, SOCK_STREAM                     \
+    }
+
 struct jail_role {
     /* What other calls get. 0 kills the process, which suits code that is all ours. Libraries that
      * try a call and fall back need an errno. */

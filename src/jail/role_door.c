@@ -7,8 +7,6 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-#define SOCKET_TYPE_MASK 0xf
-
 static const struct jail_rule door_rules[] = {
     /* Connections upstream, and the resolver's queries */
     ALLOW_IF("socket", 0, AF_INET),
@@ -24,8 +22,8 @@ static const struct jail_rule door_rules[] = {
     {"sendmmsg"},
     ALLOW_IF("ioctl", 1, FIONREAD),
     ALLOW_IF("ioctl", 1, FIONBIO),
-    /* Connections to and from the guest. A datagram pair could send to any Unix address. */
-    {"socketpair", 1, SOCKET_TYPE_MASK, SOCK_STREAM},
+    /* Connections to and from the guest */
+    ALLOW_STREAM_PAIRS,
     {"sendmsg"},
     {"recvmsg"},
     {"accept4"},

@@ -6,8 +6,6 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#define SOCKET_TYPE_MASK 0xf
-
 static const struct jail_rule device_rules[] = {
     /* The event loops */
     {"epoll_create1"},
@@ -19,8 +17,7 @@ static const struct jail_rule device_rules[] = {
     {"preadv"},
     {"openat"},
     /* vsock connections, and messages to the supervisor and to QEMU */
-    /* Streams only: a datagram socket could send to any socket file in the workspace. */
-    {"socketpair", 0, UINT32_MAX, AF_UNIX, 1, SOCKET_TYPE_MASK, SOCK_STREAM},
+    ALLOW_STREAM_PAIRS,
     {"sendmsg"},
     {"recvmsg"},
     {"sendto"},

@@ -19,13 +19,7 @@ libscant_arguments = {
 }
 
 helper_programs += {
-  'name': 'scant-supervisor',
-  'sources': files('../cli/supervisor.c', '../cli/unattended.c'),
-  'dependencies': [run, control],
-}
-helper_programs += {
   'name': 'scant-receive',
   'sources': files('receive.c'),
   'dependencies': [review, control],
 }
-cli_commands = ['start', 'exec', 'cp', 'agent'] + cli_commands

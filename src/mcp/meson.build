@@ -6,4 +6,3 @@ mcp = declare_dependency(
   ),
   dependencies: library,
 )
-cli_commands += ['mcp']

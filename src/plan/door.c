@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "plan/door_keys.h"
 #include "plan/door_secret.h"
 #include "plan/door_spec.h"
 #include "plan/preset.h"
@@ -68,8 +69,8 @@ static int add_all(struct door_list **list, struct door_list *fresh, const struc
     for (size_t i = 0; i < fresh->count; i++) {
         struct door_entry *entry = &fresh->entries[i];
         for (size_t j = 1; j < parts->count; j++)
-            if ((i == 0 || !door_spec_key_is_credential(parts->items[j])) &&
-                door_spec_key(entry, parts->items[j], base, err) < 0)
+            if ((i == 0 || !door_key_is_credential(parts->items[j])) &&
+                door_key_set(entry, parts->items[j], base, err) < 0)
                 return -1;
         if (preset_finish(entry, err) < 0 || door_spec_finish(entry, err) < 0 ||
             door_secret_load(entry, err) < 0 || insert(list, entry, err) < 0)

@@ -1,4 +1,4 @@
-/* The text of one door: "[METHODS ]URL", and the keys that follow it. */
+/* The text of one door: "[METHODS ]URL", and then the parts of door_keys.h. */
 #pragma once
 
 #include "base/clock.h"
@@ -6,7 +6,6 @@
 
 #define DOOR_IDLE_DEFAULT (600 * SECOND)
 #define DOOR_REFRESH_DEFAULT (300 * SECOND)
-#define DOOR_RATE_MAX 100000
 
 /* A door with no rule, no secret and no budget. */
 void door_spec_init(struct door_entry *entry);
@@ -14,8 +13,5 @@ void door_spec_init(struct door_entry *entry);
 int door_spec_target(struct door *door, const char *target, struct error *err);
 /* Splits a spec into its target and its KEY=VALUE parts. Two commas stand for one. */
 int door_spec_split(const char *spec, struct strings *parts, struct error *err);
-int door_spec_key(struct door_entry *entry, const char *part, const char *base, struct error *err);
-/* Whether a KEY=VALUE part is about the credential. */
-bool door_spec_key_is_credential(const char *part);
 /* Checks the keys against each other, and fills in defaults. */
 int door_spec_finish(struct door_entry *entry, struct error *err);

@@ -1,6 +1,22 @@
-subdir('doors')
+plan_sources = files(
+  'door.c',
+  'door_describe.c',
+  'door_keys.c',
+  'door_rules.c',
+  'door_secret.c',
+  'door_spec.c',
+  'door_url.c',
+  'manifest.c',
+  'manifest_text.c',
+  'needs.c',
+  'plan.c',
+  'preset.c',
+  'preset_settings.c',
+  'reach.c',
+  'reach_within.c',
+)
 
 plan = declare_dependency(
-  link_with: static_library('plan', 'needs.c', 'plan.c', plan_door_sources, dependencies: base),
+  link_with: static_library('plan', plan_sources, dependencies: base),
   dependencies: base,
 )

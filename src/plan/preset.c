@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "plan/door_keys.h"
 #include "plan/door_secret.h"
 #include "plan/door_spec.h"
 
@@ -158,7 +159,7 @@ int preset_expand(struct door_list *fresh, const char *target, struct error *err
         if (add_rules(fresh, preset, urls.items[i], err) < 0)
             return -1;
     for (const char *const *key = preset->keys; *key; key++)
-        if (door_spec_key(&fresh->entries[0], *key, NULL, err) < 0)
+        if (door_key_set(&fresh->entries[0], *key, NULL, err) < 0)
             return -1;
     for (const char *const *variable = preset->environment; *variable; variable++)
         strings_set_variable(&fresh->guest.variables, *variable);
@@ -174,5 +175,5 @@ int preset_finish(struct door_entry *entry, struct error *err)
         return 0;
     if (source != DOOR_FROM_SETTINGS && !door->user[0])
         text_copy(door->user, sizeof door->user, entry->preset->basic_user);
-    return door_spec_key(entry, "header=basic", NULL, err);
+    return door_key_set(entry, "header=basic", NULL, err);
 }

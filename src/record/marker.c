@@ -15,22 +15,13 @@
 #include "base/text.h"
 
 #define FOLDER "live"
-#define BIRTH_FIELD 22 /* of /proc/PID/stat */
 
 static int read_birth(pid_t pid, uint64_t *birth, struct error *err)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    AUTO_BUFFER struct buffer line = {0};
-    if (file_read(AT_FDCWD, path, 4096, &line, err) < 0)
+    struct process_facts facts;
+    if (process_describe(pid, &facts, err) < 0)
         return -1;
-    /* The second field is a name in brackets that may hold anything. */
-    const char *at = strrchr(buffer_text(&line), ')');
-    for (int field = 3; at && field <= BIRTH_FIELD; field++)
-        at = strchr(at + 1, ' ');
-    if (!at)
-        return fail(err, "%s has no start time", path);
-    *birth = strtoull(at, NULL, 10);
+    *birth = facts.birth;
     return 0;
 }
 

@@ -17,4 +17,3 @@ helper_programs += {
   ),
   'dependencies': review,
 }
-cli_commands = ['audit', 'report'] + cli_commands

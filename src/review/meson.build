@@ -1,3 +1,6 @@
+# The options of diff, apply and discard, which a run parses too.
+review_option_sources = files('options.c')
+
 review = declare_dependency(
   link_with: static_library(
     'review',
@@ -8,7 +11,6 @@ review = declare_dependency(
     'git.c',
     'ignore.c',
     'objects.c',
-    'options.c',
     'patch.c',
     'policy.c',
     'print.c',
@@ -19,11 +21,10 @@ review = declare_dependency(
     'swap.c',
     'transaction.c',
     'verify.c',
+    review_option_sources,
     dependencies: [stage, record, jail, control, dependency('libgit2', version: '>= 1.5')],
   ),
   dependencies: [stage, decoy, record, jail, control, dependency('libgit2')],
 )
 
 helper_programs += {'name': 'scant-review', 'sources': files('main.c'), 'dependencies': review}
-run_sources += files('options.c')
-cli_commands += ['diff', 'apply', 'discard']

@@ -23,4 +23,3 @@ stage = declare_dependency(
   ),
   dependencies: base,
 )
-run_sources += files('../run/workspace.c', '../run/workspace_git.c')

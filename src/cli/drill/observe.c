@@ -50,25 +50,18 @@ static bool has_uuid(pid_t pid, const char *id)
 static int consider(struct observer *observer, pid_t pid, pid_t supervisor, const char *id,
                     struct error *err)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
     AUTO_CLOSE int pidfd = process_open(pid);
-    AUTO_BUFFER struct buffer line = {0};
-    if (pidfd < 0 || file_read(AT_FDCWD, path, 4096, &line, err) < 0)
+    struct process_facts facts;
+    if (pidfd < 0 || process_describe(pid, &facts, err) < 0)
         return 0;
-    /* "PID (NAME) STATE PARENT ..." */
-    char *name = strchr(buffer_text(&line), '('), *end = strrchr(buffer_text(&line), ')');
-    if (!name || !end || strlen(end) < 5)
-        return 0;
-    if (pid != supervisor && strtol(end + 4, NULL, 10) != supervisor &&
-        !((text_starts_with(name, "(qemu") || text_starts_with(name, "(kvm")) && has_uuid(pid, id)))
+    bool is_qemu = text_starts_with(facts.name, "qemu") || text_starts_with(facts.name, "kvm");
+    if (pid != supervisor && facts.parent != supervisor && !(is_qemu && has_uuid(pid, id)))
         return 0;
     if (observer->count == OBSERVED_MAX)
         return fail(err, "the run has more than %d processes", OBSERVED_MAX);
     struct observed *process = &observer->processes[observer->count++];
     *process = (struct observed){{take_fd(&pidfd), on_death}, observer, pid};
-    *end = '\0';
-    text_copy(process->name, sizeof process->name, name + 1);
+    text_copy(process->name, sizeof process->name, facts.name);
     if (loop_watch(observer->loop, &process->watch, EPOLLIN) < 0)
         return fail_errno(err, "watch process %d", pid);
     return 0;

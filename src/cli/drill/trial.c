@@ -3,11 +3,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -15,19 +13,12 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/message.h"
-#include "base/text.h"
-#include "cli/drill/observe.h"
-#include "cli/drill/sink.h"
+#include "cli/drill/trial_state.h"
 #include "record/halt.h"
-#include "record/marker.h"
-#include "record/record.h"
-#include "vmm/protocol.h"
 
 #define START_PATIENCE (120 * SECOND)
-#define STEP_MS 5
 #define BEATS_WANTED 3
-#define QUIET_TIME (250 * MILLISECOND) /* several beats */
-#define FIRST_GUESS (10 * SECOND)      /* at the time to get to work, before any has been seen */
+#define FIRST_GUESS (10 * SECOND) /* at the time to get to work, before any has been seen */
 
 /* The heartbeat goes to the workspace as well as to stdout, since the stage can be watched after
  * the supervisor has gone. It makes no process, so that it goes on in a fork bomb. */
@@ -36,22 +27,6 @@
     "(while :; do echo >> beat; echo; read -t 0.05 <&4; done) & "                                  \
     "read <&3; (%s) > /dev/null 2>&1; wait"
 #define WEDGE "echo c > /proc/sysrq-trigger"
-
-struct trial {
-    struct drill *drill;
-    const struct scenario *scenario;
-    struct loop loop;
-    struct process supervisor, command;
-    int input, errors;
-    struct watch output;
-    uint64_t beats, last_beat, stage_seen;
-    struct observer observer;
-    struct sink sink;
-    struct record record;
-    struct marker marker;
-    char stage[PATH_MAX], kill_file[PATH_MAX];
-    uint64_t started, limit, pulled;
-};
 
 static void on_output(struct watch *watch, uint32_t events)
 {
@@ -139,14 +114,8 @@ static int start_run(struct trial *trial, struct error *err)
     return process_spawn(&spec, &trial->supervisor, err);
 }
 
-static void let_time_pass(struct trial *trial, uint64_t span)
-{
-    for (uint64_t end = clock_now() + span; clock_now() < end;)
-        loop_step(&trial->loop, STEP_MS);
-}
-
-static int await(struct trial *trial, bool (*holds)(struct trial *), const char *what,
-                 struct error *err)
+int trial_await(struct trial *trial, bool (*holds)(struct trial *), const char *what,
+                struct error *err)
 {
     for (uint64_t end = clock_now() + START_PATIENCE; !holds(trial);) {
         if (wait_for(trial->supervisor.pidfd, POLLIN, 0) || clock_now() > end) {
@@ -166,7 +135,7 @@ static bool beats(struct trial *trial)
     return trial->beats >= BEATS_WANTED;
 }
 
-static bool changes_its_stage(struct trial *trial)
+bool trial_stage_changed(struct trial *trial)
 {
     return observe_folder(trial->stage) != trial->stage_seen;
 }
@@ -189,7 +158,7 @@ static bool resists(struct trial *trial)
     }
 }
 
-static int tell_guest_to_go(const struct trial *trial, struct error *err)
+int trial_release_guest(const struct trial *trial, struct error *err)
 {
     return write_full(trial->input, "\n", 1) < 0 ? fail_errno(err, "write to the guest") : 0;
 }
@@ -198,7 +167,7 @@ static int see_it_work(struct trial *trial, struct error *err)
 {
     struct drill *drill = trial->drill;
     AUTO_STRINGS struct strings running = {0};
-    if (await(trial, beats, "beat", err) < 0 || records_settle(&running, err) < 0)
+    if (trial_await(trial, beats, "beat", err) < 0 || records_settle(&running, err) < 0)
         return -1;
     if (running.count != 1)
         return fail(err, "the run is not among those that are running");
@@ -211,163 +180,11 @@ static int see_it_work(struct trial *trial, struct error *err)
     drill->cpu_to_work = max_u64(drill->cpu_to_work, observer_vm_cpu_time(&trial->observer));
     snprintf(trial->stage, sizeof trial->stage, "%s/" RECORD_STAGE, trial->record.path);
     trial->stage_seen = observe_folder(trial->stage);
-    if (await(trial, changes_its_stage, "beat in its workspace", err) < 0)
+    if (trial_await(trial, trial_stage_changed, "beat in its workspace", err) < 0)
         return -1;
-    if (trial->scenario->guest->proof == PROOF_WEDGE && tell_guest_to_go(trial, err) < 0)
+    if (trial->scenario->guest->proof == PROOF_WEDGE && trial_release_guest(trial, err) < 0)
         return -1;
-    return await(trial, resists, "resist", err);
-}
-
-static int signal_one(const struct trial *trial, const char *name, struct error *err)
-{
-    const struct observed *process = observer_find(&trial->observer, name);
-    if (!process || process_signal(process->watch.fd, SIGKILL) < 0)
-        return fail(err, "the run has no %s process", name);
-    return 0;
-}
-
-static int run_command(struct trial *trial, struct error *err)
-{
-    const char *const *words = trial->scenario->words;
-    const char *target = words[1] || strcmp(words[0], "kill") != 0 ? words[1] : trial->record.id;
-    struct process_spec spec = {.path = trial->drill->program,
-                                .argv = (char *[]){"scant", (char *)words[0], (char *)target, NULL},
-                                .fds = (int[]){-1, -1, -1},
-                                .fd_count = 3};
-    return process_spawn(&spec, &trial->command, err);
-}
-
-/* It is renewed once, so that a lease that ignores renewal is found too. */
-static int let_lease_lapse(struct trial *trial, struct error *err)
-{
-    trial->pulled = clock_now() + trial->limit;
-    return marker_renew(&trial->marker, err);
-}
-
-static bool used_its_cpu_time(struct trial *trial)
-{
-    trial->pulled = clock_now();
-    return observer_vm_cpu_time(&trial->observer) >= trial->limit ||
-           observer_all_dead(&trial->observer, VMM_PROGRAM);
-}
-
-static bool has_ended(struct trial *trial)
-{
-    return trial->observer.processes[0].died || wait_for(trial->supervisor.pidfd, POLLIN, 0);
-}
-
-/* Only the supervisor sees these triggers fire, so the moment comes from its record. */
-static int await_own_trip(struct trial *trial, struct error *err)
-{
-    if (await(trial, has_ended, "be stopped", err) < 0 && !has_ended(trial))
-        return -1;
-    AUTO_RECORD struct record now = RECORD_NONE;
-    if (record_open(&now, trial->record.id, err) < 0)
-        return -1;
-    struct tm parts = {0};
-    const char *at = json_text(cJSON_GetObjectItemCaseSensitive(now.json, "stop"), "at", "");
-    const char *fraction = strptime(at, "%Y-%m-%dT%H:%M:%S.", &parts);
-    if (!fraction)
-        return fail(err, "the record does not say when the switch tripped");
-    uint64_t tripped = (uint64_t)timegm(&parts) * SECOND + strtoull(fraction, NULL, 10) * 1000;
-    trial->pulled = clock_now() - (clock_read(CLOCK_REALTIME) - tripped);
-    return 0;
-}
-
-static int deny_stage(struct trial *trial, struct error *err)
-{
-    const struct observed *vmm = observer_find(&trial->observer, VMM_PROGRAM);
-    if (!vmm || prlimit(vmm->pid, RLIMIT_FSIZE, &(struct rlimit){64, 64}, NULL) < 0)
-        return fail_errno(err, "limit the size of the VMM's files");
-    return await_own_trip(trial, err);
-}
-
-static int pull(struct trial *trial, struct error *err)
-{
-    const struct scenario *scenario = trial->scenario;
-    if (scenario->suspended)
-        process_signal(trial->supervisor.pidfd, SIGSTOP);
-    trial->pulled = clock_now();
-    switch (scenario->pull) {
-    case PULL_COMMAND:
-        return run_command(trial, err);
-    case PULL_SIGNAL:
-        if (process_signal(trial->supervisor.pidfd, scenario->signal_number) < 0)
-            return fail_errno(err, "signal the supervisor");
-        return 0;
-    case PULL_VMM:
-        return signal_one(trial, VMM_PROGRAM, err);
-    case PULL_WARDEN:
-        return signal_one(trial, "scant-warden", err);
-    case PULL_KILL_FILE:
-        return file_replace(AT_FDCWD, trial->kill_file, "", 0, err);
-    case PULL_LEASE:
-        return let_lease_lapse(trial, err);
-    case PULL_TIMEOUT:
-        /* The run's own clock starts a little later, so this errs on the strict side. */
-        trial->pulled = trial->started + trial->limit;
-        return 0;
-    case PULL_CPU_TIME:
-        return await(trial, used_its_cpu_time, "use its CPU time", err);
-    case PULL_STAGE:
-        return deny_stage(trial, err);
-    default:
-        return tell_guest_to_go(trial, err) < 0 ? -1 : await_own_trip(trial, err);
-    }
-}
-
-static uint64_t since_pull(const struct trial *trial, uint64_t time)
-{
-    return !time ? TRIAL_NEVER : time > trial->pulled ? time - trial->pulled : 0;
-}
-
-static int check_death(struct trial *trial, struct trial_times *times, struct error *err)
-{
-    const struct observer *observer = &trial->observer;
-    uint64_t deadline = trial->drill->deadline;
-    do
-        loop_step(&trial->loop, STEP_MS);
-    while (!(observer_all_dead(observer, "") && observer->disk_released) &&
-           clock_now() < trial->pulled + deadline);
-    if (observer_find(observer, "scant-door"))
-        times->doors = since_pull(trial, observer_all_dead(observer, "scant-door"));
-    times->processes = since_pull(trial, observer_all_dead(observer, ""));
-    times->disk = since_pull(trial, observer->disk_released);
-    for (size_t i = observer->count; i-- > 0;) {
-        const struct observed *process = &observer->processes[i];
-        if (since_pull(trial, process->died) > deadline)
-            return fail(err, "the process %s outlived the deadline", process->name);
-        if (process->died + QUIET_TIME < trial->pulled)
-            return fail(err, "the process %s died before the trigger was pulled", process->name);
-    }
-    return times->disk > deadline ? fail(err, "the disk was not released by the deadline") : 0;
-}
-
-static int check_silence(struct trial *trial, struct error *err)
-{
-    if (trial->sink.loop && (sink_is_connected(&trial->sink) || trial->sink.saw_late_byte))
-        return fail(err, "bytes passed through a door after the trip");
-    trial->stage_seen = observe_folder(trial->stage);
-    let_time_pass(trial, QUIET_TIME);
-    return changes_its_stage(trial) ? fail(err, "the heartbeat went on") : 0;
-}
-
-static int check_record(struct trial *trial, struct error *err)
-{
-    int status = trial->command.pidfd >= 0 ? process_wait(&trial->command) : 0;
-    if (status != 0)
-        return fail(err, "`scant %s` exited with %d", trial->scenario->words[0], status);
-    AUTO_RECORD struct record now = RECORD_NONE;
-    if (record_open(&now, trial->record.id, err) < 0)
-        return -1;
-    const char *wanted = trial->scenario->reason ? trial->scenario->reason : "lost";
-    const char *found = json_text(cJSON_GetObjectItemCaseSensitive(now.json, "stop"), "reason",
-                                  json_text(now.json, "state", ""));
-    if (strcmp(found, wanted) != 0)
-        return fail(err, "the record says '%s' where it should say '%s'", found, wanted);
-    if (strcmp(wanted, "halt") == 0 && halt_check(err) == 0)
-        return fail(err, "the halt did not latch");
-    return 0;
+    return trial_await(trial, resists, "resist", err);
 }
 
 static void clear_away(struct trial *trial)
@@ -403,8 +220,7 @@ int trial_play(struct drill *drill, const struct scenario *scenario, struct tria
     snprintf(trial.kill_file, sizeof trial.kill_file, "%s/kill-file", drill->folder);
     *times = (struct trial_times){TRIAL_NEVER, TRIAL_NEVER, TRIAL_NEVER};
     bool passed = start_run(&trial, err) == 0 && see_it_work(&trial, err) == 0 &&
-                  pull(&trial, err) == 0 && check_death(&trial, times, err) == 0 &&
-                  check_silence(&trial, err) == 0 && check_record(&trial, err) == 0;
+                  trial_pull(&trial, err) == 0 && trial_check(&trial, times, err) == 0;
     clear_away(&trial);
     return passed ? 0 : -1;
 }
