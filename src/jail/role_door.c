@@ -27,9 +27,11 @@ static const struct jail_rule door_rules[] = {
     {"sendmsg"},
     {"recvmsg"},
     {"accept4"},
+    {"writev"},
     /* Waking threads */
     {"eventfd2"},
     {"pipe2"},
+    {"sched_yield"},
     ALLOW_IF("prctl", 0, PR_SET_NAME),
     /* The CA store and the resolver's files, which are all that the jail holds */
     {"openat"},

@@ -51,6 +51,9 @@ static const struct jail_rule qemu_rules[] = {
     {"epoll_pwait"},
     {"tgkill", 0, UINT32_MAX, 1},
     {"sigaltstack"},
+    {"sched_yield"},
+    {"readv"},
+    {"writev"},
     /* The vhost-user sockets that it was given */
     {"sendmsg"},
     {"recvmsg"},

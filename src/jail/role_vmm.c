@@ -8,7 +8,6 @@
 
 static const struct jail_rule device_rules[] = {
     /* The event loops */
-    {"epoll_create1"},
     {"epoll_ctl"},
     {"epoll_wait"},
     {"epoll_pwait"},

@@ -11,8 +11,6 @@
 const struct jail_rule jail_rules_basic[] = {
     {"read"},
     {"write"},
-    {"readv"},
-    {"writev"},
     {"pread64"},
     {"pwrite64"},
     {"lseek"},
@@ -53,6 +51,5 @@ const struct jail_rule jail_rules_threads[] = {
     {"rseq"},
     {"rt_sigaction"},
     {"sched_getaffinity"},
-    {"sched_yield"},
     {0},
 };
