@@ -16,6 +16,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "builtin.h"
+#include "lister.h"
 #include "watch.h"
 
 static void try_program(const char *path, const struct launch *launch, struct guest_exit *why)
@@ -142,8 +143,11 @@ int launch_command(const struct launch *launch, struct launched *out)
     }
     if (open_streams(&launch->request, out, streams) == 0 &&
         open_pipe(&out->failure, &failure, O_NONBLOCK) == 0 &&
-        (!watched || open_pipe(&watcher, &handover, 0) == 0))
+        (!watched || open_pipe(&watcher, &handover, 0) == 0)) {
+        lister_hold();
         out->pid = (pid_t)syscall(SYS_clone3, &how, sizeof how);
+        lister_release();
+    }
     if (out->pid == 0)
         become_command(launch, streams, failure, handover);
     close_fd(&handover);

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/memory.h"
@@ -15,8 +16,10 @@
 /* git looks names up from as many as 20 threads, and a listing has to keep up with each. */
 #define THREADS_MAX 20
 #define STACK_BYTES (128 * KIB)
+#define RETRY_MICROSECONDS 500000
 
 static int top;
+static pthread_mutex_t growing = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int threads, waiting;
 
 static void add_thread(void);
@@ -34,7 +37,9 @@ static void *serve(void *unused)
     for (;;) {
         char path[PATH_MAX];
         ssize_t size = fgetxattr(top, GUEST_FS_WANTED_XATTR, path, sizeof path - 1);
-        if (size < 0 && errno != ENAMETOOLONG)
+        if (size < 0 && errno == EAGAIN) /* the host cannot hold the question open just now */
+            usleep(RETRY_MICROSECONDS);
+        else if (size < 0 && errno != ENAMETOOLONG)
             break;
         if (size < 0)
             continue;
@@ -57,10 +62,12 @@ static void add_thread(void)
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     waiting++;
+    lister_hold();
     if (++threads > THREADS_MAX || pthread_create(&thread, &attributes, serve, NULL) != 0) {
         waiting--;
         threads--;
     }
+    lister_release();
     pthread_attr_destroy(&attributes);
 }
 
@@ -68,4 +75,14 @@ void lister_start(int workspace)
 {
     top = workspace;
     add_thread();
+}
+
+void lister_hold(void)
+{
+    pthread_mutex_lock(&growing);
+}
+
+void lister_release(void)
+{
+    pthread_mutex_unlock(&growing);
 }

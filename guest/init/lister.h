@@ -4,3 +4,6 @@
 
 /* Keeps using `workspace`, from threads of its own. */
 void lister_start(int workspace);
+/* Between these no thread is in malloc, so that a child made by a raw clone can use it. */
+void lister_hold(void);
+void lister_release(void);

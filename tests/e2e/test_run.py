@@ -154,6 +154,7 @@ def test_a_guest_out_of_memory_says_so(scant):
 
 @pytest.mark.parametrize("script, message", [
     ("echo c > /proc/sysrq-trigger", "its kernel panicked: sysrq triggered crash"),
+    ("kill -SEGV 1", "it crashed"),
     ("poweroff -f", "the guest shut itself down"),
     ("reboot -f", "the guest shut itself down"),
 ])
