@@ -38,12 +38,11 @@ struct fuse_buffers {
     size_t count;
 };
 
-/* Answers one request, and returns how many bytes of `reply` it filled. Calls never overlap. */
-size_t fuse_server_handle(struct fuse_server *server, struct fuse_buffers request,
-                          struct fuse_buffers reply);
-/* The same, unless the request would keep others waiting. Then its slow part goes on in the
- * background, nothing is answered, and `*ticket` is set. Hand the request to fuse_server_handle
- * when the ticket is ready, which it may be each time that the bell, an eventfd, is written. */
+/* Answers one request, and returns how many bytes of `reply` it filled. Calls never overlap.
+ *
+ * If `ticket` is not NULL and the request would keep others waiting, its slow part goes on in the
+ * background, nothing is answered, and `*ticket` is set. Hand the request in again when the ticket
+ * is ready, which it may be each time that the bell, an eventfd, is written. */
 size_t fuse_server_try(struct fuse_server *server, struct fuse_buffers request,
                        struct fuse_buffers reply, uint64_t *ticket);
 bool fuse_server_is_ready(struct fuse_server *server, uint64_t ticket);

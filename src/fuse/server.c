@@ -263,12 +263,6 @@ size_t fuse_server_try(struct fuse_server *server, struct fuse_buffers source,
     return copy_out(&request, 0, &header, sizeof header) ? header.len : 0;
 }
 
-size_t fuse_server_handle(struct fuse_server *server, struct fuse_buffers request,
-                          struct fuse_buffers reply)
-{
-    return fuse_server_try(server, request, reply, NULL);
-}
-
 bool fuse_server_is_ready(struct fuse_server *server, uint64_t ticket)
 {
     return stage_is_ready(server->stage, ticket);

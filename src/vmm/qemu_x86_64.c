@@ -2,6 +2,7 @@
 #include <x86intrin.h>
 
 #include "base/clock.h"
+#include "kvm/x86_64/arguments.h"
 #include "vmm/vmm.h"
 
 #define CALIBRATION_TIME MILLISECOND
@@ -45,8 +46,8 @@ void vmm_qemu_machine(unsigned cpus, struct strings *options, struct buffer *ker
     strings_add(options, "-cpu");
     strings_add(options, "max");
     buffer_printf(kernel_arguments,
-                  "earlyprintk=serial,0x3f8,keep reboot=t tsc=reliable no_timer_check "
-                  "tsc_early_khz=%" PRIu64,
+                  X86_64_KERNEL_ARGUMENTS " tsc=reliable no_timer_check "
+                                          "tsc_early_khz=%" PRIu64,
                   counter_khz());
     /* One CPU can do without the APIC's timer, which takes 100 ms to calibrate. Nor need it patch
      * the lock prefixes out of its code, which the emulator would then translate again. */

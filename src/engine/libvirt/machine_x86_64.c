@@ -1,5 +1,6 @@
 #include "engine/libvirt/helper.h"
 
+#include "kvm/x86_64/arguments.h"
 #include "vmm/vmm.h"
 
 const struct domain_machine domain_machine = {"x86_64", "microvm", "rtc=on"};
@@ -8,7 +9,7 @@ void domain_kernel_arguments(const struct libvirt_config *config, struct buffer 
 {
     AUTO_STRINGS struct strings unused = {0};
     if (config->uses_kvm)
-        buffer_add_text(arguments, "earlyprintk=serial,0x3f8,keep reboot=t");
+        buffer_add_text(arguments, X86_64_KERNEL_ARGUMENTS);
     else
         vmm_qemu_machine(config->guest.cpus, &unused, arguments);
 }

@@ -8,13 +8,13 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "kvm/x86_64/arguments.h"
 #include "kvm/x86_64/layout.h"
 
 #define START_INFO_MAGIC 0x336ec578
 #define NOTE_PVH_ENTRY 18
 #define NOTES_MAX 4096
 #define MEMORY_IS_RAM 1
-#define KERNEL_ARGUMENTS "earlyprintk=serial,0x3f8,keep reboot=t"
 
 struct boot_info {
     uint32_t magic, version, flags, module_count;
@@ -82,7 +82,7 @@ static int write_arguments(const struct vm *vm, const char *rest, struct boot_in
                            struct error *err)
 {
     AUTO_BUFFER struct buffer line = {0};
-    buffer_add_text(&line, KERNEL_ARGUMENTS);
+    buffer_add_text(&line, X86_64_KERNEL_ARGUMENTS);
     for (unsigned i = 0; i < vm->setup.device_count; i++)
         buffer_printf(&line, " virtio_mmio.device=%d@%#" PRIx64 ":%u", MMIO_SIZE,
                       arch_first_device + i * MMIO_SIZE, arch_first_line + i);

@@ -121,8 +121,8 @@ ssize_t client_call(struct client *client, uint32_t opcode, uint64_t node, const
     struct fuse_out_header out;
     split(client, sent.data, sent.size, request);
     split(client, NULL, sizeof out + sizeof client->reply, reply);
-    size_t size = fuse_server_handle(client->server, (struct fuse_buffers){request, PIECES},
-                                     (struct fuse_buffers){reply, PIECES});
+    size_t size = fuse_server_try(client->server, (struct fuse_buffers){request, PIECES},
+                                  (struct fuse_buffers){reply, PIECES}, NULL);
     fuse_server_idle(client->server);
     for (size_t i = 0; i < PIECES; i++) {
         buffer_add(&got, reply[i].iov_base, min_u64(reply[i].iov_len, size - got.size));

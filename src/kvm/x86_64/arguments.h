@@ -1,0 +1,5 @@
+/* The start of the x86-64 guest kernel's command line, on every engine. The early console is the
+ * only one, and a reboot is a triple fault, which every engine sees at once. */
+#pragma once
+
+#define X86_64_KERNEL_ARGUMENTS "earlyprintk=serial,0x3f8,keep reboot=t"
