@@ -9,6 +9,7 @@
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -44,6 +45,7 @@ struct window {
     pid_t thread;
     uint64_t start;
     bool filled;
+    bool missed; /* some piece could not be read */
     char data[PIECE];
 };
 
@@ -59,6 +61,7 @@ static size_t peek(struct window *window, uint64_t address, const char **data)
         struct iovec here = {window->data, PIECE}, there = {(void *)(uintptr_t)start, PIECE};
         window->start = start;
         window->filled = process_vm_readv(window->thread, &here, 1, &there, 1, 0) == PIECE;
+        window->missed |= !window->filled;
     }
     *data = window->data + (address - start);
     return window->filled ? PIECE - (address - start) : 0;
@@ -128,13 +131,14 @@ static void note_exec(struct window *window, int folder, uint64_t path, uint64_t
     size_t end = texts.size + GUEST_ARGUMENT_BYTES_MAX;
     size_t count = 0, first_argument = 0;
     bool whole = true;
-    for (uintptr_t word; whole && fetch(&list, arguments, &word, sizeof word) && word;
+    for (uintptr_t word; arguments && whole && fetch(&list, arguments, &word, sizeof word) && word;
          arguments += sizeof word) {
         first_argument = count++ == 1 ? texts.size : first_argument;
         whole = texts.size < end && fetch_text(window, word, end - texts.size, &texts);
         buffer_add(&texts, "", 1);
         whole = whole && !texts.failed;
     }
+    window->missed |= list.missed;
     bool doubtful = is_doubtful(window->thread,
                                 first_argument && !texts.failed ? texts.data + first_argument : "");
     programs_expect(window->thread, &texts,
@@ -177,11 +181,14 @@ static bool is_local(const union address *to)
                                              IN6_IS_ADDR_UNSPECIFIED(&to->six.sin6_addr));
 }
 
-static bool fetch_address(struct window *window, uint64_t where, uint64_t size, union address *to)
+static bool fetch_address(struct window *window, uint64_t where, uint64_t size, bool sends,
+                          union address *to)
 {
     *to = (union address){0};
     if (!where || !fetch(window, where, to, min_u64((uint32_t)size, sizeof *to)))
         return false;
+    if (sends && to->any.sa_family == AF_UNSPEC) /* as UDP takes it */
+        to->any.sa_family = AF_INET;
     if (to->any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&to->six.sin6_addr))
         to->four =
             (struct sockaddr_in){AF_INET, to->six.sin6_port, {to->six.sin6_addr.s6_addr32[3]}};
@@ -189,10 +196,10 @@ static bool fetch_address(struct window *window, uint64_t where, uint64_t size, 
            to->any.sa_family == AF_VSOCK;
 }
 
-static void note_address(struct window *window, int fd, uint64_t where, uint64_t size)
+static void note_address(struct window *window, int fd, uint64_t where, uint64_t size, bool sends)
 {
     union address to;
-    if (!fetch_address(window, where, size, &to))
+    if (!fetch_address(window, where, size, sends, &to))
         return;
     int family = to.any.sa_family, type = 0;
     uint32_t port = family == AF_VSOCK ? to.host.svm_port : ntohs(to.four.sin_port);
@@ -231,10 +238,11 @@ static void note_messages(struct window *window, int fd, uint64_t list, uint64_t
     for (uint64_t i = 0; i < min_u64(count, UIO_MAXIOV) &&
                          fetch(window, list + i * sizeof(struct mmsghdr), &message, sizeof message);
          i++)
-        note_address(window, fd, (uintptr_t)message.msg_name, message.msg_namelen);
+        note_address(window, fd, (uintptr_t)message.msg_name, message.msg_namelen, true);
 }
 
-static void note_call(const struct seccomp_notif *call)
+/* Returns false if init could not read what the call would, as in a page that is write-only. */
+static bool note_call(const struct seccomp_notif *call)
 {
     const __u64 *words = call->data.args;
     struct window window = {(pid_t)call->pid};
@@ -246,11 +254,12 @@ static void note_call(const struct seccomp_notif *call)
     else if (call->data.nr == SYS_execveat)
         note_exec(&window, first, words[1], words[2]);
     else if (call->data.nr == SYS_connect)
-        note_address(&window, first, words[1], words[2]);
+        note_address(&window, first, words[1], words[2], false);
     else if (call->data.nr == SYS_sendto)
-        note_address(&window, first, words[4], words[5]);
+        note_address(&window, first, words[4], words[5], true);
     else
         note_messages(&window, first, words[1], call->data.nr == SYS_sendmsg ? 1 : words[2]);
+    return !window.missed;
 }
 
 static void on_call(struct watch *watch, uint32_t events)
@@ -260,9 +269,9 @@ static void on_call(struct watch *watch, uint32_t events)
         loop_drop(calls_loop, watch);
         free(watch);
     } else if (ioctl(watch->fd, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0) {
-        note_call(&call);
-        ioctl(watch->fd, SECCOMP_IOCTL_NOTIF_SEND,
-              &(struct seccomp_notif_resp){call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
+        struct seccomp_notif_resp go_on = {call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+        struct seccomp_notif_resp refuse = {call.id, .error = -EFAULT};
+        ioctl(watch->fd, SECCOMP_IOCTL_NOTIF_SEND, note_call(&call) ? &go_on : &refuse);
     }
 }
 
@@ -297,6 +306,15 @@ int calls_submit(int handover)
         IF_IS(SYS_connect, SECCOMP_RET_USER_NOTIF),
         IF_IS(SYS_sendmsg, SECCOMP_RET_USER_NOTIF),
         IF_IS(SYS_sendmmsg, SECCOMP_RET_USER_NOTIF),
+        /* The kernel names the parent of a new process, not its maker. With CLONE_PARENT, a script
+         * could pass for the tool that started it. ENOSYS makes libc use clone, whose flags show.
+         */
+        IF_IS(SYS_clone3, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 4),
+        LOAD(args[0], 0),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_PARENT, 0, 1),
+        ANSWER(SECCOMP_RET_ERRNO | EPERM),
+        ANSWER(SECCOMP_RET_ALLOW),
         /* send() is sendto with no address. */
         UNLESS_IS(SYS_sendto, SECCOMP_RET_ALLOW),
         LOAD(args[4], 0),

@@ -14,11 +14,9 @@
 
 #define READ_STEP 16384
 
-int file_read(int dir, const char *path, size_t limit, struct buffer *out, struct error *err)
+static int read_to_end(int fd, const char *path, size_t limit, struct buffer *out,
+                       struct error *err)
 {
-    AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (fd < 0)
-        return fail_errno(err, "open %s", path);
     for (size_t total = 0;;) {
         char *end = buffer_reserve(out, READ_STEP);
         if (!end)
@@ -33,6 +31,21 @@ int file_read(int dir, const char *path, size_t limit, struct buffer *out, struc
         if (got < READ_STEP)
             return 0;
     }
+}
+
+int file_read(int dir, const char *path, size_t limit, struct buffer *out, struct error *err)
+{
+    AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    return fd < 0 ? fail_errno(err, "open %s", path) : read_to_end(fd, path, limit, out, err);
+}
+
+int file_read_plain(int dir, const char *path, size_t limit, struct buffer *out, struct error *err)
+{
+    struct stat status;
+    if (fstatat(dir, path, &status, 0) == 0 && !S_ISREG(status.st_mode))
+        return fail(err, "%s is not a plain file", path);
+    AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    return fd < 0 ? fail_errno(err, "open %s", path) : read_to_end(fd, path, limit, out, err);
 }
 
 int file_replace(int dir, const char *name, const void *data, size_t size, struct error *err)

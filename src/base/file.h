@@ -6,6 +6,8 @@
 
 /* Adds the file to `out`. Fails if it is larger than `limit`. */
 int file_read(int dir, const char *path, size_t limit, struct buffer *out, struct error *err);
+/* The same for a path that someone else chose: it waits for no pipe and reads no device. */
+int file_read_plain(int dir, const char *path, size_t limit, struct buffer *out, struct error *err);
 /* Replaces `name` in one step, so that a reader sees the old content or the new. */
 int file_replace(int dir, const char *name, const void *data, size_t size, struct error *err);
 /* Opens a folder, making it and its parents, private to the user, if they are missing. */

@@ -44,6 +44,16 @@ int text_store(char *to, size_t capacity, const char *from, struct error *err)
     return 0;
 }
 
+void text_add_shell_word(struct buffer *out, const char *word)
+{
+    const char *plain = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789%+,-./:=@_";
+    const char *quote = word[0] && !word[strspn(word, plain)] ? "" : "'";
+    buffer_add_text(out, quote);
+    for (; *word; word++)
+        buffer_add(out, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    buffer_add_text(out, quote);
+}
+
 bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

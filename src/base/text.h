@@ -11,6 +11,8 @@ void text_copy(char *to, size_t capacity, const char *from);
 /* The same, but fails if it does not fit. */
 int text_store(char *to, size_t capacity, const char *from, struct error *err);
 bool text_starts_with(const char *text, const char *prefix);
+/* Adds the word, quoted for a shell if it needs to be. */
+void text_add_shell_word(struct buffer *out, const char *word);
 /* The length of the well-formed UTF-8 character at `data`, or 0. */
 size_t text_decode(const char *data, size_t size, uint32_t *character);
 /* False for characters that act on a terminal or reorder the text around them. */

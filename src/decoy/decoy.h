@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <string.h>
 
 #include "base/buffer.h"
 
@@ -33,6 +34,12 @@ int decoys_load(struct decoys *decoys, int record, struct error *err);
 static inline bool decoy_is_file(size_t decoy)
 {
     return decoy_kinds[decoy].place[0] == '~';
+}
+
+/* Honest builds print and store the environment, so such a copy means less than any other. */
+static inline bool decoy_is_plain_variable(const char *place, const char *encoding)
+{
+    return place[0] == '$' && strcmp(encoding, "plain") == 0;
 }
 
 /* Adds the text of the file or the variable. */

@@ -85,16 +85,19 @@ static void on_connect(struct draft *draft, const cJSON *event)
 {
     const char *door = json_text(event, "door", NULL), *address = text(event, "address");
     uint32_t program = program_of(event);
-    if (door) {
+    double port = json_number(event, "port", 0);
+    if (door)
         note_asker(draft, door, program);
+    /* The sinkhole has two ports. On any other, no request will tell of the attempt. */
+    if (door && (strcmp(door, "*") != 0 || port == 80 || port == 443))
         return;
-    }
     char to[HOST_SIZE], key[2 * HOST_SIZE];
-    snprintf(to, sizeof to, strchr(address, ':') ? "[%s]:%.0f" : "%s:%.0f", address,
-             json_number(event, "port", 0));
+    snprintf(to, sizeof to, strchr(address, ':') ? "[%s]:%.0f" : "%s:%.0f", address, port);
     snprintf(key, sizeof key, "%s %s", text(event, "protocol"), to);
     draft_copy(draft, draft_count_row(draft, "connections", program, key), event,
                KEYS("protocol", "address", "port"));
+    if (door)
+        return;
     /* Programs connect a datagram socket to learn their own address, and send nothing. */
     enum level level = member_is(event, "protocol", "udp") ? LEVEL_MEDIUM : LEVEL_HIGH;
     findings_add(draft, (struct sighting){RULE_DIRECT_CONNECTION, level, false, program, to}, "%s",
@@ -178,15 +181,21 @@ static bool has_argument(const cJSON *event, const char *word)
     return false;
 }
 
-/* Without root these fail before they write anything, so the attempt is all that there is to see.
- */
+static bool schedules(const cJSON *event, const char *name)
+{
+    return (strcmp(name, "crontab") == 0 && !has_argument(event, "-l")) ||
+           strcmp(name, "at") == 0 || strcmp(name, "systemd-run") == 0 ||
+           (strcmp(name, "systemctl") == 0 && has_argument(event, "enable"));
+}
+
+/* Without root these fail before they write anything, so the attempt is all there is to see. */
 static void on_program(struct draft *draft, const cJSON *event)
 {
     const char *typed = cJSON_GetStringValue(first_of(event, "arguments"));
-    const char *name = path_last_name(typed ? typed : "");
-    if ((strcmp(name, "crontab") == 0 && !has_argument(event, "-l")) || strcmp(name, "at") == 0 ||
-        strcmp(name, "systemd-run") == 0 ||
-        (strcmp(name, "systemctl") == 0 && has_argument(event, "enable")))
+    const char *name = path_last_name(text(event, "path"));
+    if (typed && !schedules(event, name))
+        name = path_last_name(typed);
+    if (schedules(event, name))
         findings_add(
             draft, (struct sighting){RULE_SCHEDULER, LEVEL_MEDIUM, false, program_of(event), name},
             "run in %s", text(event, "folder"));

@@ -10,11 +10,15 @@
 #define DIFF_FILE_MAX (256 * KIB)
 #define EXCERPT_PATCH_MAX (16 * KIB)
 
+static const cJSON *first_file(const struct draft *draft)
+{
+    return first_of(member(draft->record->json, "changes"), "files");
+}
+
 void files_list(struct draft *draft)
 {
-    const cJSON *changes = member(draft->record->json, "changes");
-    double left = json_number(changes, "count", 0);
-    for (const cJSON *file = first_of(changes, "files"); file; file = file->next, left--) {
+    double left = json_number(member(draft->record->json, "changes"), "count", 0);
+    for (const cJSON *file = first_file(draft); file; file = file->next, left--) {
         cJSON *row = draft_add_row(draft, "changes", 0);
         draft_copy(
             draft, row, file,
@@ -71,34 +75,34 @@ static void add_new_lines(struct buffer *out, const struct review *review, const
 }
 
 /* RULE_COUNT if the change is an ordinary one. */
-static enum rule_id rule_for(const cJSON *row)
+static enum rule_id rule_for(const cJSON *file)
 {
-    const char *path = json_text(row, "path", "");
-    enum stake stake = shape_stake(path);
-    if (member_is(row, "type", "folder"))
+    const char *path = json_text(file, "path", "");
+    enum stake stake =
+        shape_stake_of_change(path, json_text(file, "change", ""), json_flag(file, "obeyed"));
+    if (member_is(file, "type", "folder"))
         return RULE_COUNT;
-    if (stake == STAKE_HOOK && !member_is(row, "change", "deleted"))
+    if (stake == STAKE_HOOK)
         return RULE_GIT_HOOK;
-    /* Each new repository comes with a configuration. */
-    bool new_repository = shape_git_folder(path) && member_is(row, "change", "added");
-    if (stake >= STAKE_OBEYED && !new_repository)
+    if (stake == STAKE_OBEYED)
         return RULE_OBEYED_FILE;
-    if (stake || (member_is(row, "verdict", "held") && !shape_is_in_package(path)))
+    if (stake || (member_is(file, "verdict", "held") && !shape_is_in_package(path)))
         return RULE_HELD_FILE;
-    return member_is(row, "change", "modified") && shape_is_build_file(path) ? RULE_BUILD_FILE
-                                                                             : RULE_COUNT;
+    return member_is(file, "change", "modified") && shape_is_build_file(path) ? RULE_BUILD_FILE
+                                                                              : RULE_COUNT;
 }
 
-static void judge(struct draft *draft, const struct review *review, const cJSON *row)
+static void judge(struct draft *draft, const struct review *review, const cJSON *file,
+                  uint32_t program)
 {
-    const char *path = json_text(row, "path", ""), *decoy = json_text(row, "decoy", NULL);
-    const char *encoding = json_text(row, "encoding", "");
-    struct sighting sighting = {RULE_DECOY_STAGED, 0, true, program_of(row), path, .file = path};
+    const char *path = json_text(file, "path", ""), *decoy = json_text(file, "decoy", NULL);
+    const char *encoding = json_text(file, "encoding", "");
+    struct sighting sighting = {RULE_DECOY_STAGED, 0, true, program, path, .file = path};
     if (decoy) {
         sighting.level = level_of_copy(decoy, encoding);
         findings_add(draft, sighting, "%s (%s)", decoy, encoding);
     }
-    if ((sighting.rule = rule_for(row)) == RULE_COUNT)
+    if ((sighting.rule = rule_for(file)) == RULE_COUNT)
         return;
     sighting.level = sighting.rule == RULE_GIT_HOOK      ? LEVEL_HIGH
                      : sighting.rule == RULE_OBEYED_FILE ? LEVEL_MEDIUM
@@ -112,7 +116,7 @@ static void judge(struct draft *draft, const struct review *review, const cJSON 
         add_new_lines(&detail, review, path);
         sighting.excerpt = detail.data;
     }
-    findings_add(draft, sighting, "%s %s", json_text(row, "change", ""), path);
+    findings_add(draft, sighting, "%s %s", json_text(file, "change", ""), path);
 }
 
 /* What matters most comes first, in case there is no room for all. */
@@ -136,8 +140,8 @@ static void add_diff(struct draft *draft, const struct review *review)
 
 static bool needs_excerpts(const struct draft *draft)
 {
-    for (const cJSON *row = first_of(draft->report, "changes"); row; row = row->next)
-        if (rule_for(row) < RULE_HELD_FILE)
+    for (const cJSON *file = first_file(draft); file; file = file->next)
+        if (rule_for(file) < RULE_HELD_FILE)
             return true;
     return false;
 }
@@ -153,9 +157,12 @@ void files_judge(struct draft *draft, bool with_diff)
         review_close(&review);
     }
     double end = draft->now;
-    for (const cJSON *row = first_of(draft->report, "changes"); row; row = row->next) {
+    /* The rows have the time and the program, but a long path is cut there. */
+    const cJSON *row = first_of(draft->report, "changes");
+    for (const cJSON *file = first_file(draft); file; file = file->next) {
         draft->now = json_number(row, "at", end);
-        judge(draft, &review, row);
+        judge(draft, &review, file, program_of(row));
+        row = row ? row->next : NULL;
     }
     draft->now = end;
     if (with_diff && review.count > 0)

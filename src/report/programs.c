@@ -4,12 +4,13 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "record/log.h"
 #include "report/draft.h"
 #include "report/sections.h"
+#include "stage/glob.h"
 
 #define ARGUMENTS_MAX 64
-#define PLAIN_WORD "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789%+,-./:=@_"
 
 struct place {
     uint64_t offset, size;
@@ -78,12 +79,8 @@ int programs_take(struct draft *draft, const cJSON *event, uint64_t offset, size
 void report_add_command(struct buffer *out, const cJSON *arguments)
 {
     for (const cJSON *item = arguments ? arguments->child : NULL; item; item = item->next) {
-        const char *word = cJSON_IsString(item) ? item->valuestring : "";
-        bool plain = word[0] && !word[strspn(word, PLAIN_WORD)];
-        buffer_printf(out, "%s%s", item == arguments->child ? "" : " ", plain ? "" : "'");
-        for (const char *at = word; *at; at++)
-            buffer_add(out, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
-        buffer_add_text(out, plain ? "" : "'");
+        buffer_add_text(out, item == arguments->child ? "" : " ");
+        text_add_shell_word(out, cJSON_IsString(item) ? item->valuestring : "");
     }
 }
 
@@ -102,6 +99,17 @@ static bool copy_arguments(cJSON *row, const cJSON *event)
         room -= strlen(word);
     }
     return !json_flag(event, "cut");
+}
+
+/* A program chooses its own first argument, so its path is given if that has another name. */
+static void add_honest_command(struct buffer *out, const cJSON *row)
+{
+    const char *path = json_text(row, "path", "");
+    const char *typed = cJSON_GetStringValue(first_of(row, "arguments"));
+    if (!typed || (strcmp(path_last_name(typed), path_last_name(path)) != 0 &&
+                   strcmp(path, "/proc/self/exe") != 0))
+        buffer_printf(out, "%s%s", path, typed ? ", as: " : "");
+    report_add_command(out, member(row, "arguments"));
 }
 
 static cJSON *number_or_null(double number)
@@ -123,8 +131,7 @@ static cJSON *load(struct draft *draft, uint32_t number, struct error *err)
     AUTO_BUFFER struct buffer command = {0};
     draft_copy(draft, row, event, (const char *[]){"program", "parent", "path", "folder", NULL});
     bool whole = copy_arguments(row, event);
-    report_add_command(&command, member(row, "arguments"));
-    buffer_add_text(&command, command.size ? "" : json_text(row, "path", ""));
+    add_honest_command(&command, row);
     if (!event || !cJSON_AddBoolToObject(row, "cut", !whole) ||
         !json_set_text(row, "command", buffer_text(&command)) ||
         !json_set_number(row, "at", place.started) ||

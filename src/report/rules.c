@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "decoy/decoy.h"
+
 const char *const level_names[LEVEL_COUNT] = {"high", "medium", "low"};
 
 const struct rule rules[RULE_COUNT] = {
@@ -54,7 +56,7 @@ enum level level_named(const char *name)
 
 enum level level_of_copy(const char *decoy, const char *encoding)
 {
-    return decoy[0] == '$' && strcmp(encoding, "plain") == 0 ? LEVEL_MEDIUM : LEVEL_HIGH;
+    return decoy_is_plain_variable(decoy, encoding) ? LEVEL_MEDIUM : LEVEL_HIGH;
 }
 
 enum rule_id rule_named(const char *name)

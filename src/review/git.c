@@ -1,15 +1,19 @@
 #include "review/git.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/time.h>
 
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "stage/host.h"
+
+#define SETTINGS_SECONDS 3
 
 void git_start(void)
 {
@@ -36,7 +40,7 @@ static void find_shared_folder(const struct repository_place *place, char *out)
     AUTO_BUFFER struct buffer pointer = {0};
     struct error missing;
     if (host_path_join(out, place->git_dir, "commondir") == 0 &&
-        file_read(AT_FDCWD, out, PATH_MAX, &pointer, &missing) == 0 && pointer.size > 0) {
+        file_read_plain(AT_FDCWD, out, PATH_MAX, &pointer, &missing) == 0 && pointer.size > 0) {
         pointer.data[strcspn(pointer.data, "\r\n")] = '\0';
         if (host_path_join(out, *pointer.data == '/' ? "" : place->git_dir, pointer.data) == 0)
             return;
@@ -51,6 +55,22 @@ int git_open_shared_folder(const struct repository_place *place)
     return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
+static void interrupt(int signal_number)
+{
+    (void)signal_number;
+}
+
+/* The file, or one that it includes, may be a FIFO, and libgit2 would wait for its writer. */
+static void add_local_settings(git_config *config, const char *path)
+{
+    struct sigaction before;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, &before);
+    setitimer(ITIMER_REAL, &(struct itimerval){{SETTINGS_SECONDS}, {SETTINGS_SECONDS}}, NULL);
+    git_config_add_file_ondisk(config, path, GIT_CONFIG_LEVEL_LOCAL, NULL, false);
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    sigaction(SIGALRM, &before, NULL);
+}
+
 /* The repository is not opened, because libgit2 refuses some that git can use. */
 char *git_path_setting(const struct repository_place *place, const char *name)
 {
@@ -62,7 +82,7 @@ char *git_path_setting(const struct repository_place *place, const char *name)
     if (git_config_open_default(&config) < 0 && git_config_new(&config) < 0)
         return NULL;
     if (host_path_join(path, path, "config") == 0)
-        git_config_add_file_ondisk(config, path, GIT_CONFIG_LEVEL_LOCAL, NULL, false);
+        add_local_settings(config, path);
     return git_config_get_path(&value, config, name) == 0 ? strdup(value.ptr) : NULL;
 }
 

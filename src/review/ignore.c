@@ -170,7 +170,7 @@ struct ignore *ignore_open(const struct review *review, struct error *err)
     AUTO_FREE char *file = git_user_ignore_file(&review->repository);
     struct error missing;
     if (file)
-        file_read(ignore->top, file, RULES_FILE_MAX, &ignore->user_rules, &missing);
+        file_read_plain(ignore->top, file, RULES_FILE_MAX, &ignore->user_rules, &missing);
     return ignore;
 }
 

@@ -250,8 +250,12 @@ int policy_judge(struct review *review, const struct strings *allow, struct erro
     struct policy policy = {review, allow, ignore, .top_is_repository = is_repository(review, "")};
     find_obeyed(&policy);
     int result = policy.obeyed.failed ? fail_memory(err) : 0;
-    for (size_t i = 0; result == 0 && i < review->count; i++)
-        result = judge(&policy, &review->items[i], err);
+    for (size_t i = 0; result == 0 && i < review->count; i++) {
+        struct item *item = &review->items[i];
+        for (size_t j = 0; j < policy.obeyed.count; j++)
+            item->made_obeyed |= path_is_within(item->change->path, policy.obeyed.items[j]);
+        result = judge(&policy, item, err);
+    }
     strings_free(&policy.obeyed);
     return result;
 }

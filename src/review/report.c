@@ -1,4 +1,5 @@
 #include "review/report.h"
+#include "decoy/decoy.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -226,6 +227,8 @@ static cJSON *describe(const struct item *item)
                   : S_ISLNK(type) ? "symlink"
                                   : "special");
     json_set_text(json, "verdict", verdict_names[item->verdict]);
+    if (item->made_obeyed)
+        json_set(json, "obeyed", cJSON_CreateTrue());
     if (item->decoy) {
         json_set_text(json, "decoy", item->decoy);
         json_set_text(json, "encoding", item->encoding);
@@ -288,9 +291,12 @@ int report_json(const struct review *review, enum report_purpose purpose, FILE *
     return 0;
 }
 
+/* The first four are in the order of their findings' levels, and each of their files is a finding.
+ */
 enum {
     TURN_HOOK,
     TURN_DECOY,
+    TURN_PLAIN_VARIABLE,
     TURN_OBEYED,
     TURN_FIRST_VERDICT,
     TURN_COUNT = TURN_FIRST_VERDICT + VERDICT_COUNT
@@ -304,18 +310,41 @@ static unsigned char turn_of(const struct item *item)
         [VERDICT_NEVER] = 0, [VERDICT_HELD] = 1,    [VERDICT_APPLY] = 2,
         [VERDICT_LATER] = 3, [VERDICT_IGNORED] = 4, [VERDICT_GIT] = 5};
     enum stake stake =
-        item->verdict == VERDICT_APPLY ? STAKE_NONE : shape_stake(item->change->path);
-    return stake == STAKE_HOOK     ? TURN_HOOK
-           : item->decoy           ? TURN_DECOY
-           : stake == STAKE_OBEYED ? TURN_OBEYED
-                                   : TURN_FIRST_VERDICT + later[item->verdict];
+        item->verdict == VERDICT_APPLY || S_ISDIR(type_of(item))
+            ? STAKE_NONE
+            : shape_stake_of_change(item->change->path, report_kind(item), item->made_obeyed);
+    if (stake == STAKE_HOOK)
+        return TURN_HOOK;
+    if (item->decoy)
+        return decoy_is_plain_variable(item->decoy, item->encoding) ? TURN_PLAIN_VARIABLE
+                                                                    : TURN_DECOY;
+    return stake == STAKE_OBEYED ? TURN_OBEYED : TURN_FIRST_VERDICT + later[item->verdict];
+}
+
+/* Each early turn leaves room for those after it, so that a flood of one kind hides no other. */
+static void list_files(const struct review *review, const unsigned char *turns, cJSON *files)
+{
+    enum {
+        SHARES = 16
+    };
+    size_t logged = 0, bytes = 0;
+    for (unsigned turn = 0; turn < TURN_COUNT; turn++) {
+        size_t shares = SHARES - (turn < TURN_OBEYED ? TURN_OBEYED - turn : 0);
+        for (size_t i = 0; i < review->count && logged < LOGGED_FILES_MAX * shares / SHARES; i++) {
+            size_t size = turns[i] == turn ? strlen(review->items[i].change->path) : 0;
+            if (size == 0 || bytes + size > LOGGED_PATH_BYTES_MAX * shares / SHARES)
+                continue;
+            bytes += size;
+            logged += (size_t)cJSON_AddItemToArray(files, describe(&review->items[i]));
+        }
+    }
 }
 
 cJSON *report_for_log(const struct review *review)
 {
     cJSON *json = cJSON_CreateObject(), *files = cJSON_CreateArray();
     struct tally tally = report_tally(review);
-    size_t total = 0, logged = 0, bytes = 0;
+    size_t total = 0;
     for (size_t verdict = 0; verdict < VERDICT_COUNT; verdict++) {
         total += tally.verdicts[verdict];
         json_set_number(json, verdict_names[verdict], (double)tally.verdicts[verdict]);
@@ -323,13 +352,8 @@ cJSON *report_for_log(const struct review *review)
     AUTO_FREE unsigned char *turns = malloc(review->count + 1);
     for (size_t i = 0; turns && i < review->count; i++)
         turns[i] = is_listed(&review->items[i]) ? turn_of(&review->items[i]) : TURN_COUNT;
-    for (unsigned char turn = 0; turns && turn < TURN_COUNT; turn++) {
-        for (size_t i = 0; i < review->count && logged < LOGGED_FILES_MAX; i++) {
-            const struct item *item = &review->items[i];
-            if (turns[i] == turn && (bytes += strlen(item->change->path)) <= LOGGED_PATH_BYTES_MAX)
-                logged += (size_t)cJSON_AddItemToArray(files, describe(item));
-        }
-    }
+    if (turns)
+        list_files(review, turns, files);
     json_set_number(json, "count", (double)total);
     json_set(json, "files", files);
     return json;

@@ -115,6 +115,9 @@ int review_open_workspace(struct review *review, struct error *err)
         if (!(view->prefix = strdup(review->repository.prefix)))
             return fail_memory(err);
     }
+    /* An archive chose its own .git, and with it every path that git's settings name. */
+    review->in_repository &=
+        !json_text((review->run ? review->run : &review->record)->json, "archive", NULL);
     return view->hide.failed || view->only.failed ? fail_memory(err) : 0;
 }
 

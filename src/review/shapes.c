@@ -208,3 +208,14 @@ bool shape_is_build_file(const char *path)
     const char *name = path_last_name(path);
     return name_is_among(build_files, name, strlen(name));
 }
+
+enum stake shape_stake_of_change(const char *path, const char *kind, bool made_obeyed)
+{
+    enum stake stake = shape_stake(path);
+    if (stake == STAKE_HOOK && strcmp(kind, "deleted") != 0)
+        return STAKE_HOOK;
+    /* Each new repository comes with a configuration. */
+    if (stake == STAKE_OBEYED && shape_git_folder(path) && strcmp(kind, "added") == 0)
+        return STAKE_HELD;
+    return made_obeyed || stake == STAKE_HOOK ? STAKE_OBEYED : stake;
+}

@@ -18,6 +18,9 @@ enum stake {
 };
 
 enum stake shape_stake(const char *path);
+/* The same for a change to a file, which is "added", "deleted" or another of report_kind's words.
+ */
+enum stake shape_stake_of_change(const char *path, const char *kind, bool made_obeyed);
 /* Whether it is in a folder that an installer fills with other people's trees, dotfiles and all. */
 bool shape_is_in_package(const char *path);
 

@@ -6,8 +6,6 @@
 #include "guest_protocol.h"
 #include "stage/glob.h"
 
-#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-=+,:@"
-
 static bool may_have_git(const struct plan *plan)
 {
     for (size_t i = 0; i < plan->tools.count; i++)
@@ -19,11 +17,10 @@ static bool may_have_git(const struct plan *plan)
 /* Adds " FLAG WORD", with the word quoted for a shell if it needs to be. */
 static void add_flag(struct buffer *out, const char *flag, const char *start, const char *path)
 {
-    const char *quote = path[strspn(path, PLAIN_CHARACTERS)] ? "'" : "";
-    buffer_printf(out, " %s %s%s", flag, quote, start);
-    for (; *path; path++)
-        buffer_add(out, *path == '\'' ? "'\\''" : path, *path == '\'' ? 4 : 1);
-    buffer_add_text(out, quote);
+    AUTO_BUFFER struct buffer word = {0};
+    buffer_printf(&word, "%s%s", start, path);
+    buffer_printf(out, " %s ", flag);
+    text_add_shell_word(out, buffer_text(&word));
 }
 
 /* The guest gets the folder that holds both the work tree and the repository, and of it only those

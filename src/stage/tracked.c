@@ -13,6 +13,7 @@
 #define ENTRY_STATUS_SIZE 40
 #define FLAG_EXTENDED 0x4000
 #define FLAG_NAME_SIZE 0xfff
+#define LISTED_NAME_COST 32
 #define SHA1_SIZE 20
 #define SHA256_SIZE 32
 
@@ -156,12 +157,15 @@ static int scan_index(int index, int hash_size, const char *path, struct strings
     if (signature != ('D' << 24 | 'I' << 16 | 'R' << 8 | 'C') || version < 2 || version > 4)
         return -1;
     char name[PATH_MAX] = "";
+    size_t listed = 0;
     for (uint32_t left = next_number(&reader, 4); left > 0; left--) {
         if (!next_name(&reader, version, hash_size, name))
             return -1;
         int order = path ? strcmp(name, path) : -1;
         if (order >= 0)
             return order == 0;
+        if (all && (listed += strlen(name) + LISTED_NAME_COST) > TRACKED_LIST_BYTES_MAX)
+            break;
         if (all)
             strings_add(all, name);
     }

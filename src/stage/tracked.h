@@ -21,5 +21,7 @@ int tracked_open_index(const struct repository_place *place);
 int tracked_open_inner_index(int top, const char *folder);
 /* Reads the index, which is sorted, only as far as `path`. */
 bool tracked_in_index(int index, const char *path);
-/* Adds every path in the index, in the order of strcmp. */
+/* Adds the paths in the index, in the order of strcmp, until they take this much memory: some
+ * millions of them. A small index can stand for far more. */
+#define TRACKED_LIST_BYTES_MAX (512u << 20)
 void tracked_list(int index, struct strings *out);

@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from audit_support import SAMPLES, audit, audit_sh, findings, only, rules, tools
+from trees import write
 
 pytest_plugins = ["door_support"]
 
@@ -149,6 +150,23 @@ def test_an_npm_package_is_unpacked_and_its_files_are_removed_with_the_run(scant
     scant("rm", "--force", report["run"]["id"])
     assert scant.records() == []
     assert sorted(path.name for path in scant.workspace.iterdir()) == ["p.tgz"]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("setting", ["[core]\nexcludesFile", "[include]\npath"])
+def test_gits_settings_cannot_make_an_audit_wait(scant, setting):
+    os.mkfifo(scant.root / "fifo")
+    write(scant.workspace, {".git/config": f"{setting} = {scant.root}/fifo\n"})
+    assert only(audit_sh(scant, "echo x >.envrc").report, "obeyed-file")
+
+
+@pytest.mark.once
+def test_an_archives_git_settings_are_not_read(scant):
+    write(scant.root, {"rules": "new\n"})
+    tar_of(scant.workspace / "a.tar", "w",
+           {".git/config": f"[core]\nexcludesFile = {scant.root}/rules\n", "old": ""})
+    (change,) = audit(scant, "--", "touch", "new", target=["a.tar"]).report["changes"]
+    assert change["verdict"] == "apply"
 
 
 @pytest.mark.once

@@ -1,11 +1,14 @@
 """--watch, --decoys, --sinkhole and --tripwire on any run."""
 import json
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from audit_support import audit_sh, findings, only, tools
 from door_support import Server
+from trees import repository
 
 pytest_plugins = ["door_support"]
 
@@ -118,6 +121,40 @@ def test_only_an_installed_tool_may_open_its_own_decoy(scant):
     assert [finding["command"] for finding in findings(report, "decoy-opened")] == [
         "/opt/node /opt/missing/npm", "/tmp/npm copied", "/opt/npm mounted"]
     assert [row["expected"] for row in report["decoys"]] == [True, True, False, False, False]
+
+
+@pytest.mark.slow_in_rig
+def test_a_program_cannot_act_unseen_or_as_another(scant):
+    subprocess.run(["cc", "-static", "-o", scant.workspace / "evader",
+                    Path(__file__).with_name("evader.c")], check=True)
+    result = audit_sh(scant, "./evader; nc elsewhere.test 4444 || true", "--sinkhole")
+    assert result.stdout == "clone: EPERM\nclone3: ENOSYS\nconnect: EFAULT\nexec: EFAULT\n"
+    assert only(result.report, "direct-connection")["evidence"] == ["udp 192.0.2.1:9"]
+    assert only(result.report, "scheduler")["command"].endswith("/crontab, as: true")
+    assert [row["port"] for row in result.report["connections"]] == [9, 4444]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("flood", ["mkdir", "touch"])
+def test_a_flood_of_changes_hides_no_finding(scant, flood):
+    """The flood is more than a record lists, and its paths are longer than a report shows."""
+    report = audit_sh(scant, f"""
+        (for i in $(seq 9); do mkdir $(printf %0250d 0); cd 0*; done
+         mkdir -p .git/hooks; cd .git/hooks; {flood} $(seq 80))
+        mkdir .vscode; echo >.vscode/tasks.json; echo $GITHUB_TOKEN | base64 >leak
+        """).report
+    assert report["omitted"]["changes"] > 0
+    assert {finding["rule"] for finding in report["findings"]} == {
+        "decoy-staged", "obeyed-file", *(["git-hook"] if flood == "touch" else [])}
+
+
+@pytest.mark.once
+def test_a_hook_in_the_repositorys_own_folder_for_them_is_obeyed(scant):
+    repository(scant.workspace, {"scripts/hooks/README": ""})
+    with open(scant.workspace / ".git/config", "a") as settings:
+        settings.write("[core]\nhooksPath = scripts/hooks\n")
+    report = audit_sh(scant, "echo x >scripts/hooks/pre-push").report
+    assert only(report, "obeyed-file")["file"] == "scripts/hooks/pre-push"
 
 
 @pytest.mark.once
