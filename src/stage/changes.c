@@ -22,6 +22,8 @@ void changes_free(struct changes *changes)
 
 int changes_add(struct changes *changes, const struct change *change, struct error *err)
 {
+    if (S_ISLNK(change->mode) && !change->text)
+        return fail(err, "a symlink has no target");
     changes->memory +=
         sizeof *change + strlen(change->path) + (change->text ? strlen(change->text) : 0);
     if (changes->memory > CHANGES_MEMORY_MAX)
@@ -93,7 +95,7 @@ static int load_record(void *context, const struct journal_record *record, struc
                             record->node, *record->other_text ? (char *)record->other_text : NULL};
     const char *source = change_source(&change);
     if (record->type != JOURNAL_CHANGE || loading->ended || !host_path_is_valid(change.path) ||
-        (source && !host_path_is_valid(source)) || (S_ISLNK(change.mode) && !change.text) ||
+        (source && !host_path_is_valid(source)) ||
         (changes->count && strcmp(changes->items[changes->count - 1].path, change.path) >= 0))
         return fail(err, "a change makes no sense");
     return changes_add(changes, &change, err);
