@@ -60,12 +60,12 @@ static struct run *open_run(const struct plan *plan, struct peer *peer)
     run->door_host = (struct door_host){&run->loop, run, door_log, door_trip, NULL, door_send};
     require(loop_open(&run->loop, &err) == 0 && switch_open(&run->kill_switch, &err) == 0);
     require(log_create(&run->log, &run->record, LOG_BYTES, &err) == 0);
-    require(run_log(run, "start", NULL) == 0);
+    require(run_log(run, "start", NULL) == 0 && watching_prepare(run, &err) == 0);
     require((peer->port = agent_open(&run->agent, &run->loop, &run_agent_handlers, &err)) >= 0);
     require(doors_start(&run->doors, plan, &run->door_host, ports, &(size_t){0}, &run->environment,
                         &err) == 0);
     require(message_pair(&run->guest.controls[0], &peer->control) == 0);
-    require(run_watch_guest(run, &err) == 0);
+    require(run_watch_guest(run, &err) == 0 && watching_start(run, &err) == 0);
     return run;
 }
 
@@ -153,7 +153,8 @@ static void check_log(const struct run *run)
 
 void fuzz_one(struct input *in)
 {
-    struct plan plan = {.quiet = true, .watch = true, .tripwire = input_choice(in, 2)};
+    unsigned bait = input_choice(in, 3);
+    struct plan plan = {.quiet = true, .watch = true, .decoys = bait > 0, .tripwire = bait == 1};
     struct peer peer = {.channel = -1};
     struct run *run = open_run(&plan, &peer);
     while (in->size > 0 && !run_is_over(run))

@@ -114,6 +114,7 @@ def journal():
     yield steps(0, (3, 4, FILE, ""), (7, 4), (4, 4, 1, ".env"), (0, 4, 1, 10, bytes(10)))
     yield steps(4, (9, 0, 0, "a", "", FILE), (9, 0, FOLDER, "f", "", 0), (10, 2), host(5, 1, "f"),
                 (4, 0, 1, "f"))
+    yield steps(4, (9, 0, LINK, "a", "f", 0), (10, 1))
     yield steps(3, (9, 2, FILE, "a", "", 0), (9, 0, FILE, "l/f", "f", 0), (10, 2))
 
 
@@ -128,3 +129,13 @@ def agent():
                 sized(3, b"[ 1.0] Kernel panic - not syncing: memory\nreboot: System halted\n"))
     yield steps(0, sized(3, b"init failed: x\r\n"), sized(2, 5, b"\n"), sized(2, 3, b"\n"))
     yield steps(0, start, (6, 0), (6, 1), (6, 2), sized(2, 2, b"disk\nfull"))
+
+    def event(kind, number, *texts):
+        body = b"".join(text + b"\0" for text in texts)
+        return struct.pack("<HHIII", kind, 0, 1, number, len(body)) + body
+    program = event(1, 0, b"/usr/bin/node", b"/work", b"node", b"/usr/bin/npm")
+    for bait in 1, 2:
+        yield steps(bait, start, sized(0, 68, 0, program, *(event(5, n) for n in range(4))))
+    yield steps(2, start, sized(0, 68, 0, program, event(3, 0, b"a.test"), event(7, 0, b"f"),
+                                event(4, 80, b"tcp", b"192.0.2.1", b""), event(8, 3),
+                                event(6, 0, b"/etc/crontab", b"cron", b"\x1b"), event(2, 1)))
