@@ -50,7 +50,7 @@ char *paths_cache(const char *name, struct error *err)
 char *paths_libexec(const char *name, struct error *err)
 {
     /* From scant in a build tree, from a helper, and from an installed scant. */
-    static const char *const places[] = {"/src/libexec", "", "/" SCANT_LIBEXEC_FROM_BIN};
+    static const char *const places[] = {"/src/libexec", "", ("/" SCANT_LIBEXEC_FROM_BIN)};
     char own[PATH_MAX];
     ssize_t length = readlink("/proc/self/exe", own, sizeof own - 1);
     char *slash = length > 0 ? memrchr(own, '/', (size_t)length) : NULL;

@@ -54,7 +54,8 @@ int managed_choose(struct engine *engine, struct error *err)
                     LIBVIRT_URI_VARIABLE " is '%.200s', but the guest must run under a libvirtd of "
                                          "this host. Set it to qemu:///session or qemu:///system",
                     engine->uri);
-    AUTO_CLOSE int kvm = kvm_probe(&engine->fallback);
+    int kvm = kvm_probe(&engine->fallback); /* only to learn why QEMU would have to emulate */
+    close_fd(&kvm);
     return 0;
 }
 
