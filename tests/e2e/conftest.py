@@ -6,10 +6,11 @@ SCANT_TEST_SHARD=K/N takes every Nth test, starting with number K.
 """
 import os
 import platform
+import signal
 
 import pytest
 
-from harness import ENGINE, IN_RIG, Scant
+from harness import ENGINE, IN_RIG, PATIENCE, Scant
 
 pytest_plugins = ["libvirt_support"]
 
@@ -24,6 +25,10 @@ MARKS = {
 
 
 def pytest_configure(config):
+    # A shell's & and nohup leave these ignored, and scant would inherit that.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     for name, meaning in MARKS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
 
@@ -40,6 +45,15 @@ def pytest_collection_modifyitems(items):
     other_pass = "once" if ENGINE == "kvm" else "kvm"
     shard, shards = map(int, os.environ.get("SCANT_TEST_SHARD", "0/1").split("/"))
     items[:] = [item for item in items if not item.get_closest_marker(other_pass)][shard::shards]
+
+
+@pytest.fixture(autouse=True)
+def watchdog(request):
+    """Fails a test that hangs in a read, so that the others still run."""
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the test hangs"))
+    signal.alarm(0 if request.node.get_closest_marker("slow") else 2 * PATIENCE)
+    yield
+    signal.alarm(0)
 
 
 @pytest.fixture
