@@ -38,6 +38,12 @@ def test_a_stage(scant, project):
     assert [(project / name).read_text() for name in ("first", "second")] == ["first\n", "second\n"]
 
 
+def test_an_audit(scant, project):
+    findings = scant.json("report", "audited")["findings"]
+    assert {finding["rule"] for finding in findings} == {"decoy-opened", "decoy-staged"}
+    assert [change["verdict"] for change in scant.json("diff", "audited")["changes"]] == ["never"]
+
+
 def test_an_image(scant, project):
     assert [image["error"] for image in scant.json("image", "ls") if image["name"] == "stored"] == [
         None]
