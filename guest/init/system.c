@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -149,6 +150,16 @@ static int widen_read_ahead(struct error *err)
     return 0;
 }
 
+/* This clock is behind the host's by as long as the setup took to arrive. Files that were stamped
+ * by the host's would lie in the future, and make warns of that. */
+static int share_clock(struct error *err)
+{
+    uint64_t now = clock_read(CLOCK_REALTIME);
+    if (fsetxattr(workspace, GUEST_FS_CLOCK_XATTR, &now, sizeof now, 0) < 0 && errno != EROFS)
+        return fail_errno(err, "set the workspace's clock");
+    return 0;
+}
+
 int system_setup(const struct guest_setup *setup, struct error *err)
 {
     struct timespec now = clock_timespec(setup->time);
@@ -163,6 +174,8 @@ int system_setup(const struct guest_setup *setup, struct error *err)
     if (mount(GUEST_FS_TAG, GUEST_WORKSPACE, "virtiofs", flags, NULL) < 0 ||
         (workspace = open(GUEST_WORKSPACE, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         return fail_errno(err, "mount the workspace");
+    if (share_clock(err) < 0)
+        return -1;
     lister_start(workspace);
     return widen_read_ahead(err);
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "guest_protocol.h"
 
 #define BLOCK_BYTES 4096
@@ -86,6 +87,13 @@ ssize_t fuse_setxattr(struct request *request)
     const struct fuse_setxattr_in *in = request->in;
     if (in->size > request->rest_size)
         return -EINVAL;
+    uint64_t time;
+    if (request->header.nodeid == STAGE_TOP && in->size == sizeof time &&
+        strcmp(request->texts[0], GUEST_FS_CLOCK_XATTR) == 0) {
+        memcpy(&time, request->rest, sizeof time);
+        stage_follow_clock(request->stage, clock_timespec(time));
+        return 0;
+    }
     return stage_set_xattr(request->stage, request->node, request->texts[0], request->rest,
                            in->size, in->flags);
 }

@@ -40,6 +40,16 @@ def test_reading_a_small_file_takes_little_more_than_one_request(scant):
     assert not has_stage(scant)
 
 
+@pytest.mark.kvm
+def test_a_new_file_is_not_in_the_guests_future(scant):
+    """The wait is for the tick by which the guest's own disk stamps its files."""
+    result = scant.sh("mkfifo /tmp/idle; echo > first; read -t 0.02 <> /tmp/idle || :; "
+                      "echo > /tmp/second; stat -c %y first /tmp/second")
+    first, second = result.stdout.splitlines()
+    assert first < second
+
+
+@pytest.mark.slow_in_rig
 def test_a_folder_whose_names_are_looked_up_in_turn_is_listed_ahead(scant):
     """Each count is itself two requests, so a lookup that cost none shows as a step of 2."""
     write(scant.workspace, {f"{folder}/deep/{name}": "" for folder in "ab" for name in range(100)})

@@ -2,7 +2,8 @@
 import struct
 
 NAMES = ["a", "b", "d", "e", "f", "l", "big", "hidden", ".env", "pipe", "", ".", "..", "../outside",
-         "l/f", "/", ".git", "user.a", "trusted.b", "user.", "user.scant.requests"]
+         "l/f", "/", ".git", "user.a", "trusted.b", "user.", "user.scant.requests",
+         "escapes", "AGENTS.md", "Makefile", "trusted.scant.clock", "trusted.scant.wanted"]
 FILE, FOLDER, LINK, FIFO = 8, 0x14, 10, 1  # as tree_mode reads them
 
 
@@ -89,6 +90,7 @@ def fuse():
                 look(1, ".."), look(1, "hidden"), (8, 1, FIFO, 0, "b", 0), (51, 1, FILE, 0))
     yield steps(1, create, (21, 2, 9, 0, "user.a", 0), (22, 2, 9, "user.a", 0), (23, 2, 99, 0),
                 (24, 2, "user.a", 0), write(2, 0, 30000), write(2, 30000, 9000), resize(2, 1))
+    yield steps(0, (21, 1, 8, 0, "trusted.scant.clock", 0), (22, 1, 99, "trusted.scant.wanted", 0))
     yield steps(4, look(1, "big"), write(2, 0, 1), write(2, 9, 1), (10, 1, "big", 0), (2, 2, 1, 0))
     yield steps(0, look(1, "f"), 63, (15, 2, 0, 9, 0), (3, 2, 0), (2, 2, 1, 0), look(1, "f"),
                 (4, 3, 0xfff, 2, 1, 1, 1, 1, 0x38, 5, 5, 0), (16, 3, 0, 1, 4, 0), (15, 3, 0, 9, 0))

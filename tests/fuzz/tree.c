@@ -72,6 +72,8 @@ const char *tree_name(struct input *in)
         "\033[2J\n\xff",
         "AGENTS.md",
         "Makefile",
+        "trusted.scant.clock",
+        "trusted.scant.wanted",
     };
     static char longest[PATH_MAX + 1];
     static const size_t lengths[] = {NAME_MAX, NAME_MAX + 1, PATH_MAX - 1, PATH_MAX};
