@@ -2,8 +2,8 @@
 
 SCANT_TEST_ENGINE names the engine, qemu by default. tools/test runs the suite on that and on kvm;
 test_libvirt.py repeats a part of it on libvirt.
-SCANT_TEST_SHARD=K/N takes every Nth test, starting with number K.
 """
+import itertools
 import os
 import platform
 import signal
@@ -22,6 +22,11 @@ MARKS = {
     "kvm": "is about the kvm engine alone, so it runs only in that pass",
     "arm64": "is about arm64 alone, so it runs only on such a host",
 }
+
+
+def pytest_addoption(parser):
+    parser.addoption("--claims", metavar="FOLDER",
+                     help="share the tests with each other pytest that is given this empty folder")
 
 
 def pytest_configure(config):
@@ -43,8 +48,26 @@ def pytest_collection_modifyitems(items):
     if platform.machine() != "aarch64":
         items[:] = [item for item in items if not item.get_closest_marker("arm64")]
     other_pass = "once" if ENGINE == "kvm" else "kvm"
-    shard, shards = map(int, os.environ.get("SCANT_TEST_SHARD", "0/1").split("/"))
-    items[:] = [item for item in items if not item.get_closest_marker(other_pass)][shard::shards]
+    items[:] = [item for item in items if not item.get_closest_marker(other_pass)]
+
+
+def claimed(items, folder):
+    """By mkdir, which is atomic between this machine and emulated hosts too."""
+    for number, item in enumerate(items):
+        try:
+            os.mkdir(f"{folder}/{number}")
+        except FileExistsError:
+            continue
+        yield item
+    yield None
+
+
+def pytest_runtestloop(session):
+    if not session.config.option.claims or session.testsfailed:
+        return None
+    for item, following in itertools.pairwise(claimed(session.items, session.config.option.claims)):
+        session.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+    return True
 
 
 @pytest.fixture(autouse=True)

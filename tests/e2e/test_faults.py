@@ -24,6 +24,7 @@ def small_state(scant):
     return disk
 
 
+@pytest.mark.slow_in_rig
 def test_a_full_disk_under_the_state_refuses_or_stops_a_run(scant):
     disk = small_state(scant)
     with Orphanage() as orphans:
@@ -151,7 +152,7 @@ def move_into(scant, folder):
 
 @pytest.mark.parametrize("name", [
     pytest.param("Ünï çødé, 日本 = 'a' $b", id="odd letters"),
-    pytest.param("/".join(["x" * 250] * 14), id="3,500 bytes")])
+    pytest.param("/".join(["x" * 250] * 14), id="3,500 bytes", marks=pytest.mark.slow_in_rig)])
 def test_a_whole_life_under_unusual_paths(scant, name):
     move_into(scant, scant.root / name)
     write(scant.workspace, {"é è/in ü": "old\n"})

@@ -41,6 +41,7 @@ def test_an_image_with_no_shell_and_no_etc_runs_its_own_command(scant):
     assert {"PATH=/opt/app", "ONE=1", "TWO=mine", "THREE=3"} <= set(lines)
 
 
+@pytest.mark.slow_in_rig
 def test_an_image_in_use_stays_whole_for_its_run(scant):
     import_bytes(scant, tar(*shell_entries(), entry("data", b"first")), "--name", "busy")
     run = scant.spawn_sh("read go; cat /data", "--image", "busy")

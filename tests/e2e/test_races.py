@@ -88,6 +88,7 @@ def test_a_workspace_swapped_while_the_run_starts_is_refused(scant, swapped):
         assert "became a symlink" in run.stderr and outside.touches() == []
 
 
+@pytest.mark.slow_in_rig
 def test_a_workspace_swapped_later_stays_the_one_that_was_named(scant):
     with twin(scant, {"sub/file": "inside\n"}) as outside:
         run = scant.spawn_sh("read go; cat sub/file; echo new > sub/file", "--apply")
@@ -119,6 +120,7 @@ def test_what_the_guest_has_looked_up_leads_nowhere_once_it_is_swapped(scant):
     assert SECRET.encode() not in [data for _, data in survey(scant.workspace).values()]
 
 
+@pytest.mark.slow_in_rig
 def test_a_folder_that_is_swapped_without_pause_gives_nothing_away(scant):
     with twin(scant, {f"d/{number}/file": "inside\n" for number in range(100)}) as outside:
         run = scant.spawn_sh("""cd d; set -- *; echo listed; read go; set +e

@@ -173,7 +173,7 @@ TRIGGERS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL, "kill"
             "kill-file", "helper", "timeout", "lease", "cpu-time"]
 
 
-@pytest.mark.parametrize("starts", [22, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("starts", [len(TRIGGERS), pytest.param(500, marks=pytest.mark.slow)])
 def test_starts_killed_at_random_moments_leave_nothing(scant, starts):
     script = "echo x > file; echo y > /tmp/file"
     for _ in range(2):
