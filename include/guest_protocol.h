@@ -19,8 +19,7 @@
 #define GUEST_FS_TAG "workspace"
 /* Reading this of the workspace waits until a folder is worth listing, and gives its path. */
 #define GUEST_FS_WANTED_XATTR "trusted.scant.wanted"
-/* Setting this of the workspace, to a uint64_t like guest_setup's time, sets the clock for files.
- */
+/* Setting this of the workspace to a uint64_t, as in guest_setup's time, sets the files' clock. */
 #define GUEST_FS_CLOCK_XATTR "trusted.scant.clock"
 
 /* Two variables reach init from the kernel's command line: how many block groups of the root image

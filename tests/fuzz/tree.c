@@ -46,7 +46,7 @@ void tree_require_untouched(int watcher)
 
 const char *tree_name(struct input *in)
 {
-    /* seeds.py lists these too. */
+    /* seeds_guest.py picks these by their place, so new ones go last. */
     static const char *const names[] = {
         "a",
         "b",
