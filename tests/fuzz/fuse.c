@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "fuse/request.h"
+#include "guest_protocol.h"
 #include "stage/changes.h"
 #include "stage/journal.h"
 #include "virtio/fs.h"
@@ -19,7 +20,13 @@
 #define FILES_MAX 40 /* more than the stage keeps open */
 #define NODES_MAX 48
 #define HOST_TOUCHES 63 /* in place of an opcode */
-#define PATIENCE_SECONDS 600
+#define PATIENCE_SECONDS 120
+
+/* A request's `unique` says whether it may wait for good, as the one for a wanted folder does. */
+enum {
+    ANSWERED = 7,
+    MAY_WAIT
+};
 
 /* Each letter is a field, and says how the input gives it: a number of 32 (w) or 64 bits (q), a
  * node (i), a mode (m), a name (n), 32 zero bits (0), a size (s), and that much data (d). */
@@ -51,6 +58,7 @@ static const char *const layouts[] = {
 };
 
 static int top, watcher;
+static size_t may_be_waiting;
 static char filling[MIB];
 
 void fuzz_setup(void)
@@ -95,7 +103,7 @@ static void touch_host_file(void)
  * spoil the request, by the number that follows. */
 static void send_request(struct driver *driver, struct input *in)
 {
-    struct fuse_in_header header = {.opcode = input_choice(in, 64), .unique = 7};
+    struct fuse_in_header header = {.opcode = input_choice(in, 64)};
     if (header.opcode == HOST_TOUCHES) {
         touch_host_file();
         return;
@@ -116,10 +124,15 @@ static void send_request(struct driver *driver, struct input *in)
     header.len = (uint32_t)(cuts == 0xfc ? number : request.size);
     header.nodeid = cuts == 0xfd ? number : header.nodeid;
     header.uid = cuts & 1;
+    bool may_wait =
+        header.opcode == FUSE_GETXATTR &&
+        memmem(request.data, request.size, GUEST_FS_WANTED_XATTR, sizeof GUEST_FS_WANTED_XATTR);
+    header.unique = may_wait ? MAY_WAIT : ANSWERED;
     memcpy(request.data, &header, sizeof header);
     if (cuts == 0xfe)
         buffer_resize(&request, min_u64(number, request.size));
-    driver_offer(driver, REQUESTS, &request, cuts == 0xff ? min_u64(number, DATA_MAX) : room, cuts);
+    room = cuts == 0xff ? min_u64(number, DATA_MAX) : room;
+    may_be_waiting += driver_offer(driver, REQUESTS, &request, room, cuts) && may_wait;
 }
 
 static void check_replies(struct driver *driver)
@@ -131,11 +144,27 @@ static void check_replies(struct driver *driver)
             continue;
         require(reply.size >= sizeof header);
         memcpy(&header, reply.data, sizeof header);
-        require(header.len == reply.size && header.unique == 7);
+        require(header.len == reply.size);
+        require(header.unique == ANSWERED || (header.unique == MAY_WAIT && may_be_waiting-- > 0));
         require(header.error <= 0 && header.error > -512);
         require(header.error == 0 || header.len == sizeof header);
         require(!memmem(reply.data, reply.size, TREE_SECRET, strlen(TREE_SECRET)));
     }
+}
+
+/* Those that may wait are answered when the device is drained, and all others by themselves. */
+static void await_replies(struct driver *driver)
+{
+    struct device *device = driver->device;
+    for (int waited = 0; check_replies(driver), driver->queues[REQUESTS].out > may_be_waiting;) {
+        waited += loop_step(&device->loop, 1000) == 0;
+        require(!device->broken && waited < PATIENCE_SECONDS);
+    }
+    driver_settle(device);
+    device->type->drain(device);
+    check_replies(driver);
+    require(driver->queues[REQUESTS].out == 0);
+    may_be_waiting = 0;
 }
 
 static void check_caps(int stage, const struct fuse_settings *settings)
@@ -192,10 +221,7 @@ void fuzz_one(struct input *in)
         driver_settle(driver.device);
         check_replies(&driver);
     }
-    for (int waited = 0; check_replies(&driver), driver.queues[REQUESTS].out > 0;) {
-        waited += loop_step(&driver.device->loop, 1000) == 0;
-        require(!driver.device->broken && waited < PATIENCE_SECONDS);
-    }
+    await_replies(&driver);
     driver_close(&driver);
     fuse_server_close(server);
     check_caps(stage, &settings);
