@@ -3,7 +3,11 @@
 #include <errno.h>
 #include <stddef.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
+
+#define POLL_TIME (MILLISECOND / 4)
+#define REST_MAX 255
 
 int loop_open(struct loop *loop, struct error *err)
 {
@@ -38,9 +42,27 @@ void loop_drop(struct loop *loop, struct watch *watch)
     close_fd(&watch->fd);
 }
 
+/* Each poll that finds nothing doubles the rest before the next, so that it costs little when
+ * events are sparse, or when their sender needs this CPU. */
+static int poll_briefly(struct loop *loop)
+{
+    if (loop->rest > 0) {
+        loop->rest--;
+        return 0;
+    }
+    int count = 0;
+    for (uint64_t end = clock_now() + POLL_TIME; count == 0 && clock_now() < end;)
+        count = epoll_wait(loop->fd, loop->batch, LOOP_BATCH, 0);
+    loop->rest = count ? 0 : loop->next_rest;
+    loop->next_rest = count ? loop->next_rest / 2 : (2 * loop->next_rest + 1) & REST_MAX;
+    return count;
+}
+
 int loop_step(struct loop *loop, int timeout_ms)
 {
-    int count = epoll_wait(loop->fd, loop->batch, LOOP_BATCH, timeout_ms);
+    int count = loop->eager && timeout_ms < 0 ? poll_briefly(loop) : 0;
+    if (count == 0)
+        count = epoll_wait(loop->fd, loop->batch, LOOP_BATCH, timeout_ms);
     if (count < 0)
         return errno == EINTR ? 0 : -1;
     loop->batch_size = count;

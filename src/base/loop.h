@@ -20,6 +20,8 @@ struct loop {
     int fd;
     struct epoll_event batch[LOOP_BATCH];
     int batch_size;
+    bool eager; /* set by its owner: while events come back to back, it polls before it sleeps */
+    unsigned rest, next_rest; /* in waits without polling */
 };
 
 int loop_open(struct loop *loop, struct error *err);

@@ -119,5 +119,5 @@ def scale(session: Session) -> None:
         return {"run and diff, s": time.monotonic() - began,
                 "run and diff, largest process, MiB": peak / 1024}
 
-    session.alternate([Scant(session.engine, f"{n} changes") for n in ("1,000", "10,000")], 1,
+    session.alternate([Scant(session.engine, f"{n} changes") for n in ("1,000", "10,000")], 3,
                       change)

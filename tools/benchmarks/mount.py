@@ -36,7 +36,8 @@ def compare(session: Session, share: Path, steps: dict[str, str], with_git: bool
             raise RuntimeError(f"{contender.name} did not finish: {output[-2000:]}")
         return times
 
-    session.alternate([session.scant, *session.peers, Qemu(session.engine, "always")], 3, take)
+    session.alternate([session.scant, *session.peers, Qemu(session.engine, "always")],
+                      3 if session.engine == "kvm" else 7, take)
 
 
 def small_files(session: Session) -> None:
