@@ -132,8 +132,7 @@ int vmm_run_devices(const struct vmm_config *config, struct error *err)
     for (size_t i = 0; i < devices.count; i++)
         if (vhost_user_open(&transports[i], devices.list[i], VMM_FD_FIRST_VHOST + (int)i, err) < 0)
             return -1;
-    /* Waking its thread is a good part of what a small request costs. On KVM, a vCPU serves those.
-     */
+    /* Waking its thread is much of what a small request costs. On KVM, a vCPU serves those. */
     if (devices.count > VMM_WORKSPACE)
         devices.list[VMM_WORKSPACE]->loop.eager = true;
     return vmm_devices_start(&devices, err) < 0 ? -1 : vmm_serve(&devices, err);
