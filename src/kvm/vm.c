@@ -161,14 +161,17 @@ static bool handle_device_access(struct vm *vm, struct kvm_run *run)
 static void *run_cpu(void *argument)
 {
     struct vcpu *cpu = argument;
+    struct error refusal;
     const char *why = NULL;
     while (!why) {
-        if (ioctl(cpu->fd, KVM_RUN, 0) == 0)
+        if (ioctl(cpu->fd, KVM_RUN, 0) == 0) {
             why = handle_device_access(cpu->vm, cpu->run) ? NULL : arch_handle_exit(cpu);
-        else if (errno != EINTR && errno != EAGAIN)
-            why = "KVM could not run the guest";
-        else if (cpu->vm->pausing)
+        } else if (errno != EINTR && errno != EAGAIN) {
+            error_set(&refusal, "KVM could not run the guest (%s)", strerror(errno));
+            why = refusal.text;
+        } else if (cpu->vm->pausing) {
             return NULL;
+        }
     }
     cpu->vm->setup.on_stop(why);
     return NULL;

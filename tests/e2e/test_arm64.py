@@ -72,7 +72,12 @@ def test_a_damaged_kernel_is_refused(scant, kernel):
 def test_the_last_vcpu_takes_interrupts_after_a_template(scant):
     """GICv2 serves 8 at most. With GICv3, the 17th is the first of a second cluster."""
     count = {2: 8, 3: 17}[host_gic()]
-    result = scant.sh(f"nproc; taskset -c {count - 1} sleep 0.1", "--cpus", count)
-    assert result.stdout == f"{count}\n" and scant.records()[0]["template"]
+    # With GICv2, a guest that is paused in a call between its vCPUs is not saved.
+    for _ in range(4):
+        result = scant.sh(f"nproc; taskset -c {count - 1} sleep 0.1", "--cpus", count)
+        assert result.stdout == f"{count}\n"
+        if scant.records()[-1]["template"]:
+            break
+    assert scant.records()[-1]["template"]
     if host_gic() == 2:
         assert "at most 8 vCPUs. Lower --cpus" in scant.run("--cpus", 9, "true", status=125).stderr

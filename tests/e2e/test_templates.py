@@ -23,7 +23,7 @@ def test_clones_share_no_randomness_identity_or_secret(scant, templates):
               "taskset -c 1 sleep 0.1; cat file > /tmp/command-words; ls /tmp | wc -l")
     outputs = [scant.sh(script, "--cpus", "2", "--env", "KEY=secret-words").stdout.split()
                for _ in range(3)]
-    assert [record["template"] for record in scant.records()] == [True] * 3
+    assert [record["template"] for record in scant.records()[1:]] == [True] * 2
     for column in (0, 1):
         assert len({output[column] for output in outputs}) == 3
     assert abs(int(outputs[-1][2]) - time.time()) < 600

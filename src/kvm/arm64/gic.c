@@ -11,6 +11,7 @@
 #define DISTRIBUTOR_IDENTITY 0x8
 #define V3_PRIVATE_FRAME 0x10000 /* within a redistributor; laid out like the distributor */
 #define V2_PENDING_SOURCES 0xf20 /* a byte for each of the 16 software interrupts */
+#define V2_ACTIVE 0x300          /* the low 16 bits are those */
 #define ICC(crn, crm, op2) (3u << 14 | (crn) << 7 | (crm) << 3 | (op2))
 
 enum {
@@ -159,9 +160,25 @@ static void carry_v3_cpu(struct transfer *t, unsigned index)
     }
 }
 
+/* KVM does not tell which vCPU sent an active software interrupt, and a GICv2 that is told the
+ * wrong one may never deliver that interrupt again. */
+static bool handles_v2_software_interrupt(const struct vm *vm)
+{
+    for (uint64_t i = 0; i < vm->setup.cpu_count; i++) {
+        uint32_t active = 0;
+        (void)control(vm, KVM_GET_DEVICE_ATTR, KVM_DEV_ARM_VGIC_GRP_DIST_REGS,
+                      i << KVM_DEV_ARM_VGIC_CPUID_SHIFT | V2_ACTIVE, &active);
+        if (active & 0xffff)
+            return true;
+    }
+    return false;
+}
+
 int gic_transfer(const struct vm *vm, struct buffer *out, struct span *in, struct error *err)
 {
     struct transfer t = {.vm = vm, .out = out, .in = in};
+    if (out && !gic_is_v3(vm) && handles_v2_software_interrupt(vm))
+        return fail(err, "the guest was paused in a call between its vCPUs");
     /* KVM wants the identity first, as consent to the way it treats the others. */
     carry(&t, KVM_DEV_ARM_VGIC_GRP_DIST_REGS, DISTRIBUTOR_IDENTITY);
     carry(&t, KVM_DEV_ARM_VGIC_GRP_DIST_REGS, DISTRIBUTOR_CONTROL);
