@@ -11,6 +11,7 @@
 
 #define DEVICE_QUEUES_MAX 3
 #define DEVICE_CONFIG_MAX 96
+#define DEVICE_HOST_FAILED "failure" /* a reason to halt that the guest is not to blame for */
 
 struct device;
 

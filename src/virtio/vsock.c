@@ -89,9 +89,16 @@ static bool accept_request(struct vsock *vsock, const struct virtio_vsock_hdr *h
 {
     uint32_t index = header->dst_port - GUEST_AGENT_PORT;
     int ends[2];
-    if (index >= vsock->channel_count || !has_room(vsock, header->dst_port) ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    if (index >= vsock->channel_count || !has_room(vsock, header->dst_port))
         return false;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        /* The first connection is init's, which without it could only shut the guest down. */
+        if (vsock->connection_count > 0)
+            return false;
+        struct error why;
+        error_set_errno(&why, "connect to the guest");
+        return device_halt(&vsock->device, DEVICE_HOST_FAILED, why.text);
+    }
     AUTO_CLOSE int ours = ends[0];
     AUTO_FDS struct message_fds theirs = {{ends[1]}, 1};
     struct connection connection = {.host_port = header->dst_port,

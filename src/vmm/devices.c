@@ -1,5 +1,6 @@
 /* The devices of a run, the same on every engine. */
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -17,7 +18,7 @@
 static void on_fault(struct device *device, const char *reason, const char *text)
 {
     (void)device;
-    vmm_report(VMM_FAULT, reason, text);
+    vmm_report(strcmp(reason, DEVICE_HOST_FAILED) == 0 ? VMM_FAILED : VMM_FAULT, reason, text);
     _exit(EXIT_TRIPPED);
 }
 
