@@ -175,6 +175,8 @@ static int add_tool(struct host *host, const char *tool, struct error *err)
     struct package *package = dpkg_named(host->dpkg, tool);
     if (package)
         return packages_add(host, package, true, err);
+    if (strchr(tool, ','))
+        return fail(err, "this host has no such program. For several, give --tool once for each");
     return fail(err,
                 "this host has no such program on PATH outside the workspace%s. Install it, or "
                 "give the program's path",

@@ -20,40 +20,45 @@ static void on_notice(struct watch *watch, uint32_t events)
 }
 
 /* A secret that the guest can read by another way is no secret. */
-static int check_kept_outside(const struct gate *gate, struct error *err)
+static int check_kept_outside(const struct plan *plan, const struct door_entry *entry,
+                              const char *value, struct error *err)
 {
-    const struct plan *plan = gate->doors->plan;
-    const struct door *door = &gate->entry->door;
-    const struct door_secret *secret = &gate->entry->secret;
+    const struct door_secret *secret = &entry->secret;
     if (secret->source == DOOR_FROM_FILE && plan->workspace &&
         door_path_covers(strcmp(plan->workspace, "/") ? plan->workspace : "", secret->from))
         return fail(err, "the secret-file %s is in the workspace. Move it outside", secret->from);
     for (size_t i = 0; i < plan->environment.count; i++) {
-        const char *assignment = plan->environment.items[i], *value = strchr(assignment, '=');
-        if (value && strstr(value, door_secret_core(door, gate->secret)))
+        const char *assignment = plan->environment.items[i], *sign = strchr(assignment, '=');
+        if (sign && strstr(sign, door_secret_core(&entry->door, value)))
             return fail(err,
                         "--env %.*s would give the guest the secret of the door to %s. Leave it "
                         "out: the guest gets a placeholder",
-                        (int)(value - assignment), assignment, door->at.host);
+                        (int)(sign - assignment), assignment, entry->door.at.host);
     }
     return 0;
 }
 
-static int settle_secret(struct gate *gate, struct error *err)
+static int check_secret(const struct plan *plan, const struct door_entry *entry, struct error *err)
 {
-    const struct door_secret *secret = &gate->entry->secret;
-    const char *host = gate->entry->door.at.host;
-    if (secret->source == DOOR_NO_SECRET)
+    const struct door_secret *secret = &entry->secret;
+    const char *host = entry->door.at.host;
+    if (secret->source == DOOR_NO_SECRET || secret->source == DOOR_FROM_COMMAND)
         return 0;
-    if (secret->source == DOOR_FROM_COMMAND && gate_fetch_secret(gate, err) < 0)
-        return -1;
-    if (gate->secret[0])
-        return check_kept_outside(gate, err);
+    if (secret->value[0])
+        return check_kept_outside(plan, entry, secret->value, err);
     if (secret->source == DOOR_FROM_FILE)
         return fail(err, "the secret-file %s of the door to %s is missing or empty", secret->from,
                     host);
     return fail(err, "the door to %s takes its secret from %s, which is not set. Export it", host,
                 secret->from);
+}
+
+int doors_check_secrets(const struct plan *plan, struct error *err)
+{
+    for (size_t i = 0; plan->doors && i < plan->doors->count; i++)
+        if (check_secret(plan, &plan->doors->entries[i], err) < 0)
+            return -1;
+    return 0;
 }
 
 static struct door_entry *make_sinkholes(size_t first)
@@ -92,8 +97,10 @@ static int make_gates(struct doors *doors, const struct plan *plan, struct error
         if (rate != DOOR_UNLIMITED && !(gate->recent = calloc(rate, sizeof *gate->recent)))
             return fail_memory(err);
     }
-    for (size_t i = 0; i < doors->count; i++)
-        if (settle_secret(&doors->gates[i], err) < 0)
+    for (struct gate *gate = doors->gates; gate < doors->gates + doors->count; gate++)
+        if (gate->entry->secret.source == DOOR_FROM_COMMAND &&
+            (gate_fetch_secret(gate, err) < 0 ||
+             check_kept_outside(plan, gate->entry, gate->secret, err) < 0))
             return -1;
     return 0;
 }
@@ -110,7 +117,7 @@ int doors_start(struct doors **out, const struct plan *plan, const struct door_h
     doors->host = *host;
     AUTO_BUFFER struct buffer authority = {0};
     if ((plan->doors || plan->sinkhole) &&
-        (make_gates(doors, plan, err) < 0 ||
+        (doors_check_secrets(plan, err) < 0 || make_gates(doors, plan, err) < 0 ||
          doors_spawn(doors, ports, port_count, &authority, err) < 0))
         return -1;
     for (size_t i = 0; i < doors->count; i++)

@@ -25,6 +25,9 @@ struct door_host {
 
 struct doors;
 
+/* Refuses a secret that is missing, or that the guest could read. doors_start does so too, and for
+ * those that a command gives. */
+int doors_check_secrets(const struct plan *plan, struct error *err);
 /* `ports` gets the VMM's end of one channel per door, in the order of their vsock ports; see
  * virtio/vsock.h for what passes on them. The variables that the guest needs (placeholders, the CA)
  * are added to `environment`. */

@@ -10,6 +10,9 @@ bool run_explain_exit(const struct guest_exit *how, const char *program, struct 
         error_set(out, "cannot enter the folder to start %s in: %s", program, cause);
     else if (how->flags & GUEST_NO_INTERPRETER)
         error_set(out, "%s: its interpreter is not in the guest. Add that with --tool", program);
+    else if (how->start_errno == ENOENT && strchr(program, ' '))
+        error_set(out, "%s: no such program in the guest. For a shell's line, use: sh -c 'LINE'",
+                  program);
     else if (how->start_errno == ENOENT && !strchr(program, '/'))
         error_set(out, "%s: command not found in the guest. Add the host's with --tool %s", program,
                   program);

@@ -44,7 +44,7 @@ static int check_drill(const struct run *run, struct error *err)
     if (drill_result_require(engine, build.hex, run->plan->require_drill, err) == 0)
         return 0;
     error_prefix(err, "--require-drill %s", text_duration(run->plan->require_drill).text);
-    return fail_advise(err, "Run: scant drill --engine %s", engine);
+    return fail_advise(err, "Run: scant drill --quick --engine %s", engine);
 }
 
 static int admit(struct run *run, struct error *err)
@@ -56,8 +56,8 @@ static int admit(struct run *run, struct error *err)
                     "name another",
                     plan->kill_file);
     if (check_name(plan->name, err) < 0 || halt_check(err) < 0 ||
-        engine_choose(&run->engine, plan->engine, err) < 0 || check_drill(run, err) < 0 ||
-        root_image_open(&run->image, plan, err) < 0)
+        doors_check_secrets(plan, err) < 0 || engine_choose(&run->engine, plan->engine, err) < 0 ||
+        check_drill(run, err) < 0 || root_image_open(&run->image, plan, err) < 0)
         return -1;
     if (run->engine.fallback.text[0] && run->engine.name == ENGINE_LIBVIRT)
         say("libvirt will emulate the guest outside scant's jail, which is no security boundary: "

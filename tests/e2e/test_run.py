@@ -104,6 +104,7 @@ def test_signals_reach_the_command_and_leftovers_do_not_hold_the_run(scant):
 
 
 @pytest.mark.parametrize("program, status, message", [
+    ("ls -l", 127, "ls -l: no such program in the guest. For a shell's line, use: sh -c"),
     ("gcc", 127, "gcc: command not found in the guest. Add the host's with --tool gcc"),
     ("./plain", 126, "./plain: cannot be run: Permission denied"),
     ("./script", 126, "./script: its interpreter is not in the guest"),
@@ -201,6 +202,7 @@ def test_a_subfolder_of_the_workspace_is_where_the_command_starts(scant):
     ("run --root=yes true", "--root takes no value"),
     ("run --engine xen true", "there is no engine 'xen'"),
     ("run --env UNSET true", "UNSET is not set on the host"),
+    ("run --door https://a.test,secret=UNSET true", "from UNSET, which is not set"),
     ("run --name a/b true", "'a/b' is not a name"),
     ("run --workspace missing true", "missing: No such file or directory. Name a folder"),
     ("run --workspace /dev/null true", "Not a directory"),

@@ -153,6 +153,7 @@ def test_what_cannot_be_a_tool_is_refused_with_the_reason(scant, cache):
     (scant.home / "node").symlink_to(script(scant.home / "mise", ""))
     for tool, words in {
         "no-such-tool": "no such program",
+        "git,make": "give --tool once for each",
         "./missing": "No such file",
         script(scant.workspace / "own", ""): "is in the workspace",
         "./lure": "is in the workspace",
