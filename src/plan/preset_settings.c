@@ -64,7 +64,8 @@ static char *trim(char *text)
 }
 
 /* Adds each setting of an INI file as SECTION.KEY=VALUE, replacing earlier ones. In a file with
- * sections, an indented line continues the value before it. A missing file adds nothing. */
+ * sections, an indented line continues the value before it. A file that is missing or forbidden
+ * adds nothing, since pip and npm pass over it too. */
 static int read_settings(const char *folder, const char *name, struct strings *settings,
                          struct error *err)
 {
@@ -73,7 +74,7 @@ static int read_settings(const char *folder, const char *name, struct strings *s
         return 0;
     buffer_printf(&path, "%s%s", folder, name);
     if (file_read(AT_FDCWD, buffer_text(&path), SETTINGS_MAX, &text, err) < 0)
-        return err->code == ENOENT || err->code == ENOTDIR ? 0 : -1;
+        return err->code == ENOENT || err->code == ENOTDIR || err->code == EACCES ? 0 : -1;
     const char *section = "";
     char *rest =
         text.data && text_starts_with(text.data, "\xef\xbb\xbf") ? text.data + 3 : text.data;

@@ -82,6 +82,11 @@ def test_registry_presets_follow_the_users_settings_and_not_the_workspaces(scant
     assert [target.split()[0] for target in targets("pypi")] == [
         "https://pypi.org/simple", "https://files.pythonhosted.org/packages", "https://a.test/x",
         "https://b.test/wheels"]
+    forbidden = scant.root / "forbidden.conf"
+    forbidden.write_text("[global]\nindex-url=https://forbidden.test/\n")
+    forbidden.chmod(0)
+    scant.prefix = ["unshare", "--user"]  # so that root cannot read it either
+    assert targets("pypi", PIP_CONFIG_FILE=str(forbidden))[0] == "https://pypi.org/simple GET,HEAD"
 
 
 def test_an_emitted_manifest_fits_the_schema_and_gives_the_same_reach(scant):
