@@ -102,6 +102,8 @@ def git_index():
                 index += entry + name + bytes(8 - len(entry + name) % 8)
         yield b"*.pem\na/.env.x\n" + index
     yield from ("a/**/[b-c]?/\na/x/bb/f\n", "!/.env*\n.env\n", "./.env\n.env\n")
+    for place in "own", "link", "../.git/modules/m", "../../other/.git/modules/m", "../../worktree":
+        yield f"gitdir: {place}\n../outer/work/.git\n"
 
 
 def template():
