@@ -114,7 +114,9 @@ static void on_overtime(int number)
 
 int LLVMFuzzerInitialize(int *count, char ***arguments)
 {
-    (void)count;
+    /* A merge runs its inputs in a second process, which needs the environment as it is. */
+    if (*count > 1 && strcmp((*arguments)[1], "-merge=1") == 0)
+        return 0;
     const char *given = getenv("SCANT_FUZZ_SCRATCH");
     AUTO_FREE char *scratch = given ? realpath(given, NULL) : NULL;
     if (!scratch || chdir(scratch) < 0) {
