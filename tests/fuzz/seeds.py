@@ -33,6 +33,7 @@ def door_spec():
     yield ">[global]|index_url = https://a.test/simple|extra-index-url:| http://b.test/+s\npypi"
     yield "$PIP_INDEX_URL=https://t%40:password1@10.0.0.1/x\n$PIP_TRUSTED_HOST=a\npypi,user=u"
     yield "$npm_lifecycle_event=t\n$NPM_CONFIG_REGISTRY=http://localhost:1\nnpm"
+    yield "$K=0123456789\nhttps://*.test.a,secret=K\nhttps://b.test.a,secret=K\ntcp://c.test:443"
     yield "".join(f"+{port}\n" for port in range(1, 34))
 
 
@@ -58,6 +59,12 @@ def manifest():
     text = json.dumps(whole, ensure_ascii=False)
     small = '{"no-workspace": true, "door": ["https://*.a.test,websocket"], "timeout": "1m"}'
     yield from (text + "\1" + small, small + "\1" + text, text + "\1" + text, '{"tols": [1,],}')
+    strict = json.dumps({"read-only": True, "watch": True, "decoys": True, "hide": ["a", "!b"],
+                         "copy": ["b:/c"], "door": ["POST https://a.test/v1", "https://b.test/x"]})
+    loose = json.dumps({"engine": "libvirt", "only": [".env"], "door": [
+        "POST https://a.test/v1,to=127.0.0.1:1", "https://b.test/x,websocket"]})
+    yield from (text + "\1" + strict, loose + "\1" + strict, strict + "\1" + loose)
+    yield from ('{"version": 2}', '{"name": "\\u0000"}', '{"tool": [1]}', '{"memory": "1"}')
     for encoding in "utf-8-sig", "utf-16", "utf-16-be", "utf-32":
         yield '{"read-only": true,\r\n"env": ["A=\U0001f600"]}'.encode(encoding)
 
