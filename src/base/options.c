@@ -49,7 +49,7 @@ static int take_option(struct arguments *out, char **argv, const struct option_s
 {
     const struct option_spec *spec = find_option(tables, argv[0], err);
     if (!spec)
-        return -1;
+        return out->word_count ? fail_advise(err, "If it is not scant's, put -- before it") : -1;
     const char *sign = strchr(argv[0], '=');
     if (!spec->value && sign)
         return fail(err, "--%s takes no value", spec->name);

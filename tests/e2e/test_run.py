@@ -193,6 +193,7 @@ def test_a_subfolder_of_the_workspace_is_where_the_command_starts(scant):
 @pytest.mark.parametrize("words, message", [
     ("run", "there is no command to run"),
     ("run --memroy 1G true", "unknown option --memroy. Did you mean --memory?"),
+    ("agent claude -p task", "If it is not scant's, put -- before it"),
     ("run --memory 512 true", "--memory: '512' is not a size. Write a number and a unit"),
     ("run --memory 63M true", "63M is out of range. Give a size from 64 MiB to 512 GiB"),
     ("run --cpus 65 true", "--cpus: '65' is not a whole number from 1 to 64"),
