@@ -131,6 +131,7 @@ def agent():
                 sized(3, b"[ 1.0] Kernel panic - not syncing: memory\nreboot: System halted\n"))
     yield steps(0, sized(3, b"init failed: x\r\n"), sized(2, 5, b"\n"), sized(2, 3, b"\n"))
     yield steps(0, start, (6, 0), (6, 1), (6, 2), sized(2, 2, b"disk\nfull"))
+    yield steps(0, start, sized(2, 4, b"read\na/\x1b[2J\xff"))
 
     def event(kind, number, *texts):
         body = b"".join(text + b"\0" for text in texts)
