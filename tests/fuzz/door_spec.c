@@ -1,6 +1,7 @@
 /* Door specs. Each line of the input is a --door, or a --publish if it starts with '+'. A line that
  * starts with '$' sets a variable, and one that starts with '>' gives the package managers'
- * settings files, which presets read; '|' stands for a newline there. */
+ * settings files, which presets read; '|' stands for a newline there. The variable LISTED is read
+ * as a list of hosts, like NO_PROXY. */
 #include "fuzz.h"
 
 #include <sys/stat.h>
@@ -55,6 +56,8 @@ static void check_list(struct door_list *list)
         require(entry->front <= i && door->at.port > 0);
         for (size_t j = 0; j < door->rule_count; j++)
             check_rule(door, &door->rules[j]);
+        if (getenv("LISTED"))
+            door_host_listed(getenv("LISTED"), door->at.host);
         require(!strpbrk(entry->secret.value, "\r\n") && !strpbrk(door->header, "\r\n: "));
         if (entry->secret.value[0] && door->kind != DOOR_HTTPS)
             require(door_address_of_text(door->to.host) == DOOR_ADDRESS_LOOPBACK);

@@ -35,6 +35,12 @@ def door_spec():
     yield "$npm_lifecycle_event=t\n$NPM_CONFIG_REGISTRY=http://localhost:1\nnpm"
     yield "$K=0123456789\nhttps://*.test.a,secret=K\nhttps://b.test.a,secret=K\ntcp://c.test:443"
     yield "".join(f"+{port}\n" for port in range(1, 34))
+    yield "$LISTED=b.test, *.a.test,.c *\nhttps://x.a.test\ntcp://d.test:1\nhttps://d.test:2"
+    yield from ("https://[::1]", "tcp://*.a.test:1", "http://a.localhost", "http://a.test,ca=/",
+                "https://a.test,refresh=1m", "PUT https://a.test,websocket",
+                "https://a.test\ntcp://a.test:443")
+    for keys in "user=u,header=x-key", "header=Host", "env=E":
+        yield f"$K=0123456789\nhttps://a.test,{keys},secret=K"
 
 
 def door_request():
