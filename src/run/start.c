@@ -15,6 +15,10 @@
 #include "run/internal.h"
 #include "run/warden.h"
 
+/* At most, the VMM holds 512 connections, 40 ports, 64 vCPUs, 32 files and about 40 others. */
+#define DESCRIPTORS_LEAST 768
+#define DESCRIPTORS_WANTED 4096
+
 static int check_name(const char *name, struct error *err)
 {
     AUTO_STRINGS struct strings running = {0};
@@ -47,9 +51,27 @@ static int check_drill(const struct run *run, struct error *err)
     return fail_advise(err, "Run: scant drill --quick --engine %s", engine);
 }
 
+/* The helpers inherit it. A VMM that ran out of descriptors would drop a command's output. */
+static int raise_descriptor_limit(struct error *err)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return fail_errno(err, "read the limit on open files");
+    struct rlimit raised = {min_u64(limit.rlim_max, DESCRIPTORS_WANTED), limit.rlim_max};
+    if (limit.rlim_cur < raised.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0)
+        limit = raised;
+    if (limit.rlim_cur < DESCRIPTORS_LEAST)
+        return fail(err,
+                    "a run may need %d open files, and the limit is %d. Raise it with ulimit -n",
+                    DESCRIPTORS_LEAST, (int)limit.rlim_cur);
+    return 0;
+}
+
 static int admit(struct run *run, struct error *err)
 {
     const struct plan *plan = run->plan;
+    if (raise_descriptor_limit(err) < 0)
+        return -1;
     if (plan->kill_file && warden_sees(plan->kill_file))
         return fail(err,
                     "the kill file %s is there already, or cannot be looked for. Remove it, or "
@@ -196,20 +218,9 @@ static int spawn_all(struct run *run, struct error *err)
     return result;
 }
 
-/* The helpers inherit it: each connection and each open file of the guest is a descriptor. */
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < 4096) {
-        limit.rlim_cur = min_u64(limit.rlim_max, 4096);
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static int launch(struct run *run, struct error *err)
 {
     const struct plan *plan = run->plan;
-    raise_descriptor_limit();
     if (open_log(run, err) < 0 ||
         (plan->lease && marker_start_lease(&run->marker, plan->lease, err) < 0))
         return -1;

@@ -81,21 +81,22 @@ def test_a_full_disk_under_the_workspace_keeps_the_stage_for_a_second_apply(scan
         "edit": b"new\n", "large": bytes(100 << 10)}
 
 
-@pytest.mark.slow_in_rig
-def test_every_low_limit_on_descriptors_is_named(scant):
-    scant.run("true")
+def test_a_low_limit_on_descriptors_is_raised_or_refused(scant):
+    def run(limits, status):
+        scant.prefix = ["prlimit", f"--nofile={limits}"]
+        result = scant.sh("echo x > file; echo out; echo err >&2", "--quiet", "--timeout", "1h",
+                          "--door", "https://a.example", status=status)
+        scant.prefix = []
+        return result
+
     with Orphanage() as orphans:
-        for limit in range(6, 128):
-            scant.prefix = ["prlimit", f"--nofile={limit}"]
-            result = scant.sh("echo x > file", "--quiet", "--timeout", "1h", "--door",
-                              "https://a.example", status=None)
-            scant.prefix = []
-            orphans.assert_empty()
-            assert_nothing_left(scant)
-            if result.returncode == 0:
-                break
-            assert result.returncode == 125 and "ulimit -n" in only_message(result), (limit, result)
-    assert "+x" in scant("diff").stdout
+        for limit in (6, 7, 8, 42, 256, 767):
+            assert "ulimit -n" in only_message(run(limit, 125))
+        assert scant.records() == []
+        result = run("16:768", 0)
+        orphans.assert_empty()
+    assert_nothing_left(scant)
+    assert (result.stdout, result.stderr) == ("out\n", "err\n") and "+x" in scant("diff").stdout
 
 
 @pytest.mark.parametrize("helper", [
