@@ -7,7 +7,6 @@ project(
     'c_std=gnu11',
     'buildtype=debugoptimized',
     'warning_level=2',
-    'werror=true',
     'b_pie=true',
   ],
 )

@@ -6,7 +6,7 @@ struct digest digest_finish(struct sha256_ctx *context)
 {
     uint8_t raw[SHA256_DIGEST_SIZE];
     struct digest digest = {0};
-    sha256_digest(context, sizeof raw, raw);
+    DIGEST_RAW(sha256_digest, context, raw);
     base16_encode_update(digest.hex, sizeof raw, raw);
     return digest;
 }

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/digest.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -65,7 +66,7 @@ static bool is_as_published(const struct package *package, const char *path)
     char hex[2 * MD5_DIGEST_SIZE + 1] = {0};
     md5_init(&hash);
     md5_update(&hash, content.size, (const uint8_t *)buffer_text(&content));
-    md5_digest(&hash, sizeof raw, raw);
+    DIGEST_RAW(md5_digest, &hash, raw);
     base16_encode_update(hex, sizeof raw, raw);
     return strstr(package->stanza, hex) ||
            (file_read(AT_FDCWD, dpkg_info_path(package, "md5sums").text, SMALL_FILE_MAX, &sums,

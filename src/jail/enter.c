@@ -9,7 +9,6 @@
 #include <linux/seccomp.h>
 #include <linux/securebits.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -21,6 +20,7 @@
 #include "base/text.h"
 #include "jail/advice.h"
 #include "jail/landlock.h"
+#include "jail/mount_calls.h"
 
 static int make_empty_root(struct error *err)
 {

@@ -5,6 +5,7 @@
 
 #define REVISION 4
 #define ISA_LINES 16
+#define SET_NAME(field, text) memcpy(field, text, sizeof(field)) /* with no NUL */
 
 enum {
     ENTRY_CPU,
@@ -64,10 +65,13 @@ static uint8_t balance(const struct table *table, size_t start, size_t size)
 void mp_table_write(const struct vm *vm)
 {
     struct table table = {
-        .pointer = {"_MP_", MP_TABLE_AT + offsetof(struct table, header), 1, REVISION},
-        .header = {"PCMP", sizeof table.header, REVISION, 0, "scant   ", "microVM     ",
-                   .lapic_at = LAPIC_AT},
+        .pointer = {.table_at = MP_TABLE_AT + offsetof(struct table, header), 1, REVISION},
+        .header = {.size = sizeof table.header, REVISION, .lapic_at = LAPIC_AT},
     };
+    SET_NAME(table.pointer.signature, "_MP_");
+    SET_NAME(table.header.signature, "PCMP");
+    SET_NAME(table.header.maker, "scant   ");
+    SET_NAME(table.header.product, "microVM     ");
     uint8_t ioapic = (uint8_t)vm->setup.cpu_count;
     for (uint8_t id = 0; id < ioapic; id++)
         add_entry(&table, (uint8_t[20]){ENTRY_CPU, id, 0x14, id ? ENABLED : ENABLED | BOOTS}, 20);
