@@ -1,5 +1,6 @@
 #include "jail/advice.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -40,4 +41,21 @@ int jail_advise_from(const char *sysctl, struct error *err)
 int jail_advise(struct error *err)
 {
     return jail_advise_from("/proc/sys", err);
+}
+
+int jail_advise_on_landlock(int code, struct error *err)
+{
+    if (code == EOPNOTSUPP)
+        return fail(err, "Landlock, which scant's jail needs, is built into this kernel but not "
+                         "enabled. Boot with lsm=landlock,LIST on the kernel's command line, where "
+                         "LIST is what /sys/kernel/security/lsm holds now");
+    if (code == ENOSYS)
+        return fail(err, "this kernel was built without Landlock, which scant's jail needs, so no "
+                         "boot option helps. Install Linux 5.13 or later with "
+                         "CONFIG_SECURITY_LANDLOCK=y. In a container, an old seccomp profile may "
+                         "hide it instead");
+    return fail(err,
+                "Landlock, which scant's jail needs, is refused here: %s. Allow the landlock_* "
+                "calls in the seccomp profile of this container or service",
+                strerror(code));
 }

@@ -1,11 +1,13 @@
 #include "jail/landlock.h"
 
+#include <errno.h>
 #include <linux/landlock.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "jail/advice.h"
 
 /* Rights that are newer than the oldest headers that scant builds with, by Landlock version. */
 #define ACCESS_OF_VERSION_1 ((UINT64_C(1) << 13) - 1)
@@ -29,8 +31,7 @@ int landlock_open(struct error *err)
 {
     long version = landlock_version();
     if (version < 1)
-        return fail(err, "this kernel has no Landlock, which scant's jail needs. Use Linux 5.13 or "
-                         "later, with landlock in the lsm= boot option");
+        return jail_advise_on_landlock(errno, err);
     struct {
         uint64_t files, network, scopes;
     } handled = {known_access(version), 0, version >= 6 ? SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS : 0};
