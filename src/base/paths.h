@@ -11,3 +11,7 @@ char *paths_cache(const char *name, struct error *err);
 char *paths_libexec(const char *name, struct error *err);
 /* The user's home folder, not to be freed, or NULL. */
 const char *paths_home(void);
+
+/* Where the distributions keep their CA roots, and the links by which OpenSSL finds them. The
+ * likeliest is first, and NULL is last. */
+extern const char *const paths_ca_files[];

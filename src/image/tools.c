@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "image/furnish.h"
 #include "image/label.h"
@@ -14,7 +15,6 @@
 #define SHEBANG_MAX 256
 #define INSTALLERS "@(apt|apt-get|apt-cache|aptitude|dpkg)"
 #define GIT_SETTINGS "/etc/gitconfig"
-#define CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 
 /* Programs that run others which no package names. One that the host lacks is left out. */
 static const struct {
@@ -25,14 +25,6 @@ static const struct {
     {"@(gcc|g++|cc|c++)", "as"},
     {"@(gcc|g++|cc|c++)", "ld"},
 };
-
-/* Where the distributions keep their CA roots, and the links by which OpenSSL finds them. */
-static const char *const ca_files[] = {CA_BUNDLE,
-                                       "/etc/pki/tls/certs/ca-bundle.crt",
-                                       "/etc/pki/tls/cert.pem",
-                                       "/etc/ssl/ca-bundle.pem",
-                                       "/etc/ssl/cert.pem",
-                                       "/usr/lib/ssl/cert.pem"};
 
 static const char *const program_folders[] = {"/usr/local/sbin", "/usr/local/bin", "/usr/sbin",
                                               "/usr/bin",        "/sbin",          "/bin"};
@@ -233,10 +225,11 @@ static int add_public_files(struct host *host, struct error *err)
     }
     if (!host->needs_roots && host->dpkg)
         return 0;
-    stamps_add_file(host->stamps, CA_BUNDLE);
-    for (size_t i = 0; i < ARRAY_SIZE(ca_files); i++)
-        if (host_copy_chain(host, ca_files[i], 0, &real, err) < 0)
+    for (const char *const *file = paths_ca_files; *file; file++) {
+        stamps_add_file(host->stamps, *file);
+        if (host_copy_chain(host, *file, 0, &real, err) < 0)
             return -1;
+    }
     return 0;
 }
 

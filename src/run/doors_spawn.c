@@ -43,13 +43,10 @@ static const char *first_set(const char *const *names)
 
 const char *doors_host_ca_file(void)
 {
-    static const char *const usual[] = {"/etc/ssl/certs/ca-certificates.crt",
-                                        "/etc/pki/tls/certs/ca-bundle.crt",
-                                        "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
     const char *named = first_set((const char *[]){"SSL_CERT_FILE", "CURL_CA_BUNDLE", NULL});
-    for (size_t i = 0; !*named && i < ARRAY_SIZE(usual); i++)
-        if (access(usual[i], R_OK) == 0)
-            return usual[i];
+    for (const char *const *usual = paths_ca_files; !*named && *usual; usual++)
+        if (access(*usual, R_OK) == 0)
+            return *usual;
     return *named ? named : NULL;
 }
 
