@@ -48,6 +48,7 @@ enum guest_frame_type {
     GUEST_CANCEL,    /* kill the command and all that it started */
     GUEST_SYNC,      /* write cached changes to the workspace; answered by GUEST_SYNCED */
     GUEST_WATCH,     /* see guest_watch.h; at most once, before the commands to watch */
+    GUEST_CLOCK,     /* a uint64_t as in guest_setup's time, after the host's clock has jumped */
     /* From the guest. */
     GUEST_EXITED = 64, /* struct guest_exit */
     GUEST_FAILED,      /* text: why init cannot go on */

@@ -122,11 +122,14 @@ static int handle_frame(const struct guest_frame *frame, char *body, struct erro
         struct guest_setup setup;
         struct guest_window window;
         uint32_t signal_number;
+        uint64_t time;
     } fixed = {0};
     memcpy(&fixed, body, min_u64(frame->size, sizeof fixed));
     switch (frame->type) {
     case GUEST_SETUP:
         return system_setup(&fixed.setup, err);
+    case GUEST_CLOCK:
+        return system_set_clock(fixed.time, err);
     case GUEST_FILE:
         return write_file(body, frame->size, err);
     case GUEST_DOORS:

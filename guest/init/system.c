@@ -160,12 +160,17 @@ static int share_clock(struct error *err)
     return 0;
 }
 
-int system_setup(const struct guest_setup *setup, struct error *err)
+int system_set_clock(uint64_t time, struct error *err)
 {
-    struct timespec now = clock_timespec(setup->time);
+    struct timespec now = clock_timespec(time);
     if (clock_settime(CLOCK_REALTIME, &now) < 0)
         return fail_errno(err, "set the clock");
-    if (seed_generator(setup, err) < 0)
+    return workspace < 0 ? 0 : share_clock(err);
+}
+
+int system_setup(const struct guest_setup *setup, struct error *err)
+{
+    if (system_set_clock(setup->time, err) < 0 || seed_generator(setup, err) < 0)
         return -1;
     if (!(setup->flags & GUEST_HAS_WORKSPACE))
         return 0;

@@ -1,10 +1,14 @@
 #include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/paths.h"
+#include "cli/checkup.h"
 #include "cli/command.h"
+#include "cli/host_facts.h"
 #include "cli/table.h"
 #include "engine/engine.h"
 #include "record/drill.h"
@@ -12,6 +16,8 @@
 #include "record/record.h"
 
 static const struct option_spec options[] = {
+    {"full", NULL, "also start real guests, and print a report that holds nothing personal"},
+    {"engine", "NAME", "the engine that --full tries (default: the one that runs use)"},
     {"json", NULL, "print the checks as JSON"},
     {0},
 };
@@ -90,33 +96,96 @@ static const struct {
     {"kernel", check_kernel, true}, {"state", check_state, true}, {"drill", check_drill, false},
 };
 
+static void add_row(cJSON *rows, const char *check, const char *verdict, const char *detail)
+{
+    cJSON *row = cJSON_CreateObject();
+    json_set_text(row, "check", check);
+    json_set_text(row, "verdict", verdict);
+    json_set_text(row, "detail", detail);
+    cJSON_AddItemToArray(rows, row);
+}
+
+static bool has_failure(const cJSON *rows)
+{
+    const cJSON *row;
+    cJSON_ArrayForEach(row, rows)
+    {
+        if (strcmp(json_text(row, "verdict", ""), "failed") == 0)
+            return true;
+    }
+    return false;
+}
+
+static void add_full_checks(cJSON *rows, enum engine_name wanted)
+{
+    AUTO_ENGINE struct engine engine = ENGINE_NONE;
+    AUTO_BUFFER struct buffer host = {0};
+    struct error found;
+    host_facts_describe(&host);
+    add_row(rows, "host", "ok", buffer_text(&host));
+    if (has_failure(rows))
+        add_row(rows, "boot", "skipped", "no guest can start until the checks above pass");
+    else if (engine_choose(&engine, wanted, &found) < 0 ||
+             checkup_run(engine.name, rows, &found) < 0)
+        add_row(rows, "boot", "failed", found.text);
+    host_facts_conceal(rows);
+}
+
+static int print_rows(const cJSON *rows, bool has_times, struct error *err)
+{
+    AUTO_TABLE struct table table = {has_times ? 4 : 3};
+    AUTO_TABLE struct table said = {2};
+    const cJSON *row, *line;
+    cJSON_ArrayForEach(row, rows)
+    {
+        char time[32] = "";
+        const char *check = json_text(row, "check", ""), *detail = json_text(row, "detail", "");
+        if (json_number(row, "ms", -1) >= 0)
+            snprintf(time, sizeof time, "%.0f ms", json_number(row, "ms", 0));
+        table_add_row(&table, (const char *[]){check, json_text(row, "verdict", ""),
+                                               has_times ? time : detail, detail});
+        cJSON_ArrayForEach(line, cJSON_GetObjectItemCaseSensitive(row, "said"))
+            table_add_row(&said, (const char *[]){check, cJSON_GetStringValue(line)});
+    }
+    if (table_print(&table, err) < 0)
+        return -1;
+    if (said.cells.count > 0)
+        puts("\nWhat the runs that failed said:");
+    return table_print(&said, err);
+}
+
 static int run(const struct arguments *arguments, struct error *err)
 {
-    AUTO_JSON cJSON *list = cJSON_CreateArray();
-    AUTO_TABLE struct table table = {3};
-    bool usable = true;
+    AUTO_JSON cJSON *rows = cJSON_CreateArray();
+    AUTO_PLAN struct plan plan = {0};
+    const char *engine = arguments_value(arguments, "engine");
+    bool full = arguments_has(arguments, "full");
+    if (engine && !full)
+        return fail(err, "--engine says what --full tries. Add --full");
+    if (engine && plan_set(&plan, "engine", engine, NULL, err) < 0)
+        return -1;
     for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
         struct error found = {0};
         bool passed = checks[i].check(&found) == 0;
-        const char *verdict = passed ? "ok" : checks[i].needed ? "failed" : "warning";
-        usable = usable && (passed || !checks[i].needed);
-        table_add_row(&table, (const char *[]){checks[i].name, verdict, found.text});
-        cJSON *row = cJSON_CreateObject();
-        json_set_text(row, "check", checks[i].name);
-        json_set_text(row, "verdict", verdict);
-        json_set_text(row, "detail", found.text);
-        cJSON_AddItemToArray(list, row);
+        add_row(rows, checks[i].name,
+                passed             ? "ok"
+                : checks[i].needed ? "failed"
+                                   : "warning",
+                found.text);
     }
-    if ((arguments_has(arguments, "json") ? json_print(list, err) : table_print(&table, err)) < 0)
+    if (full)
+        add_full_checks(rows, plan.engine);
+    if ((arguments_has(arguments, "json") ? json_print(rows, err) : print_rows(rows, full, err)) <
+        0)
         return -1;
-    return usable ? 0 : 1;
+    return has_failure(rows) ? 1 : 0;
 }
 
 const struct command command_doctor = {
     .name = "doctor",
-    .usage = "[--json]",
+    .usage = "[--full] [--json]",
     .summary = "check that this host can run scant, and say how to mend it",
-    .details = "Exits with 1 if no run could start.",
+    .details = "Exits with 1 if no run could start, or if a check of --full fails.",
     .options = options,
     .run = run,
 };

@@ -1,25 +1,18 @@
-#include <fcntl.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/fd.h"
-#include "base/file.h"
 #include "base/memory.h"
-#include "base/paths.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/drill/apart.h"
 #include "cli/drill/schedule.h"
-#include "cli/drill/trial.h"
 #include "cli/table.h"
 #include "engine/engine.h"
 #include "record/drill.h"
 #include "run/switch.h"
 
 #define EXIT_MISSED 1
-#define STATE_VARIABLE "XDG_STATE_HOME"
 
 static const struct option_spec options[] = {
     {"deadline", "TIME", "how soon after its trigger a run must be gone (default: 1s)"},
@@ -44,15 +37,12 @@ static bool is_chosen(const struct scenario *scenario, const struct arguments *a
 
 static int check_names(const struct arguments *arguments, struct error *err)
 {
-    AUTO_STRINGS struct strings names = {0};
     AUTO_BUFFER struct buffer list = {0};
-    for (size_t i = 0; i < scenario_count; i++) {
-        strings_add(&names, scenarios[i].name);
+    for (size_t i = 0; i < scenario_count; i++)
         buffer_printf(&list, "%s%s", i ? ", " : "", scenarios[i].name);
-    }
     for (size_t i = 0; i < arguments->option_count; i++) {
         const char *option = arguments->options[i].spec->name, *value = arguments->options[i].value;
-        if (strcmp(option, "only") == 0 && !strings_has(&names, value))
+        if (strcmp(option, "only") == 0 && !scenario_named(value))
             return fail(err, "there is no scenario '%s'. They are: %s", value, buffer_text(&list));
         if (strcmp(option, "on-failure") == 0 && strcmp(value, "halt") != 0)
             return fail(err, "--on-failure: the only action is halt, not '%s'", value);
@@ -60,8 +50,11 @@ static int check_names(const struct arguments *arguments, struct error *err)
     return 0;
 }
 
-static int schedule(const char *program, const struct arguments *arguments, struct error *err)
+static int schedule(const struct arguments *arguments, struct error *err)
 {
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    if (!program)
+        return fail_errno(err, "find scant's own program");
     AUTO_STRINGS struct strings command = {0};
     strings_add(&command, program);
     strings_add(&command, "drill");
@@ -80,12 +73,19 @@ static cJSON *describe_time(uint64_t time)
     return time == TRIAL_NEVER ? cJSON_CreateNull() : cJSON_CreateNumber((double)tenths / 10);
 }
 
-static bool play_all(struct drill *drill, const struct arguments *arguments, cJSON *rows)
+struct playing {
+    const struct arguments *arguments;
+    cJSON *result;
+};
+
+static void play_all(struct drill *drill, void *context)
 {
+    const struct playing *playing = context;
+    cJSON *rows = cJSON_AddArrayToObject(playing->result, "scenarios");
     bool all_passed = true;
     for (size_t i = 0; i < scenario_count; i++) {
         const struct scenario *scenario = &scenarios[i];
-        if (!is_chosen(scenario, arguments))
+        if (!is_chosen(scenario, playing->arguments))
             continue;
         if (isatty(STDERR_FILENO))
             say("drilling %s against a guest that %s", scenario->name, scenario->guest->name);
@@ -102,37 +102,9 @@ static bool play_all(struct drill *drill, const struct arguments *arguments, cJS
         json_set(row, "disk_ms", describe_time(times.disk));
         all_passed = cJSON_AddItemToArray(rows, row) && passed && all_passed;
     }
-    return all_passed;
-}
-
-/* The trials get a state folder of their own, so that their kills and halts reach no real run. It
- * lies inside the real one, so that the disk and the stage are on the file system of real runs. */
-static int play_apart(struct drill *drill, const struct arguments *arguments, cJSON *result,
-                      struct error *err)
-{
-    AUTO_FREE char *drills = paths_state("drills", err), *scratch = paths_state("drills/now", err);
-    AUTO_CLOSE int lock = drills && scratch ? folder_make(AT_FDCWD, drills, err) : -1;
-    if (lock < 0)
-        return -1;
-    if (flock(lock, LOCK_EX | LOCK_NB) < 0)
-        return fail(err, "another drill is running. Wait for it to end");
-    AUTO_CLOSE int workspace =
-        tree_remove(lock, "now", err) < 0 ? -1 : folder_make(lock, "now/workspace", err);
-    if (workspace < 0)
-        return -1;
-    const char *usual = getenv(STATE_VARIABLE);
-    AUTO_FREE char *kept = usual ? strdup(usual) : NULL;
-    if ((usual && !kept) || setenv(STATE_VARIABLE, scratch, 1) < 0)
-        return fail_memory(err);
-    drill->folder = scratch;
-    bool passed = play_all(drill, arguments, cJSON_AddArrayToObject(result, "scenarios"));
-    drill->folder = NULL;
-    cJSON_AddBoolToObject(result, "passed", passed);
+    cJSON_AddBoolToObject(playing->result, "passed", all_passed);
     uint64_t finished = clock_read(CLOCK_REALTIME) / SECOND;
-    json_set_number(result, "finished", (double)finished);
-    if (kept ? setenv(STATE_VARIABLE, kept, 1) : unsetenv(STATE_VARIABLE))
-        return fail_memory(err);
-    return tree_remove(lock, "now", err);
+    json_set_number(playing->result, "finished", (double)finished);
 }
 
 static struct short_text show_time(const cJSON *row, const char *key)
@@ -176,9 +148,7 @@ static int drill_now(struct drill *drill, enum engine_name wanted,
     json_set_text(result, "build", build.hex);
     cJSON_AddBoolToObject(result, "quick", arguments_has(arguments, "quick"));
     json_set(result, "deadline_ms", describe_time(drill->deadline));
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGHUP, SIG_DFL); /* under nohup the trials would inherit it as ignored */
-    if (play_apart(drill, arguments, result, err) < 0 ||
+    if (drill_apart(drill, play_all, &(struct playing){arguments, result}, err) < 0 ||
         (!arguments_has(arguments, "only") && drill_result_save(result, err) < 0) ||
         (arguments_has(arguments, "json") ? json_print(result, err)
                                           : print_result(result, drill->deadline, err)) < 0)
@@ -188,19 +158,16 @@ static int drill_now(struct drill *drill, enum engine_name wanted,
 
 static int run(const struct arguments *arguments, struct error *err)
 {
-    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
     AUTO_PLAN struct plan plan = {0};
-    struct drill drill = {.program = program, .deadline = SECOND};
+    struct drill drill = {.deadline = SECOND};
     const char *deadline = arguments_value(arguments, "deadline");
     const char *engine = arguments_value(arguments, "engine");
-    if (!program)
-        return fail_errno(err, "find scant's own program");
     if (deadline && text_parse_duration(deadline, &drill.deadline, err) < 0)
         return fail_within(err, "--deadline");
     if (check_names(arguments, err) < 0 || (engine && plan_set(&plan, "engine", engine, NULL, err)))
         return -1;
     if (arguments_has(arguments, "schedule"))
-        return schedule(program, arguments, err);
+        return schedule(arguments, err);
     /* A drill that could not be held has proved as little as one that missed. */
     int status = drill_now(&drill, plan.engine, arguments, err);
     if (status == 0 || !arguments_has(arguments, "on-failure"))

@@ -6,12 +6,15 @@ cli_commands += ['complete', 'manual']
 
 cli_sources = report_shared_sources + files(
   'archive.c',
+  'checkup.c',
+  'host_facts.c',
   'image_list.c',
   'main.c',
   'reach_files.c',
   'reach_print.c',
   'table.c',
   'unattended.c',
+  'drill/apart.c',
   'drill/observe.c',
   'drill/scenarios.c',
   'drill/schedule.c',

@@ -5,8 +5,10 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -18,21 +20,59 @@
 /* A finished template's modification time. Any later write changes it, which shows damage without
  * reading the whole file at every start. */
 #define SEAL_SECONDS 1
+#define NOTE_PREFIX "failed-"
 
-/* The host's boot id stands for its kernel, its KVM settings and its clock's rate. */
-static int make_key(struct digest *key, const struct plan *plan, const struct digest *image,
-                    struct error *err)
+/* A host is a build of scant on one kernel and CPU. The boot id stands for its KVM settings and its
+ * clock's rate. */
+static int make_keys(struct cached_template *cached, const struct plan *plan,
+                     const struct digest *image)
 {
     struct digest build;
+    struct utsname system = {0};
     AUTO_BUFFER struct buffer facts = {0};
-    if (engine_build_id(&build, err) < 0 ||
-        file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &facts, err) < 0)
+    if (engine_build_id(&build, &cached->why) < 0)
         return -1;
-    buffer_printf(&facts, "%s %s %" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d", build.hex, image->hex,
-                  plan->cpus, plan->memory, plan->disk, plan->workspace != NULL, plan->verbose);
+    uname(&system);
+    buffer_printf(&facts, "%s %s %s ", build.hex, system.release, system.version);
     kvm_cpu_identity(&facts);
-    *key = digest_of(facts.data, facts.size);
-    return facts.failed ? fail_memory(err) : 0;
+    cached->host = digest_of(facts.data, facts.size);
+    if (file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &facts, &cached->why) < 0)
+        return -1;
+    buffer_printf(&facts, "%s %" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d", image->hex, plan->cpus,
+                  plan->memory, plan->disk, plan->workspace != NULL, plan->verbose);
+    cached->key = digest_of(facts.data, facts.size);
+    return facts.failed ? fail_memory(&cached->why) : 0;
+}
+
+struct note_path {
+    char text[PATH_MAX];
+};
+
+static struct note_path note_path(const struct cached_template *cached, const struct digest *key)
+{
+    struct note_path path;
+    snprintf(path.text, sizeof path.text, "%s/" NOTE_PREFIX "%.16s", cached->folder, key->hex);
+    return path;
+}
+
+/* A note is a symlink to its text, which a full disk has the best chance of taking. */
+static bool read_note(struct cached_template *cached, const struct digest *key)
+{
+    char text[ERROR_TEXT_MAX] = "";
+    if (readlink(note_path(cached, key).text, text, sizeof text - 1) < 0)
+        return false;
+    error_set(&cached->why, "%s. Runs boot cold until you remove %s", text,
+              note_path(cached, key).text);
+    return true;
+}
+
+/* Of the failure in `why`. */
+static int write_note(struct cached_template *cached, const struct digest *key)
+{
+    cached->is_news =
+        symlink(cached->why.text, note_path(cached, key).text) == 0 || errno != EEXIST;
+    read_note(cached, key);
+    return -1;
 }
 
 static int open_sealed(int folder, const char *name)
@@ -78,44 +118,39 @@ static void make_room(int folder, uint64_t needed)
     }
 }
 
-static int await_saved(struct guest *guest, struct error *err)
+/* A guest that does not get as far as being saved is no matter for a note: the cold boot that
+ * follows fails too, and says why. */
+static int await_saved(struct cached_template *cached, struct guest *guest)
 {
     struct vmm_event event = {0};
-    if (!wait_for(guest->controls[0], POLLIN, ENGINE_BOOT_SECONDS * 1000) ||
-        guest_next_event(guest, GUEST_VMM, &event) <= 0 || event.type != VMM_SAVED)
-        return fail(err, "the guest was not saved%s%s", event.text[0] ? ": " : "", event.text);
-    return 0;
+    if (wait_for(guest->controls[0], POLLIN, ENGINE_BOOT_SECONDS * 1000) &&
+        guest_next_event(guest, GUEST_VMM, &event) > 0 && event.type == VMM_SAVED)
+        return 0;
+    error_set(&cached->why, "the guest was not saved%s%s", event.text[0] ? ": " : "", event.text);
+    if (event.type != VMM_BAD_TEMPLATE)
+        return -1;
+    return write_note(cached,
+                      strcmp(event.kind, VMM_HOSTS_FAULT) == 0 ? &cached->host : &cached->key);
 }
 
-static int boot_and_save(const struct engine *engine, const struct guest_parts *parts,
-                         struct error *err)
+static int boot_and_save(struct cached_template *cached, const struct engine *engine,
+                         const struct guest_parts *parts)
 {
     AUTO_FREE struct guest *guest = malloc(sizeof *guest);
     if (!guest)
-        return fail_memory(err);
-    int result = guest_spawn_for_template(guest, engine, parts, err);
+        return fail_memory(&cached->why);
+    int result = guest_spawn_for_template(guest, engine, parts, &cached->why);
     close_fd(&guest->console);
     if (result == 0)
-        result = guest_release(guest, err) < 0 ? -1 : await_saved(guest, err);
+        result = guest_release(guest, &cached->why) < 0 ? -1 : await_saved(cached, guest);
     if (guest->count > 0)
         process_end(&guest->processes[0]);
     guest_close(guest);
     return result;
 }
 
-/* The file gets its name only when it is whole, and its writer is dead. */
-static int make(int folder, const char *name, const struct engine *engine, const struct plan *plan,
-                int image, struct error *err)
+static int store(int folder, int file, const char *name, struct error *err)
 {
-    if (flock(folder, LOCK_EX | LOCK_NB) < 0)
-        return fail(err, "another run is making one");
-    AUTO_CLOSE int file = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (file < 0)
-        return fail_errno(err, "create its file");
-    struct guest_parts parts = {
-        .plan = plan, .image = image, .template_file = file, .folder = folder, .extra = -1};
-    if (boot_and_save(engine, &parts, err) < 0)
-        return -1;
     struct stat status;
     if (fstat(file, &status) < 0 || (uint64_t)status.st_size > TEMPLATES_BYTES_MAX)
         return fail(err, "it is larger than the cache may be");
@@ -127,36 +162,61 @@ static int make(int folder, const char *name, const struct engine *engine, const
     return 0;
 }
 
+/* The file gets its name only when it is whole, and its writer is dead. */
+static void make(struct cached_template *cached, const struct engine *engine,
+                 struct guest_parts parts)
+{
+    struct error *why = &cached->why;
+    if (flock(parts.folder, LOCK_EX | LOCK_NB) < 0) {
+        error_set(why, "another run is making one");
+        return;
+    }
+    AUTO_CLOSE int file = parts.template_file =
+        openat(parts.folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (file < 0)
+        error_set_errno(why, "create its file");
+    if (file < 0 || boot_and_save(cached, engine, &parts) < 0)
+        return;
+    if (store(parts.folder, file, cached->key.hex, why) == 0 &&
+        (cached->fd = open_sealed(parts.folder, cached->key.hex)) < 0)
+        error_set(why, "its file system does not keep a file's time and owner");
+    if (cached->fd < 0)
+        write_note(cached, &cached->key);
+}
+
 void template_open(struct cached_template *cached, const struct engine *engine,
-                   const struct plan *plan, int image, const struct digest *image_digest,
-                   struct error *why)
+                   const struct plan *plan, int image, const struct digest *image_digest)
 {
     *cached = (struct cached_template){.fd = -1};
-    *why = (struct error){0};
     if (engine->name != ENGINE_KVM || plan->no_template)
         return;
     const char *chosen = getenv("SCANT_TEMPLATE_DIR");
-    AUTO_FREE char *usual = chosen && chosen[0] ? NULL : paths_cache("templates", why);
-    const char *path = chosen && chosen[0] ? chosen : usual;
-    struct digest key;
-    AUTO_CLOSE int folder = path ? folder_make(AT_FDCWD, path, why) : -1;
-    if (folder < 0 || make_key(&key, plan, image_digest, why) < 0)
+    cached->folder = chosen && chosen[0] ? strdup(chosen) : paths_cache("templates", &cached->why);
+    AUTO_CLOSE int folder =
+        cached->folder ? folder_make(AT_FDCWD, cached->folder, &cached->why) : -1;
+    if (folder < 0 || make_keys(cached, plan, image_digest) < 0 || read_note(cached, &cached->host))
         return;
-    cached->fd = open_sealed(folder, key.hex);
-    if (cached->fd < 0 && make(folder, key.hex, engine, plan, image, why) == 0)
-        cached->fd = open_sealed(folder, key.hex);
-    if (cached->fd >= 0 && asprintf(&cached->path, "%s/%s", path, key.hex) < 0)
-        cached->path = NULL;
+    cached->fd = open_sealed(folder, cached->key.hex);
+    if (cached->fd < 0 && !read_note(cached, &cached->key))
+        make(cached, engine,
+             (struct guest_parts){.plan = plan, .image = image, .folder = folder, .extra = -1});
 }
 
-void template_discard(const struct cached_template *cached)
+void template_reject(struct cached_template *cached, bool is_hosts_fault, const char *why)
 {
-    if (cached->path)
-        unlink(cached->path);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", cached->folder, cached->key.hex);
+    unlink(path);
+    close_fd(&cached->fd);
+    error_set(&cached->why, "%s", why);
+    if (is_hosts_fault)
+        write_note(cached, &cached->host);
+    else
+        error_append(&cached->why, "The next run makes another");
 }
 
 void template_close(struct cached_template *cached)
 {
     close_fd(&cached->fd);
-    free(take_pointer(&cached->path));
+    free(take_pointer(&cached->folder));
 }

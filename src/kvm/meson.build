@@ -3,6 +3,7 @@ kvm_arch_sources = {
     'x86_64/boot.c',
     'x86_64/machine.c',
     'x86_64/mp_table.c',
+    'x86_64/policy.c',
     'x86_64/probe.c',
     'x86_64/state.c',
   ),

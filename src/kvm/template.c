@@ -99,7 +99,7 @@ int template_save(struct vm *vm, struct layer *layer, int pagemap, int file, str
         buffer_add(&state, &transport, sizeof transport);
     }
     if (arch_save(vm, &state, err) < 0)
-        return -1;
+        return TEMPLATE_REFUSED;
     if (state.failed || extents.failed)
         return fail_memory(err);
 
@@ -184,7 +184,7 @@ int template_restore(struct vm *vm, struct layer *layer, int file, struct error 
     if (!span_read(&state, transports, vm->setup.device_count * sizeof *transports))
         return fail(err, "its devices are missing");
     if (arch_restore(vm, &state, err) < 0)
-        return -1;
+        return TEMPLATE_REFUSED;
     for (size_t i = 0; i < vm->setup.device_count; i++) {
         if (!mmio_restore(&vm->transports[i], &transports[i]))
             return fail(err, "its devices are damaged");

@@ -5,6 +5,9 @@
 #include "kvm/vm.h"
 #include "virtio/layer.h"
 
+/* What these return in place of -1 when KVM itself does not give or take the guest's state. */
+#define TEMPLATE_REFUSED (-2)
+
 /* With the vCPUs and the devices at rest. `pagemap` is this process's, and tells which memory the
  * guest has touched. */
 int template_save(struct vm *vm, struct layer *layer, int pagemap, int file, struct error *err);

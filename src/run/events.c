@@ -57,7 +57,7 @@ void run_step(struct run *run, int timeout_ms)
         run_stop(run, TRIGGER_FAILURE, "the supervisor's event loop failed");
 }
 
-static void show_console_line(const char *line)
+void run_show_console_line(const char *line)
 {
     say("guest: %s", line);
 }
@@ -78,18 +78,24 @@ static void guest_stopped(struct run *run, const char *why)
     struct error text;
     hear_console(run);
     const char *cause = run->console.cause;
+    bool lacked_memory = !why[0] && strstr(cause, "memory");
     if (why[0])
         error_set(&text, "the guest stopped: %s. Try --engine qemu", why);
-    else if (strstr(cause, "memory"))
+    else if (lacked_memory)
         error_set(&text,
                   "the guest ran out of memory and stopped (guest-reported: %s). Raise "
                   "--memory",
                   cause);
     else if (cause[0])
-        error_set(&text, "the guest stopped (guest-reported: %s). --verbose shows its log", cause);
+        error_set(&text, "the guest stopped (guest-reported: %s)", cause);
     else
-        error_set(&text, "the guest shut itself down before the command ended. --verbose shows its "
-                         "log");
+        error_set(&text, "the guest shut itself down before the command ended");
+    if (!run->agent.connected) {
+        boot_fail(run, text.text);
+        return;
+    }
+    if (!why[0] && !lacked_memory)
+        error_append(&text, "--verbose shows its log");
     run_stop(run, TRIGGER_FAILURE, text.text);
 }
 
@@ -115,8 +121,7 @@ static void handle_event(struct run *run, const struct vmm_event *event)
         }
         break;
     case VMM_BAD_TEMPLATE:
-        template_discard(&run->cached);
-        json_set(run->record.json, "template", cJSON_CreateFalse());
+        boot_lose_template(run, strcmp(event->kind, VMM_HOSTS_FAULT) == 0, event->text);
         break;
     case VMM_SAVED:
         run->disk_saved = true;
@@ -188,8 +193,9 @@ static void on_death(struct watch *watch, uint32_t events)
         guest_stopped(run, "");
     } else {
         hear_console(run);
+        const char *last = console_last(&run->console);
         error_set(&text, "%s exited with status %d%s%s. `scant doctor` checks this host", name,
-                  death.si_status, run->console.last[0] ? " after: " : "", run->console.last);
+                  death.si_status, last[0] ? " after: " : "", last);
         run_stop(run, run->agent.connected ? TRIGGER_HELPER : TRIGGER_FAILURE, text.text);
     }
 }
@@ -229,7 +235,7 @@ int run_hold(struct run *run, enum marker_role role, struct process *process, st
 
 int run_watch_guest(struct run *run, struct error *err)
 {
-    run->console.show = run->plan->verbose ? show_console_line : NULL;
+    run->console.show = run->plan->verbose ? run_show_console_line : NULL;
     for (size_t i = 0; i < run->guest.count; i++)
         if (watch(run, &run->events[i], run->guest.controls[i], on_events, err) < 0)
             return -1;

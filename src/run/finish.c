@@ -155,6 +155,7 @@ void run_free(struct run *run)
     if (run->has_workspace)
         workspace_free(&run->workspace);
     switch_close(&run->kill_switch);
+    close_fd(&run->wall_clock.fd);
     loop_close(&run->loop);
     strings_free(&run->environment);
     free(run->watching.index);

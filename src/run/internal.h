@@ -12,6 +12,18 @@ int run_watch_guest(struct run *run, struct error *err);
 void run_check_requests(struct run *run);
 /* Handles all that the VM's processes have said so far. */
 void run_hear_guest(struct run *run);
+void run_show_console_line(const char *line);
+
+/* boot.c */
+void boot_choose_template(struct run *run);
+void boot_await(struct run *run);
+/* Says and records that the template did not work. */
+void boot_lose_template(struct run *run, bool is_hosts_fault, const char *why);
+/* Stops a run whose guest never became ready, after showing its kernel's last lines. */
+void boot_fail(struct run *run, const char *why);
+
+/* wall_clock.c */
+int wall_clock_watch(struct run *run, struct error *err);
 
 /* command.c */
 void run_command_exited(struct run *run, uint32_t id, const struct guest_exit *how);

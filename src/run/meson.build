@@ -8,6 +8,7 @@ door_run_sources = files(
 )
 run_sources = door_run_sources + files(
   'agent.c',
+  'boot.c',
   'command.c',
   'console.c',
   'copy.c',
@@ -23,6 +24,7 @@ run_sources = door_run_sources + files(
   'switch.c',
   'switch_remote.c',
   'trigger.c',
+  'wall_clock.c',
   'warden.c',
   'watching.c',
   'workspace.c',

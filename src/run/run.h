@@ -62,6 +62,7 @@ struct run {
     struct guest guest;
     struct console console;
     struct agent agent;
+    struct watch wall_clock;
     struct watching watching;
 
     struct run_watch deaths[MARKER_PROCESSES_MAX + 1], events[ENGINE_PROCESSES_MAX], console_watch;

@@ -87,23 +87,21 @@ static int admit(struct run *run, struct error *err)
             run->engine.fallback.text);
     else if (run->engine.fallback.text[0])
         say("using the slower qemu engine: %s", run->engine.fallback.text);
-    struct error why;
-    template_open(&run->cached, &run->engine, plan, run->image.fd, &run->image.digest, &why);
-    if (plan->verbose && why.text[0])
-        say("booting without a template: %s", why.text);
+    boot_choose_template(run);
     return 0;
 }
 
 static cJSON *describe_run(const struct run *run)
 {
-    const char *fallback = run->engine.fallback.text;
+    const char *fallback = run->engine.fallback.text, *cold = run->cached.why.text;
     AUTO_JSON cJSON *json = cJSON_CreateObject();
     bool whole = json_set_text(json, "name", run->plan->name) &&
                  json_set_text(json, "engine", plan_engine_text(run->engine.name)) &&
                  json_set_text(json, "engine_fallback", fallback[0] ? fallback : NULL) &&
                  json_set_text(json, "image", run->plan->image) &&
                  json_set_text(json, "image_digest", run->image.digest.hex) &&
-                 cJSON_AddBoolToObject(json, "template", run->cached.fd >= 0);
+                 cJSON_AddBoolToObject(json, "template", run->cached.fd >= 0) &&
+                 json_set_text(json, "template_fallback", cold[0] ? cold : NULL);
     return whole ? take_pointer(&json) : NULL;
 }
 
@@ -236,26 +234,10 @@ static int launch(struct run *run, struct error *err)
     run->has_workspace = plan->workspace != NULL;
     if (spawn_all(run, err) < 0 || run_send_copies(run, err) < 0 || watching_start(run, err) < 0 ||
         warden_start(&run->warden, plan, run->started, &run->kill_switch, &run->marker, err) < 0 ||
-        run_watch_guest(run, err) < 0)
+        run_watch_guest(run, err) < 0 || wall_clock_watch(run, err) < 0)
         return -1;
     run_check_requests(run);
     return run_is_over(run) ? 0 : guest_release(&run->guest, err);
-}
-
-static void await_guest(struct run *run)
-{
-    /* This clock stands still while the host sleeps, as the boot does. */
-    uint64_t deadline = clock_read(CLOCK_MONOTONIC) + ENGINE_BOOT_SECONDS * SECOND;
-    while (!run->agent.connected && !run_is_over(run)) {
-        if (clock_read(CLOCK_MONOTONIC) < deadline)
-            run_step(run, 1000);
-        else
-            run_stop(run, TRIGGER_FAILURE,
-                     "the guest did not finish booting. --verbose shows its "
-                     "log, and `scant doctor` checks this host");
-    }
-    if (!run->agent.connected && switch_trigger(&run->kill_switch) == TRIGGER_FAILURE)
-        template_discard(&run->cached);
 }
 
 struct run *run_open(const struct plan *plan, char *const *command, struct error *err)
@@ -273,6 +255,7 @@ struct run *run_open(const struct plan *plan, char *const *command, struct error
                         .marker = MARKER_NONE,
                         .log.fd = -1,
                         .loop.fd = -1,
+                        .wall_clock.fd = -1,
                         .warden.pidfd = -1,
                         .guest.console = -1,
                         .agent = AGENT_NONE};
@@ -283,6 +266,6 @@ struct run *run_open(const struct plan *plan, char *const *command, struct error
     if (launch(run, err) < 0)
         run_stop(run, TRIGGER_FAILURE, err->text);
     else
-        await_guest(run);
+        boot_await(run);
     return run;
 }

@@ -57,6 +57,11 @@ static int boot_cold(const struct vmm_config *config, struct error *err)
     return vm_boot(&vm, &(struct vm_boot){kernel, initramfs, config->kernel_arguments}, err);
 }
 
+static void report_bad_template(int result, const struct error *err)
+{
+    vmm_report(VMM_BAD_TEMPLATE, result == TEMPLATE_REFUSED ? VMM_HOSTS_FAULT : "", err->text);
+}
+
 static int resume_or_boot(const struct vmm_config *config, struct error *err)
 {
     AUTO_CLOSE int file = VMM_FD_TEMPLATE;
@@ -64,9 +69,10 @@ static int resume_or_boot(const struct vmm_config *config, struct error *err)
         return boot_cold(config, err);
     if (open_machine(config, err) < 0)
         return -1;
-    if (template_restore(&vm, devices.layer, file, err) == 0)
+    int result = template_restore(&vm, devices.layer, file, err);
+    if (result == 0)
         return 0;
-    vmm_report(VMM_BAD_TEMPLATE, "", err->text);
+    report_bad_template(result, err);
     vm_close(&vm);
     vmm_devices_close(&devices);
     return boot_cold(config, err);
@@ -111,8 +117,10 @@ int vmm_make_template(const struct vmm_config *config, struct error *err)
     if (vm_start(&vm, err) < 0 || serve_until_ready(err) < 0)
         return -1;
     vm_pause(&vm);
-    if (template_save(&vm, devices.layer, pagemap, VMM_FD_TEMPLATE, err) < 0)
-        return -1;
-    vmm_report(VMM_SAVED, "", "");
+    int result = template_save(&vm, devices.layer, pagemap, VMM_FD_TEMPLATE, err);
+    if (result < 0)
+        report_bad_template(result, err);
+    else
+        vmm_report(VMM_SAVED, "", "");
     return 0;
 }

@@ -64,12 +64,15 @@ enum vmm_event_type {
     VMM_FAULT,        /* a device has halted; `kind` is the kill switch's reason */
     VMM_STOPPED,      /* the guest stopped; `text` is "" if it reset itself */
     VMM_NOTICE,       /* from the FUSE server */
-    VMM_BAD_TEMPLATE, /* it boots cold instead */
+    VMM_BAD_TEMPLATE, /* it was not saved, or the guest boots cold instead */
     VMM_SAVED,        /* the template or the disk is written */
     /* Only from scant-libvirt */
     VMM_QEMU_STARTED, /* with QEMU's descriptors */
     VMM_DOMAIN_ENDED, /* `kind` is the kill switch's reason */
 };
+
+/* The `kind` of a bad template, if no other would fare better on this host. */
+#define VMM_HOSTS_FAULT "host"
 
 struct vmm_event {
     uint32_t type;

@@ -1,6 +1,7 @@
 #include "cli/drill/scenarios.h"
 
 #include <signal.h>
+#include <string.h>
 
 #include "base/memory.h"
 
@@ -55,3 +56,11 @@ const struct scenario scenarios[] = {
 };
 
 const size_t scenario_count = ARRAY_SIZE(scenarios);
+
+const struct scenario *scenario_named(const char *name)
+{
+    for (size_t i = 0; i < scenario_count; i++)
+        if (strcmp(scenarios[i].name, name) == 0)
+            return &scenarios[i];
+    return NULL;
+}

@@ -45,3 +45,5 @@ struct scenario {
 
 extern const struct scenario scenarios[];
 extern const size_t scenario_count;
+/* Or NULL. */
+const struct scenario *scenario_named(const char *name);

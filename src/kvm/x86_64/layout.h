@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kvm/arch.h"
+#include "kvm/x86_64/policy.h"
 
 #define BOOT_INFO_AT UINT64_C(0x6000)
 #define MP_TABLE_AT UINT64_C(0xf0000) /* one of the places where the kernel looks */
@@ -20,9 +21,5 @@
 /* Tells the kernel of its CPUs and interrupt lines, in place of ACPI. */
 void mp_table_write(const struct vm *vm);
 
-/* A struct kvm_msrs with room for its entries. */
-#define MSRS_MAX 32
-struct msr_list {
-    uint32_t count, padding;
-    struct kvm_msr_entry entries[MSRS_MAX];
-};
+/* Known once the vCPUs are open, since the jail takes /dev/kvm away. */
+const struct msr_names *machine_msrs_to_save(void);

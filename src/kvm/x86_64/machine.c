@@ -11,18 +11,13 @@
 #define SERIAL_LINE_STATUS 0x3fd
 #define SERIAL_DIVISOR_SELECTED 0x80
 #define SERIAL_TRANSMITTER_EMPTY 0x60
-#define CPUID_ENTRIES_MAX 256
 #define FAST_STRINGS 1
 #define MTRRS_ON_AND_WRITE_BACK 0x806
 
 const uint64_t arch_first_device = FIRST_DEVICE_AT;
 const unsigned arch_first_line = 5;
 
-/* A struct kvm_cpuid2 with room for its entries. */
-struct cpuid_list {
-    uint32_t count, padding;
-    struct kvm_cpuid_entry2 entries[CPUID_ENTRIES_MAX];
-};
+static struct msr_names msrs_to_save;
 
 int arch_vm_type(const struct vm *vm, struct error *err)
 {
@@ -51,55 +46,31 @@ int arch_open_vm(struct vm *vm, struct error *err)
     return 0;
 }
 
-/* Shows one package with a core for each vCPU, and hides what would widen KVM's exposure. */
-static void adjust_leaf(struct kvm_cpuid_entry2 *leaf, uint32_t index, uint32_t count)
-{
-    uint32_t id_bits = count > 1 ? 32 - (uint32_t)__builtin_clz(count - 1) : 0;
-    switch (leaf->function) {
-    case 1:
-        leaf->ebx = (leaf->ebx & 0xffff) | index << 24 | 1u << (16 + id_bits);
-        leaf->ecx = (leaf->ecx & ~(1u << 5)) | 1u << 24 | 1u << 31; /* no VMX; TSC deadline; a VM */
-        leaf->edx |= 1u << 28;                                      /* the count in ebx is valid */
-        break;
-    case 4:
-        leaf->eax = (leaf->eax & 0x3fff) | ((1u << id_bits) - 1) << 26;
-        break;
-    case 0xa: /* no performance counters */
-    case 0xb: /* with no levels here, the kernel takes the topology from the leaves above */
-    case 0x1f:
-    case 0x80000022:
-        leaf->eax = leaf->ebx = leaf->ecx = 0;
-        leaf->edx = leaf->function == 0xb || leaf->function == 0x1f ? index : 0;
-        break;
-    case 0x80000001:
-        leaf->ecx &= ~(1u << 2 | 1u << 22 | 1u << 23); /* no SVM, AMD topology leaves or counters */
-        break;
-    case 0x80000008:
-        leaf->ecx = id_bits << 12 | (count - 1);
-        break;
-    default:
-        break;
-    }
-}
-
 int arch_open_cpus(struct vm *vm, struct error *err)
 {
-    struct cpuid_list list = {.count = CPUID_ENTRIES_MAX};
+    struct cpuid_list supported = {.count = CPUID_ENTRIES_MAX}, shown;
+    struct msr_names offered = {.count = MSR_NAMES_MAX};
     struct msr_list as_firmware_leaves = {
         .count = 2,
         .entries = {{.index = MSR_MISC_ENABLE, .data = FAST_STRINGS},
                     {.index = MSR_MTRR_DEFAULT_TYPE, .data = MTRRS_ON_AND_WRITE_BACK}},
     };
-    if (ioctl(vm->setup.kvm, KVM_GET_SUPPORTED_CPUID, &list) < 0)
+    if (ioctl(vm->setup.kvm, KVM_GET_SUPPORTED_CPUID, &supported) < 0 ||
+        ioctl(vm->setup.kvm, KVM_GET_MSR_INDEX_LIST, &offered) < 0)
         return fail_errno(err, "ask KVM for the CPU's features");
+    policy_msrs_to_save(&offered, &msrs_to_save);
     for (unsigned i = 0; i < vm->setup.cpu_count; i++) {
-        for (uint32_t j = 0; j < list.count; j++)
-            adjust_leaf(&list.entries[j], i, vm->setup.cpu_count);
-        if (ioctl(vm->cpus[i].fd, KVM_SET_CPUID2, &list) < 0 ||
+        policy_cpuid(&supported, i, vm->setup.cpu_count, &shown);
+        if (ioctl(vm->cpus[i].fd, KVM_SET_CPUID2, &shown) < 0 ||
             ioctl(vm->cpus[i].fd, KVM_SET_MSRS, &as_firmware_leaves) < 0)
             return fail_errno(err, "set the features of vCPU %u", i);
     }
     return 0;
+}
+
+const struct msr_names *machine_msrs_to_save(void)
+{
+    return &msrs_to_save;
 }
 
 /* Other ports read as an empty bus does, and ignore writes. */

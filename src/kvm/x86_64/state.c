@@ -1,37 +1,10 @@
 /* Saves and restores what KVM holds of an x86-64 guest. */
-#include <linux/kvm_para.h>
 #include <sys/ioctl.h>
 
 #include "base/memory.h"
 #include "kvm/x86_64/layout.h"
 
 #define IRQ_CHIPS 3 /* two PICs and the I/O APIC */
-
-/* The registers that the guest kernel writes. The deadline counts in the TSC, so it comes after. */
-static const uint32_t saved_msrs[] = {
-    0x10,       /* TSC */
-    0x3b,       /* TSC_ADJUST */
-    0x48,       /* SPEC_CTRL */
-    0xe1,       /* UMWAIT_CONTROL */
-    0x174,      /* SYSENTER_CS */
-    0x175,      /* SYSENTER_ESP */
-    0x176,      /* SYSENTER_EIP */
-    0x277,      /* PAT */
-    0xda0,      /* XSS */
-    0xc0000081, /* STAR */
-    0xc0000082, /* LSTAR */
-    0xc0000083, /* CSTAR */
-    0xc0000084, /* SFMASK */
-    0xc0000102, /* KERNEL_GS_BASE */
-    0xc0000103, /* TSC_AUX */
-    MSR_MISC_ENABLE,
-    MSR_KVM_SYSTEM_TIME_NEW,
-    MSR_KVM_ASYNC_PF_INT,
-    MSR_KVM_ASYNC_PF_EN,
-    MSR_KVM_STEAL_TIME,
-    MSR_KVM_PV_EOI_EN,
-    0x6e0, /* TSC_DEADLINE */
-};
 
 struct cpu_state {
     struct kvm_mp_state run_state;
@@ -52,40 +25,50 @@ struct machine_state {
 
 /* In the order of restoring: the APIC's mode is in the special registers, its timer must be there
  * before its deadline, and setting registers clears pending events. */
-static const struct {
+#define PART(name, field)                                                                          \
+    {                                                                                              \
+#name, KVM_GET_##name, KVM_SET_##name, offsetof(struct cpu_state, field)                   \
+    }
+static const struct part {
+    const char *name;
     unsigned long get, set;
     size_t offset;
 } parts[] = {
-    {KVM_GET_MP_STATE, KVM_SET_MP_STATE, offsetof(struct cpu_state, run_state)},
-    {KVM_GET_REGS, KVM_SET_REGS, offsetof(struct cpu_state, registers)},
-    {KVM_GET_SREGS, KVM_SET_SREGS, offsetof(struct cpu_state, special)},
-    {KVM_GET_XSAVE, KVM_SET_XSAVE, offsetof(struct cpu_state, extended)},
-    {KVM_GET_XCRS, KVM_SET_XCRS, offsetof(struct cpu_state, extended_control)},
-    {KVM_GET_DEBUGREGS, KVM_SET_DEBUGREGS, offsetof(struct cpu_state, debug)},
-    {KVM_GET_LAPIC, KVM_SET_LAPIC, offsetof(struct cpu_state, lapic)},
-    {KVM_GET_MSRS, KVM_SET_MSRS, offsetof(struct cpu_state, msrs)},
-    {KVM_GET_VCPU_EVENTS, KVM_SET_VCPU_EVENTS, offsetof(struct cpu_state, events)},
+    PART(MP_STATE, run_state),    PART(REGS, registers),
+    PART(SREGS, special),         PART(XSAVE, extended),
+    PART(XCRS, extended_control), PART(DEBUGREGS, debug),
+    PART(LAPIC, lapic),           PART(MSRS, msrs),
+    PART(VCPU_EVENTS, events),
 };
 
-/* A list stops at the first register that this CPU lacks, so each is tried alone. */
-static void list_msrs(int cpu, struct msr_list *list)
+/* A list stops at the first register that this vCPU lacks, so each is tried alone. */
+static int list_msrs(const struct vcpu *cpu, struct msr_list *list, struct error *err)
 {
-    _Static_assert(ARRAY_SIZE(saved_msrs) <= MSRS_MAX, "the list has room");
-    for (size_t i = 0; i < ARRAY_SIZE(saved_msrs); i++) {
-        struct msr_list one = {.count = 1, .entries = {{.index = saved_msrs[i]}}};
-        if (ioctl(cpu, KVM_GET_MSRS, &one) == 1)
-            list->entries[list->count++] = one.entries[0];
+    const struct msr_names *wanted = machine_msrs_to_save();
+    for (uint32_t i = 0; i < wanted->count; i++) {
+        struct msr_list one = {.count = 1, .entries = {{.index = wanted->indices[i]}}};
+        if (ioctl(cpu->fd, KVM_GET_MSRS, &one) != 1)
+            continue;
+        if (list->count == MSRS_MAX)
+            return fail(err, "this CPU has more than %d MSRs to save", MSRS_MAX);
+        list->entries[list->count++] = one.entries[0];
     }
+    return 0;
 }
 
 static int transfer_cpu(const struct vcpu *cpu, struct cpu_state *state, bool saving,
                         struct error *err)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-        int expected = parts[i].get == KVM_GET_MSRS ? (int)state->msrs.count : 0;
-        if (ioctl(cpu->fd, saving ? parts[i].get : parts[i].set, (char *)state + parts[i].offset) !=
-            expected)
-            return fail(err, "KVM refused part %zu of the state of vCPU %u", i, cpu->index);
+    for (const struct part *part = parts; part < parts + ARRAY_SIZE(parts); part++) {
+        /* Without XSAVE there are none, and KVM refuses even that. */
+        if (!saving && part->set == KVM_SET_XCRS && state->extended_control.nr_xcrs == 0)
+            continue;
+        int done = ioctl(cpu->fd, saving ? part->get : part->set, (char *)state + part->offset);
+        if (done < 0)
+            return fail_errno(err, "KVM refused the %s of vCPU %u", part->name, cpu->index);
+        if (part->get == KVM_GET_MSRS && (uint32_t)done < state->msrs.count)
+            return fail(err, "KVM refused the MSR %#x of vCPU %u", state->msrs.entries[done].index,
+                        cpu->index);
     }
     return 0;
 }
@@ -109,9 +92,13 @@ int arch_save(struct vm *vm, struct buffer *out, struct error *err)
 {
     for (unsigned i = 0; i < vm->setup.cpu_count; i++) {
         struct cpu_state cpu = {0};
-        list_msrs(vm->cpus[i].fd, &cpu.msrs);
-        if (transfer_cpu(&vm->cpus[i], &cpu, true, err) < 0)
+        if (list_msrs(&vm->cpus[i], &cpu.msrs, err) < 0)
             return -1;
+        /* Reading has effects on parts that were read before: the events put a pending fault's
+         * address in CR2 or DR6. The second time, all is at rest. */
+        for (int pass = 0; pass < 2; pass++)
+            if (transfer_cpu(&vm->cpus[i], &cpu, true, err) < 0)
+                return -1;
         buffer_add(out, &cpu, sizeof cpu);
     }
     struct machine_state machine = {0};
@@ -126,23 +113,32 @@ int arch_save(struct vm *vm, struct buffer *out, struct error *err)
  */
 static void unsettle_tsc(const struct vcpu *cpu, uint64_t wanted)
 {
-    struct msr_list far = {
-        .count = 1, .entries = {{.index = saved_msrs[0], .data = wanted + (UINT64_C(1) << 40)}}};
+    struct msr_list far = {.count = 1,
+                           .entries = {{.index = MSR_TSC, .data = wanted + (UINT64_C(1) << 40)}}};
     ioctl(cpu->fd, KVM_SET_MSRS, &far);
+}
+
+static int restore_cpu(const struct vcpu *cpu, struct cpu_state *state, uint64_t tsc,
+                       struct error *err)
+{
+    struct msr_list saved = state->msrs, fresh = saved;
+    if (ioctl(cpu->fd, KVM_GET_MSRS, &fresh) != (int)fresh.count)
+        return fail(err, "vCPU %u lacks an MSR that was saved", cpu->index);
+    policy_msrs_to_restore(&saved, &fresh, tsc, &state->msrs);
+    return transfer_cpu(cpu, state, false, err);
 }
 
 int arch_restore(struct vm *vm, struct span *state, struct error *err)
 {
-    uint64_t first_tsc = 0;
+    uint64_t tsc = 0;
     for (unsigned i = 0; i < vm->setup.cpu_count; i++) {
         struct cpu_state cpu;
-        if (!span_read(state, &cpu, sizeof cpu) || cpu.msrs.count > MSRS_MAX)
+        if (!span_read(state, &cpu, sizeof cpu) || cpu.msrs.count > MSRS_MAX ||
+            cpu.msrs.entries[0].index != MSR_TSC)
             return fail(err, "the state of vCPU %u is damaged", i);
-        /* KVM keeps the counters in step only if they are all given the same value. */
         if (i == 0)
-            unsettle_tsc(&vm->cpus[0], first_tsc = cpu.msrs.entries[0].data);
-        cpu.msrs.entries[0].data = first_tsc;
-        if (transfer_cpu(&vm->cpus[i], &cpu, false, err) < 0)
+            unsettle_tsc(&vm->cpus[0], tsc = cpu.msrs.entries[0].data);
+        if (restore_cpu(&vm->cpus[i], &cpu, tsc, err) < 0)
             return -1;
     }
     struct machine_state machine;

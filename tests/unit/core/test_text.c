@@ -80,7 +80,7 @@ TEST(the_console_keeps_the_first_cause_however_much_follows)
         console_feed(&console, "x", 1);
     console_feed(&console, "\n", 1);
     assert_string_equal(console.cause, "its kernel panicked: first");
-    assert_int_equal(strlen(console.last), CONSOLE_LINE_MAX - 1);
+    assert_int_equal(strlen(console_last(&console)), CONSOLE_LINE_MAX - 1);
 }
 
 TEST(an_error_about_a_long_path_keeps_its_cause_and_whole_characters)
