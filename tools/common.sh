@@ -29,6 +29,7 @@ choose_arch() {
 }
 
 # choose_sysroot [SUITE...]: a folder of packages for $arch, from this distribution or from Debian's suites.
+# shellcheck disable=SC2120
 choose_sysroot() {
     local IFS=-
     suites=("$@")
@@ -74,5 +75,14 @@ sysroot_packages() {
     read_lists "$debian_arch" "$lists"/*.build | sed 's/ .*//' | grep -e '-dev$'
     read_lists "$debian_arch" "$lists/rig.root" ${1:+"$lists/rig.root-$1"}
 }
+
+# The root in which busybox-static is. It conflicts with busybox, so beside that it is only unpacked.
+busybox_root() (
+    if ! is_cross && [[ $(dpkg-query -W -f '${db:Status-Abbrev}' busybox 2>/dev/null) == ?i* ]]; then
+        "$top/tools/sysroot" "$arch" busybox-static || exit
+        choose_sysroot
+    fi
+    echo "$sysroot"
+)
 
 choose_arch "$(uname -m)"

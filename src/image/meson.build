@@ -29,17 +29,16 @@ image = declare_dependency(
 )
 helper_programs += {'name': 'scant-image', 'sources': files('main.c'), 'dependencies': [image]}
 
-if meson.is_cross_build()
-  busybox = meson.get_external_property('busybox')
-  emulator = [find_program('exe_wrapper')]
-else
+busybox = get_option('busybox')
+if busybox == ''
   busybox = find_program('busybox.static', 'busybox').full_path()
-  emulator = []
 endif
+busybox = custom_target(output: 'busybox', input: busybox, command: ['cp', '@INPUT@', '@OUTPUT@'])
+emulator = meson.is_cross_build() ? [find_program('exe_wrapper')] : []
 applets = custom_target(
   output: 'applets',
   input: busybox,
-  command: emulator + [busybox, '--list-full'],
+  command: emulator + ['@INPUT@', '--list-full'],
   capture: true,
 )
 builtin_images = {'base': [busybox, applets], 'nothing': []}

@@ -5,14 +5,14 @@ import http.server
 import io
 import json
 import platform
-import shutil
 import socket
 import tarfile
 import threading
-from pathlib import Path
+
+from harness import BUILD
 
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
-BUSYBOX = Path(shutil.which("busybox"))
+BUSYBOX = BUILD / "src/image/busybox"
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 
 

@@ -59,6 +59,16 @@ def copy_build(scant, folder, leave_out=()):
     subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
 
 
+def assert_works_without_libvirt(scant):
+    scant.env["LIBVIRT_DEFAULT_URI"] = f"qemu+unix:///session?socket={scant.root}/none"
+    scant.env["LIBVIRT_AUTOSTART"] = "0"
+    for words in (["run", "--engine", "libvirt", "true"], ["drill", "--engine", "libvirt"]):
+        said = scant(*words, status=125).stderr
+        assert "this scant was built without libvirt" in said and "-Dlibvirt=enabled" in said
+    assert scant.records() == []
+    assert scant.run("--engine", ENGINE, "echo", "ran").stdout == "ran\n"
+
+
 class Daemon:
     """`kind` is "session" or "system"."""
 

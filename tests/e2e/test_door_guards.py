@@ -65,6 +65,14 @@ def test_a_secret_goes_only_to_a_verified_server(open_doors, server, pki):
     assert doors.ask("GET", "/").status == 200
 
 
+def test_the_roots_are_found_where_only_fedora_keeps_them(open_doors, server, pki):
+    script = ("mount -t tmpfs etc /etc; mkdir -p /etc/pki/ca-trust/extracted/pem; "
+              f'cp {pki}/ca.pem /etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem; exec "$@"')
+    doors = open_doors(f"https://api.test,to=127.0.0.1:{server.server_port}",
+                       prefix=["unshare", "--mount", "sh", "-ec", script, "sh"])
+    assert doors.ask("GET", "/").status == 200
+
+
 @pytest.mark.parametrize("days, purpose, message", [
     (-1, "serverAuth", "expired"), (1, "clientAuth", "intended purpose")])
 def test_a_flawed_certificate_is_refused(open_doors, pki, tmp_path, days, purpose, message):

@@ -2,10 +2,12 @@
 import json
 import os
 import platform
+import subprocess
+import time
 
 import pytest
 
-from harness import ENGINE
+from harness import ENGINE, IN_RIG, wait_until
 from processes import children
 
 
@@ -66,6 +68,56 @@ def test_without_user_namespaces_nothing_runs(scant):
     assert remedy in result.stderr and result.stdout == ""
     checks = {row["check"]: row for row in json.loads(scant("doctor", "--json", status=1).stdout)}
     assert checks["jail"]["verdict"] == "failed" and remedy in checks["jail"]["detail"]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("code, step, wrong_step", [
+    ("ENOSYS", "CONFIG_SECURITY_LANDLOCK=y", "lsm="),
+    ("EOPNOTSUPP", "lsm=landlock", "CONFIG_"),
+    ("EPERM", "seccomp profile", "lsm=")])
+def test_each_way_to_lack_landlock_has_its_own_advice(scant, code, step, wrong_step):
+    scant.prefix = ["strace", "-f", "-o", "/dev/null", "-e", "trace=landlock_create_ruleset",
+                    "-e", f"inject=landlock_create_ruleset:error={code}"]
+    run = scant.run("echo", "ran", status=125)
+    assert run.stdout == ""
+    for said in (run.stderr, scant("doctor", status=1).stdout):
+        assert step in said and wrong_step not in said
+
+
+@pytest.mark.skipif(not IN_RIG, reason="sets the host's clock, so it runs only in a rig")
+@pytest.mark.parametrize("engine", ["kvm", pytest.param("qemu", marks=pytest.mark.slow)])
+def test_the_guests_clock_follows_a_jump_of_the_hosts(scant, engine):
+    """A host that wakes tells its timers the same as one whose clock is set."""
+    day = 24 * 3600
+    process = scant.spawn_sh("while read x; do touch f; date +%s; stat -c %Y f; done",
+                             "--engine", engine)
+    for jump in (day, -day):
+        time.clock_settime(time.CLOCK_REALTIME, time.time() + jump)
+
+        def guest_agrees():
+            process.stdin.write(b"\n")
+            process.stdin.flush()
+            seen = [int(process.stdout.readline()) for _ in ("clock", "file")]
+            return all(abs(value - time.time()) < day / 2 for value in seen)
+        wait_until(guest_agrees, "the guest's clock has followed")
+
+
+@pytest.mark.kvm
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has them")
+def test_vcpus_that_wait_for_a_lock_give_way(scant):
+    assert "PV spinlocks enabled" in scant.run("--cpus", "2", "--verbose", "true").stderr
+
+
+@pytest.mark.slow_in_rig
+def test_the_hosts_compiler_builds_a_program_cold_and_from_a_template(scant):
+    (scant.workspace / "Makefile").write_text("LDLIBS = -lm\nroots: roots.o\n")
+    for number, how in ((2, ["--no-template"]), (3, [])):
+        (scant.workspace / "roots.c").write_text(
+            "#include <math.h>\n#include <stdio.h>\n"
+            f'int main(int n, char **v) {{ printf("%.4f", sqrt(n * {number})); }}\n')
+        scant.run("--tool", "gcc", "--tool", "make", "--apply", *how, "make", "-B", "CC=gcc")
+        assert scant.records()[-1]["template"] is (ENGINE == "kvm" and not how)
+        assert subprocess.check_output(scant.workspace / "roots") == b"%.4f" % number ** 0.5
 
 
 @pytest.mark.quick

@@ -47,7 +47,8 @@ def test_an_installation_is_whole_and_can_be_moved(public):
     for pattern in ("include/scant.h", "lib*/**/libscant.so", "share/man/man1/scant.1",
                     "share/bash-completion/completions/scant.bash", "share/zsh/*/_scant",
                     "share/fish/*/scant.fish", "share/scant/apparmor-profile",
-                    "share/scant/images/apt", "share/doc/scant/images.md"):
+                    "share/scant/images/apt", "share/doc/scant/images.md",
+                    "share/doc/scant/copyright", "share/scant/kernel/common.config"):
         assert list(prefix.glob(pattern)), pattern
     assert run_job(public, prefix / "bin") == "42\n"
 
@@ -66,6 +67,13 @@ def test_a_clone_gives_a_package_and_a_prefix_that_outlive_it(public, tmp_path):
 
     fields = call("dpkg-deb", "--field", package)
     assert re.search(r"^Depends: .*libext2fs", fields, re.M) and "busybox (= " in fields
+    call("dpkg-deb", "--extract", package, tmp_path / "files")
+    notices = tmp_path / "files/usr/share/doc/scant"
+    for name, version in re.findall(r"(\S+) \(= (\S+)\)", re.search("Built-Using.*", fields)[0]):
+        assert f"apt-get source {name}={version}\n" in (notices / "copyright").read_text()
+    for name, words in (("linux", "END OF TERMS AND CONDITIONS"), ("busybox", "Erik Andersen"),
+                        ("glibc", "Free Software Foundation")):
+        assert words in (notices / f"copyright.{name}").read_text()
     script = f"""mount -t tmpfs layers {tmp_path}; cd {tmp_path}
         for folder in usr etc var; do
             mkdir $folder $folder.work

@@ -1,5 +1,7 @@
 """Templates on the kvm engine, and memory that a guest gives back."""
+import hashlib
 import os
+import struct
 import time
 
 import pytest
@@ -62,8 +64,35 @@ def test_a_damaged_template_is_thrown_away(scant, templates):
     assert [path.stat().st_ino != damaged for path in templates.iterdir()] == [True]
 
     overwrite(4096, reseal=True)
-    assert scant.run("echo", "ran").stdout == "ran\n"
+    result = scant.run("echo", "ran")
+    assert result.stdout == "ran\n" and "The next run makes another" in result.stderr
     assert scant.records()[-1]["template"] is False and list(templates.iterdir()) == []
+
+
+def test_a_template_that_cannot_be_restored_is_reported_once_and_not_made_again(scant, templates):
+    scant.run("true")
+    template, = templates.iterdir()
+    with open(template, "r+b") as file:  # a sound file, with less than KVM needs of a vCPU
+        header = struct.Struct("16s3QQ64s8x")
+        *start, size, _ = header.unpack(file.read(header.size))
+        digest = hashlib.sha256(file.read(size - 8)).hexdigest().encode()
+        file.seek(0)
+        file.write(header.pack(*start, size - 8, digest))
+    os.utime(template, (SEAL, SEAL))
+
+    first = scant.run("echo", "ran")
+    note, = templates.iterdir()
+    assert first.stdout == "ran\n" and first.stderr.count("the template failed") == 1
+    assert f"until you remove {note}" in first.stderr
+    assert [event["event"] for event in scant.log()].count("template") == 1
+    assert scant.run("--memory", "128M", "true").stderr == ""
+    assert "booting without a template" in scant.run("--verbose", "true").stderr
+    assert list(templates.iterdir()) == [note]
+    for record in scant.records()[1:]:
+        assert record["template"] is False and os.readlink(note) in record["template_fallback"]
+    note.unlink()
+    scant.run("true")
+    assert scant.records()[-1]["template"] is True
 
 
 def test_first_use_by_several_runs_at_once(scant, templates):

@@ -33,7 +33,7 @@ reboot -f
 def make_root(root: Path, with_git: bool) -> None:
     for folder in ("bin", "proc", "dev", "tmp", "etc", "workspace"):
         (root / folder).mkdir(parents=True)
-    busybox = shutil.copy("/bin/busybox", root / "bin")
+    busybox = shutil.copy(BUILD / "src/image/busybox", root / "bin")
     for applet in subprocess.check_output([busybox, "--list"], text=True).split():
         if applet != "busybox":
             (root / "bin" / applet).symlink_to("busybox")

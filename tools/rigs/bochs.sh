@@ -75,8 +75,9 @@ make_cd() {
     cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 "$host/kernel" "$work/cd"
     cp "$work/initramfs.cpio" "$work/cd/initrd"
     # Bochs says that fast strings are off, and Linux 6.1's memmove is wrong if they are and FSRM is not.
+    # Nor can it return from the firmware's interrupt to five levels of page tables.
     echo "default kernel initrd=initrd console=ttyS2,115200 quiet panic=-1 reboot=t mitigations=off" \
-        "nokaslr clearcpuid=fsrm cryptomgr.notests" >"$work/cd/isolinux.cfg"
+        "nokaslr clearcpuid=fsrm no5lvl cryptomgr.notests" >"$work/cd/isolinux.cfg"
     xorriso -as mkisofs -quiet -o "$work/cd.iso" -b isolinux.bin -no-emul-boot -boot-load-size 4 \
         -boot-info-table "$work/cd" 2>"$work/emulator.log"
 }

@@ -38,7 +38,7 @@ fetch_host_kernel() {
         die "apt offers no kernel${kernel:+ $kernel} for the emulated host. Run: sudo apt-get update"
     # Ubuntu and the newer Debians pack a kernel in several parts.
     mapfile -t parts < <(kernel_apt apt-cache pkgnames linux- |
-        grep -xE "linux-(image|binary|modules|modules-extra)-$(sed 's/[.+]/\\&/g' <<<"${package#linux-image-}")")
+        grep -xF -f <(printf '%s\n' linux-{image,binary,modules,modules-extra}"${package#linux-image}"))
     echo "rig: fetching $package, once" >&2
     cd "$work" || exit
     kernel_apt apt-get download "${parts[@]}" >fetch.log 2>&1 ||

@@ -28,3 +28,5 @@ configure_file(
 
 install_subdir('../../../images', install_dir: data_dir / 'scant')
 install_subdir('../../../docs', install_dir: data_dir / 'doc/scant', strip_directory: true)
+install_data('copyright', install_dir: data_dir / 'doc/scant')
+install_subdir('../../../guest/kernel', install_dir: data_dir / 'scant')

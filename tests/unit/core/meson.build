@@ -5,5 +5,8 @@ unit_tests += [
   {'name': 'text', 'sources': files('test_text.c'), 'dependencies': [run]},
   {'name': 'vsock', 'sources': files('driver.c', 'test_vsock.c'), 'dependencies': [virtio]},
 ]
+if arch == 'x86_64'
+  unit_tests += {'name': 'policy', 'sources': files('test_policy_x86_64.c'), 'dependencies': [kvm]}
+endif
 
 shared_module('saboteur', 'saboteur.c', name_prefix: '', override_options: ['b_sanitize=none'])
