@@ -38,7 +38,7 @@ emulator = meson.is_cross_build() ? [find_program('exe_wrapper')] : []
 applets = custom_target(
   output: 'applets',
   input: busybox,
-  command: emulator + ['@INPUT@', '--list-full'],
+  command: emulator + [busybox, '--list-full'],
   capture: true,
 )
 builtin_images = {'base': [busybox, applets], 'nothing': []}
