@@ -173,6 +173,12 @@ static void *run_cpu(void *argument)
             return NULL;
         }
     }
+    /* Whatever the exit, its first word says most about it. */
+    if (why[0] && why != refusal.text) {
+        error_set(&refusal, "%s (exit %u, %#llx)", why, cpu->run->exit_reason,
+                  cpu->run->hw.hardware_exit_reason);
+        why = refusal.text;
+    }
     cpu->vm->setup.on_stop(why);
     return NULL;
 }
