@@ -3,6 +3,12 @@ if not cmocka.found()
   subdir_done()
 endif
 
+# Version 2 deprecates assertions for which version 1 has no replacement.
+cmocka = declare_dependency(
+  dependencies: cmocka,
+  compile_args: '-DCMOCKA_DISABLE_DEPRECATION_WARNINGS',
+)
+
 # Each folder adds {'name', 'sources', 'dependencies'}.
 unit_tests = []
 subdir('unit/core')

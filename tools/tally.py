@@ -11,8 +11,9 @@ Outcome = tuple[str, str]  # "passed", "failed" or "skipped", and what it was
 
 
 def linters(log: Path) -> Iterator[Outcome]:
-    for verdict, name in re.findall(r"^(PASS|FAIL) (\S+)$", log.read_text(), re.MULTILINE):
-        yield "passed" if verdict == "PASS" else "failed", name
+    words = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
+    for verdict, name in re.findall(r"^(PASS|FAIL|SKIP) (.+)$", log.read_text(), re.MULTILINE):
+        yield words[verdict], name
 
 
 def unit_tests(log: Path) -> Iterator[Outcome]:

@@ -326,7 +326,8 @@ static blk64_t close_groups(struct writer *writer)
 int ext4_write(struct tree *tree, const cJSON *label, int fd, struct error *err)
 {
     __attribute__((cleanup(writer_free))) struct writer writer = {.fd = fd, .chunk = malloc(CHUNK)};
-    struct label_header header = {.magic = LABEL_MAGIC, .version = htole32(LABEL_VERSION)};
+    struct label_header header = {.version = htole32(LABEL_VERSION)};
+    memcpy(header.magic, LABEL_MAGIC, sizeof header.magic);
     if (!writer.chunk)
         return fail_memory(err);
     sha256_init(&writer.hash);
