@@ -68,8 +68,13 @@ void stage_close(struct stage *stage)
 void stage_follow_clock(struct stage *stage, struct timespec guest)
 {
     uint64_t host = clock_read(CLOCK_REALTIME);
-    if ((uint64_t)guest.tv_sec - host / SECOND + SKEW_SECONDS_MAX <= 2 * SKEW_SECONDS_MAX)
-        stage->skew = (uint64_t)guest.tv_sec * SECOND + (uint64_t)guest.tv_nsec - host;
+    if ((uint64_t)guest.tv_sec - host / SECOND + SKEW_SECONDS_MAX > 2 * SKEW_SECONDS_MAX)
+        return;
+    uint64_t now = (uint64_t)guest.tv_sec * SECOND + (uint64_t)guest.tv_nsec;
+    stage->skew = now - host;
+    /* After the clock was set back, new files would otherwise lie in the future. */
+    if (stage->last_time > now + SECOND)
+        stage->last_time = now;
 }
 
 /* Always later than the time before, so that make sees changes in the order they were made. */
