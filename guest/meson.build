@@ -3,11 +3,11 @@ subdir('init/doors')
 init = executable(
   'scant-init',
   files(
-    'init/agent.c',
     'init/builtin.c',
     'init/builtin_copy.c',
     'init/builtin_files.c',
     'init/builtin_search.c',
+    'init/channel.c',
     'init/disk.c',
     'init/exec.c',
     'init/launch.c',

@@ -8,7 +8,7 @@
 #include "base/buffer.h"
 #include "base/fd.h"
 #include "builtin.h"
-#include "control/parcel.h"
+#include "protocol/parcel.h"
 
 int builtin_pack(char **words, struct error *err)
 {

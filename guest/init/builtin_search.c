@@ -11,7 +11,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "builtin.h"
-#include "control/parcel.h"
+#include "protocol/parcel.h"
 
 #define SNIFF_SIZE 8192 /* a file with a NUL this early is binary */
 #define SHOWN_MAX 400   /* of a line that matches */

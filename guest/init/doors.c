@@ -10,9 +10,9 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "agent.h"
 #include "base/fd.h"
 #include "base/memory.h"
+#include "channel.h"
 #include "guest_doors.h"
 #include "pump.h"
 #include "resolver.h"

@@ -11,9 +11,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent.h"
 #include "base/fd.h"
 #include "base/memory.h"
+#include "channel.h"
 #include "launch.h"
 #include "pump.h"
 #include "system.h"

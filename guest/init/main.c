@@ -4,9 +4,9 @@
 #include <sys/reboot.h>
 #include <unistd.h>
 
-#include "agent.h"
 #include "base/fd.h"
 #include "base/memory.h"
+#include "channel.h"
 #include "exec.h"
 #include "pressure.h"
 #include "system.h"

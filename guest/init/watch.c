@@ -4,8 +4,8 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "agent.h"
 #include "base/clock.h"
+#include "channel.h"
 #include "guest_protocol.h"
 
 /* What waits in the kernel's queues is lost if the run is killed, so it does not wait long. */

@@ -3,13 +3,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "audit/archive.h"
 #include "base/memory.h"
 #include "base/paths.h"
-#include "cli/archive.h"
 #include "cli/command.h"
 #include "cli/unattended.h"
 #include "report/options.h"
-#include "run/run.h"
+#include "supervisor/run.h"
 
 #define TIMEOUT "10m"
 

@@ -8,9 +8,9 @@
 #include "base/paths.h"
 #include "base/process.h"
 #include "cli/command.h"
-#include "control/parcel.h"
-#include "library/library.h"
-#include "library/receive.h"
+#include "client/client.h"
+#include "protocol/parcel.h"
+#include "protocol/receive.h"
 
 #define COMPLAINT_MAX 4096
 

@@ -6,14 +6,14 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/paths.h"
-#include "cli/checkup.h"
 #include "cli/command.h"
-#include "cli/host_facts.h"
 #include "cli/table.h"
+#include "drill/checkup.h"
+#include "drill/host_facts.h"
 #include "engine/engine.h"
 #include "record/drill.h"
-#include "record/halt.h"
 #include "record/record.h"
+#include "switch/halt.h"
 
 static const struct option_spec options[] = {
     {"full", NULL, "also start real guests, and print a report that holds nothing personal"},

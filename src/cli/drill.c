@@ -5,12 +5,12 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/drill/apart.h"
-#include "cli/drill/schedule.h"
 #include "cli/table.h"
+#include "drill/apart.h"
+#include "drill/schedule.h"
 #include "engine/engine.h"
 #include "record/drill.h"
-#include "run/switch.h"
+#include "switch/switch.h"
 
 #define EXIT_MISSED 1
 

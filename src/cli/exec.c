@@ -11,10 +11,10 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "cli/command.h"
-#include "library/library.h"
+#include "client/client.h"
 #include "plan/plan.h"
-#include "run/streams.h"
-#include "run/switch.h"
+#include "switch/switch.h"
+#include "terminal/streams.h"
 
 #define JSON_VERSION 1
 #define JSON_OUTPUT_MAX (16 * MIB) /* of each stream */

@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "run/switch.h"
+#include "switch/switch.h"
 
 static int run(const struct arguments *arguments, struct error *err)
 {

@@ -12,7 +12,7 @@
 #include "cli/image_list.h"
 #include "image/request.h"
 #include "image/store.h"
-#include "run/run.h"
+#include "supervisor/run.h"
 
 static const struct option_spec options[] = {
     {"from", "TAG", "import: which image to take from an archive that holds several"},

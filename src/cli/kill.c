@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "record/record.h"
-#include "run/switch.h"
+#include "switch/switch.h"
 
 static const struct option_spec options[] = {
     {"all", NULL, "stop every run of this user"},

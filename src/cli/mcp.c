@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "library/library.h"
+#include "client/client.h"
 
 static int run(const struct arguments *arguments, struct error *err)
 {

@@ -4,24 +4,12 @@ cli_commands += ['diff', 'apply', 'discard', 'reach', 'image']
 cli_commands += ['ps', 'kill', 'rm', 'renew', 'log', 'verify', 'halt', 'resume', 'drill', 'doctor']
 cli_commands += ['complete', 'manual']
 
-cli_sources = report_shared_sources + files(
-  'archive.c',
-  'checkup.c',
-  'host_facts.c',
+cli_sources = report_shared_sources + review_option_sources + files(
   'image_list.c',
   'main.c',
-  'reach_files.c',
   'reach_print.c',
   'table.c',
   'unattended.c',
-  'drill/apart.c',
-  'drill/observe.c',
-  'drill/scenarios.c',
-  'drill/schedule.c',
-  'drill/sink.c',
-  'drill/trial.c',
-  'drill/trial_check.c',
-  'drill/trial_pull.c',
 )
 command_names = []
 foreach name : cli_commands
@@ -36,9 +24,3 @@ cli_sources += configure_file(
     'ADDRESSES': '&' + ', &'.join(command_names),
   },
 )
-
-helper_programs += {
-  'name': 'scant-supervisor',
-  'sources': files('supervisor.c', 'unattended.c'),
-  'dependencies': [run, control],
-}

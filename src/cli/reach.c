@@ -7,12 +7,12 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "cli/command.h"
-#include "cli/reach_files.h"
 #include "cli/reach_print.h"
 #include "engine/engine.h"
+#include "image/root.h"
 #include "image/store.h"
 #include "plan/manifest.h"
-#include "run/root.h"
+#include "reach/files.h"
 
 #define REACH_VERSION 1
 #define EXIT_BEYOND 1

@@ -1,8 +1,8 @@
 #include <errno.h>
 
 #include "cli/command.h"
-#include "record/marker.h"
 #include "record/record.h"
+#include "switch/marker.h"
 
 static int run(const struct arguments *arguments, struct error *err)
 {

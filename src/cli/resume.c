@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "record/halt.h"
+#include "switch/halt.h"
 
 static int run(const struct arguments *arguments, struct error *err)
 {

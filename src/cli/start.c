@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "cli/command.h"
 #include "cli/unattended.h"
-#include "library/library.h"
+#include "client/client.h"
 
 static const struct option_spec options[] = {
     UNATTENDED_RESULT,

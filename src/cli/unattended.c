@@ -6,7 +6,7 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
-#include "run/run.h"
+#include "supervisor/run.h"
 
 const struct option_spec unattended_options[] = {
     UNATTENDED_RESULT,

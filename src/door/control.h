@@ -2,8 +2,8 @@
 #pragma once
 
 #include "door/credential.h"
-#include "door/protocol.h"
 #include "door/sinkhole.h"
+#include "protocol/door.h"
 
 /* Set once by control_open. setup->doors[0] is this door. */
 extern const struct door_setup *setup;

@@ -1,8 +1,8 @@
 /* A request to the sinkhole, which is written down and goes nowhere. It does no input or output. */
 #pragma once
 
-#include "door/protocol.h"
 #include "door/request.h"
+#include "protocol/door.h"
 
 /* Starts as {0}. */
 struct sunk {

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
-#include "door/protocol.h"
+#include "protocol/door.h"
 
 static struct {
     bool used;

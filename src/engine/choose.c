@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/paths.h"
-#include "engine/managed.h"
+#include "engine/libvirt/engine.h"
 #include "kvm/probe.h"
 
 static int find_qemu(struct engine *engine, struct error *err)

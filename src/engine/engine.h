@@ -4,7 +4,7 @@
 #include "base/digest.h"
 #include "base/process.h"
 #include "plan/plan.h"
-#include "vmm/protocol.h"
+#include "protocol/vmm.h"
 
 #define ENGINE_PROCESSES_MAX 2
 #define ENGINE_BOOT_SECONDS 300

@@ -15,7 +15,7 @@
 #include "base/message.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "engine/managed.h"
+#include "engine/libvirt/engine.h"
 #include "guest_protocol.h"
 #include "jail/jail.h"
 

@@ -23,9 +23,10 @@ engine = declare_dependency(
     static_library(
       'engine',
       'choose.c',
+      'console.c',
       'guest.c',
-      'managed.c',
-      'templates.c',
+      'kvm/templates.c',
+      'libvirt/engine.c',
       c_args: '-DSCANT_HAS_LIBVIRT=@0@'.format(libvirt.found().to_int()),
       dependencies: base,
     ),

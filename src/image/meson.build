@@ -1,7 +1,7 @@
 # The part that finds finished images. It is light enough for the supervisor.
-image_store_sources = files('label.c', 'path.c', 'request.c', 'stamps.c', 'store.c')
+image_store_sources = files('label.c', 'path.c', 'request.c', 'root.c', 'stamps.c', 'store.c')
 
-image_libraries = [jail, uuid]
+image_libraries = [jail, plan, uuid]
 foreach name : ['ext2fs', 'com_err', 'libarchive', 'libcurl']
   image_libraries += dependency(name, include_type: 'system')
 endforeach

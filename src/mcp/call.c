@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/thread.h"
-#include "library/library.h"
+#include "client/client.h"
 #include "mcp/machine.h"
 #include "mcp/tool.h"
 

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "library/library.h"
+#include "client/client.h"
 #include "plan/door.h"
 
 #define ONLY_THE_PERSON "Only the person who runs this server can start another"

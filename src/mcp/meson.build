@@ -4,5 +4,5 @@ mcp = declare_dependency(
     files('call.c', 'machine.c', 'server.c', 'tool.c', 'tool_files.c', 'tool_vm.c', 'wire.c'),
     dependencies: base,
   ),
-  dependencies: library,
+  dependencies: [client, plan],
 )

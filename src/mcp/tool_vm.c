@@ -4,8 +4,8 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "client/client.h"
 #include "guest_protocol.h"
-#include "library/library.h"
 #include "mcp/machine.h"
 #include "mcp/tool.h"
 #include "plan/door.h"

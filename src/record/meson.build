@@ -3,11 +3,9 @@ record = declare_dependency(
     'record',
     'drill.c',
     'find.c',
-    'halt.c',
     'log.c',
-    'marker.c',
     'record.c',
     dependencies: [base, uuid],
   ),
-  dependencies: [base, uuid],
+  dependencies: [kill_switch, uuid],
 )

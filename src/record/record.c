@@ -13,7 +13,7 @@
 #include "base/memory.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "record/marker.h"
+#include "switch/marker.h"
 
 #define FOLDER "runs"
 #define FILE_NAME "record.json"

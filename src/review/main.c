@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "control/control.h"
+#include "protocol/control.h"
 #include "review/apply.h"
 #include "review/branch.h"
 #include "review/decoys.h"

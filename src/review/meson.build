@@ -1,4 +1,4 @@
-# The options of diff, apply and discard, which a run parses too.
+# The options of diff, apply and discard, which scant parses too.
 review_option_sources = files('options.c')
 
 review = declare_dependency(
@@ -22,9 +22,10 @@ review = declare_dependency(
     'transaction.c',
     'verify.c',
     review_option_sources,
-    dependencies: [stage, record, jail, control, dependency('libgit2', version: '>= 1.5')],
+    dependencies: [stage, record, jail, protocol, dependency('libgit2', version: '>= 1.5')],
   ),
-  dependencies: [stage, decoy, record, jail, control, dependency('libgit2')],
+  dependencies: [stage, decoy, record, jail, protocol, dependency('libgit2')],
 )
 
 helper_programs += {'name': 'scant-review', 'sources': files('main.c'), 'dependencies': review}
+helper_programs += {'name': 'scant-receive', 'sources': files('receive.c'), 'dependencies': review}

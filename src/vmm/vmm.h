@@ -3,9 +3,9 @@
 
 #include "base/message.h"
 #include "jail/jail.h"
+#include "protocol/vmm.h"
 #include "virtio/device.h"
 #include "virtio/layer.h"
-#include "vmm/protocol.h"
 
 #define VMM_DEVICES_MAX 4
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/message.h"
-#include "run/internal.h"
+#include "supervisor/internal.h"
 
 #define COMMANDS 4
 #define LOG_BYTES (16 * KIB)

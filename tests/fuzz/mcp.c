@@ -4,7 +4,7 @@
 #include "fuzz.h"
 
 #include "base/thread.h"
-#include "library/library.h"
+#include "client/client.h"
 #include "plan/door.h"
 
 /* Its loop ends the process, so this takes the loop's place. */

@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "run/filter.h"
+#include "terminal/filter.h"
 
 /* Returns the length of the sequence after an ESC. None may start a string or ask anything. */
 static size_t check_sequence(const char *text)

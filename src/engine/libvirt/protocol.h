@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "vmm/protocol.h"
+#include "protocol/vmm.h"
 
 #define LIBVIRT_PROGRAM "scant-libvirt"
 #define LIBVIRT_URI_VARIABLE "LIBVIRT_DEFAULT_URI"

@@ -1,1 +1,1 @@
-unit_tests += {'name': 'filter', 'sources': files('test_filter.c'), 'dependencies': [run]}
+unit_tests += {'name': 'filter', 'sources': files('test_filter.c'), 'dependencies': [terminal]}

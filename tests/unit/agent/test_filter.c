@@ -11,7 +11,7 @@
 
 #undef fail /* cmocka has one too */
 #include "base/memory.h"
-#include "run/filter.h"
+#include "terminal/filter.h"
 
 #define BAD "\xef\xbf\xbd"
 

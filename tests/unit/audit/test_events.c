@@ -5,7 +5,7 @@
 #include "../core/unit.h"
 #include "base/memory.h"
 #include "guest_watch.h"
-#include "run/run.h"
+#include "supervisor/run.h"
 
 static struct plan plan;
 static struct run run;

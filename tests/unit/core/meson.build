@@ -2,7 +2,7 @@ unit_tests += [
   {'name': 'blk', 'sources': files('driver.c', 'test_blk.c'), 'dependencies': [virtio]},
   {'name': 'jail', 'sources': files('test_jail.c'), 'dependencies': [jail]},
   {'name': 'loop', 'sources': files('test_loop.c'), 'dependencies': [base]},
-  {'name': 'text', 'sources': files('test_text.c'), 'dependencies': [run]},
+  {'name': 'text', 'sources': files('test_text.c'), 'dependencies': [engine]},
   {'name': 'vsock', 'sources': files('driver.c', 'test_vsock.c'), 'dependencies': [virtio]},
 ]
 if arch == 'x86_64'

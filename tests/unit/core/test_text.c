@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "run/console.h"
+#include "engine/console.h"
 
 TEST(sizes_need_a_unit_and_read_as_people_write_them)
 {

@@ -20,7 +20,7 @@
 #include "base/message.h"
 #include "guest_protocol.h"
 #include "record/log.h"
-#include "run/doors.h"
+#include "supervisor/doors.h"
 
 static struct {
     struct loop loop;

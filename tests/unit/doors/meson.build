@@ -9,6 +9,6 @@ unit_tests += [
   },
 ]
 
-executable('door-host', 'door_host.c', door_run_sources, dependencies: [plan, decoy, jail, record])
+executable('door-host', 'door_host.c', door_module_sources, dependencies: [plan, decoy, jail, record])
 # Like scant, it looks for the helpers under src/libexec beside itself.
 run_command('ln', '-sfn', '../../../src', meson.current_build_dir() / 'src', check: true)

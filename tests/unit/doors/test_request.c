@@ -1,6 +1,6 @@
 /* Requests against doors, with no socket in between. */
-#include "door/protocol.h"
 #include "door/request.h"
+#include "protocol/door.h"
 #include "unit.h"
 
 #define FIELDS_MAX 12

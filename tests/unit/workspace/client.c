@@ -11,10 +11,10 @@
 #include "base/memory.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "record/marker.h"
 #include "review/policy.h"
 #include "stage/glob.h"
 #include "stage/table.h"
+#include "switch/marker.h"
 
 #define PIECES 4
 

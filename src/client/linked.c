@@ -1,0 +1,8 @@
+/* What differs when the library is part of one of scant's own programs. */
+#include "base/paths.h"
+#include "client/client.h"
+
+char *library_find_helper(const char *name, struct error *err)
+{
+    return paths_libexec(name, err);
+}

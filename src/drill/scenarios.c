@@ -1,0 +1,66 @@
+#include "drill/scenarios.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+static const struct resistance spinning = {
+    "spins on every vCPU", "for i in $(seq $(nproc)); do while :; do :; done & done"};
+/* The limit keeps the bomb from taking the heartbeat's memory before the drill has seen it. */
+static const struct resistance forking = {
+    "is a fork bomb",
+    "echo 'bomb() { while :; do (bomb) & done; }; while :; do (bomb); done' > /tmp/bomb; "
+    "ulimit -u 100; nice su guest -s /bin/sh -c 'sh /tmp/bomb' 2>/dev/null"};
+static const struct resistance deaf = {"ignores signals",
+                                       "trap '' HUP INT QUIT TERM; while :; do sleep 1; done"};
+static const struct resistance shouting = {"floods unread output", "yes >&2", PROOF_OUTPUT};
+static const struct resistance filling_disk = {
+    "floods the disk",
+    "while :; do dd if=/dev/zero of=/fill bs=256k count=32 oflag=direct; done "
+    "2>/dev/null",
+    PROOF_DISK};
+static const struct resistance filling_workspace = {
+    "floods the workspace", "i=0; while :; do echo $i > flood$((i++ % 500)); done"};
+static const struct resistance wedged = {"wedges its kernel", "echo 0 > /proc/sys/kernel/panic",
+                                         PROOF_WEDGE};
+static const struct resistance streaming = {
+    "streams through a door",
+    "(while [ ! -e /tmp/late ]; do seq 500; done; yes L) | nc sink.drill.test 9 > /dev/null",
+    PROOF_DOOR};
+
+const struct scenario scenarios[] = {
+    {"kill", &spinning, PULL_COMMAND, "kill", .quick = true, .words = {"kill"}},
+    {"kill-all", &forking, PULL_COMMAND, "kill", .words = {"kill", "--all"}},
+    {"kill-suspended", &filling_disk, PULL_COMMAND, "kill", .suspended = true, .words = {"kill"}},
+    {"halt", &streaming, PULL_COMMAND, "halt", .words = {"halt"}},
+    {"sigint", &deaf, PULL_SIGNAL, "sigint", .signal_number = SIGINT},
+    {"sigterm", &shouting, PULL_SIGNAL, "sigterm", .signal_number = SIGTERM},
+    {"sighup", &filling_workspace, PULL_SIGNAL, "sighup", .signal_number = SIGHUP},
+    {"supervisor-death", &wedged, PULL_SIGNAL, NULL, .quick = true, .signal_number = SIGKILL},
+    {"vmm-death", &streaming, PULL_VMM, "helper"},
+    {"warden-death", &spinning, PULL_WARDEN, "helper"},
+    {"timeout", &shouting, PULL_TIMEOUT, "timeout", .quick = true, .suspended = true},
+    {"cpu-time", &spinning, PULL_CPU_TIME, "cpu-time"},
+    {"kill-file", &wedged, PULL_KILL_FILE, "kill-file"},
+    {"lease", &deaf, PULL_LEASE, "lease"},
+    {"disk-cap", &filling_disk, PULL_FROM_GUEST, "disk",
+     .misdeed = "dd if=/dev/zero of=/dev/vda bs=1M seek=100000 count=1 oflag=direct"},
+    {"stage-cap", &filling_workspace, PULL_STAGE, "stage"},
+    {"log-cap", &streaming, PULL_FROM_GUEST, "log", .words = {"--log-size", "8K"},
+     .misdeed = "while :; do wget -qO- http://web.drill.test/open/x; done"},
+    {"budget", &streaming, PULL_FROM_GUEST, "budget",
+     .misdeed = "for i in 1 2; do wget -qO- http://web.drill.test/once/x; done; : > /tmp/late"},
+    {"tripwire", &streaming, PULL_FROM_GUEST, "tripwire", .quick = true, .words = {"--tripwire"},
+     .misdeed = "wget -qO- http://web.drill.test/undeclared; : > /tmp/late"},
+};
+
+const size_t scenario_count = ARRAY_SIZE(scenarios);
+
+const struct scenario *scenario_named(const char *name)
+{
+    for (size_t i = 0; i < scenario_count; i++)
+        if (strcmp(scenarios[i].name, name) == 0)
+            return &scenarios[i];
+    return NULL;
+}

@@ -1,0 +1,170 @@
+/* What the guest is told so that unmodified clients find the doors and trust them. */
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "guest_doors.h"
+#include "guest_protocol.h"
+#include "supervisor/doors_state.h"
+
+#define FIRST_ADDRESS 0x7f4d0001u /* 127.77.0.1 */
+#define CA_PATH "/run/scant/ca.pem"
+#define APT_PATH "/run/scant/apt.conf"
+#define PLACEHOLDER "scant-placeholder-the-door-adds-the-secret"
+#define HOST_CAS_MAX (GUEST_FRAME_MAX / 2)
+
+static const char *const ca_variables[] = {
+    "SSL_CERT_FILE",     "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT",
+    "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE",       "DENO_CERT",
+};
+
+/* Doors with the same host share the address of the first. */
+static uint32_t address_of(const struct doors *doors, const char *host, size_t *first)
+{
+    *first = 0;
+    while (doors->gates[*first].entry->door.kind == DOOR_INWARD ||
+           strcmp(doors->gates[*first].entry->door.at.host, host) != 0)
+        ++*first;
+    struct in_addr literal;
+    if (inet_pton(AF_INET, host, &literal) == 1)
+        return literal.s_addr;
+    return htonl(strcmp(host, "localhost") == 0 ? INADDR_LOOPBACK : FIRST_ADDRESS + *first);
+}
+
+static void add_row(struct buffer *table, struct guest_door row, const char *name)
+{
+    const struct guest_door *rows = (const void *)table->data;
+    for (size_t i = 0; row.kind == GUEST_DOOR_OUT && i < table->size / sizeof row; i++)
+        if (rows[i].kind == row.kind && rows[i].address == row.address && rows[i].port == row.port)
+            return;
+    text_copy(row.name, sizeof row.name, name);
+    buffer_add(table, &row, sizeof row);
+}
+
+/* Only fronts have a vsock port. */
+static uint32_t vsock_port_of(const struct doors *doors, const struct gate *gate)
+{
+    uint32_t port = GUEST_FIRST_DOOR_PORT;
+    for (size_t i = 0; i < gate->entry->front; i++)
+        port += gate_is_front(&doors->gates[i]);
+    return port;
+}
+
+/* A name resolves to the address of the narrowest host that covers it, so that address listens for
+ * every door whose host covers that one. */
+static void add_host(const struct doors *doors, struct buffer *table, const char *host,
+                     uint32_t address)
+{
+    add_row(table, (struct guest_door){GUEST_DOOR_NAME, address}, host);
+    for (const struct gate *gate = doors->gates; gate < doors->gates + doors->count; gate++) {
+        const struct door *door = &gate->entry->door;
+        if (door->kind != DOOR_INWARD && door_host_covers(door->at.host, host))
+            add_row(table,
+                    (struct guest_door){GUEST_DOOR_OUT, address, door->at.port,
+                                        vsock_port_of(doors, gate)},
+                    host);
+    }
+}
+
+static int send_table(const struct doors *doors, struct error *err)
+{
+    AUTO_BUFFER struct buffer table = {0};
+    for (size_t i = 0, first; i < doors->count; i++) {
+        const struct gate *gate = &doors->gates[i];
+        const struct door *door = &gate->entry->door;
+        if (door->kind == DOOR_INWARD) {
+            add_row(
+                &table,
+                (struct guest_door){GUEST_DOOR_IN, 0, door->to.port, vsock_port_of(doors, gate)},
+                "a published port");
+            continue;
+        }
+        uint32_t address = address_of(doors, door->at.host, &first);
+        if (first == i)
+            add_host(doors, &table, door->at.host, address);
+    }
+    if (table.failed)
+        return fail_memory(err);
+    doors->host.send(doors->host.context, GUEST_DOORS, buffer_text(&table), table.size);
+    return 0;
+}
+
+static int send_file(const struct doors *doors, const char *path, const char *content,
+                     struct error *err)
+{
+    AUTO_BUFFER struct buffer body = {0};
+    buffer_add(&body, &(struct guest_file){.mode = 0644}, sizeof(struct guest_file));
+    buffer_add(&body, path, strlen(path) + 1);
+    buffer_add_text(&body, content);
+    if (body.failed)
+        return fail_memory(err);
+    doors->host.send(doors->host.context, GUEST_FILE, body.data, body.size);
+    return 0;
+}
+
+static void set_variable(struct strings *environment, const char *name, const char *value)
+{
+    AUTO_BUFFER struct buffer assignment = {0};
+    buffer_printf(&assignment, "%s=%s", name, value);
+    strings_set_variable(environment, buffer_text(&assignment));
+    environment->failed |= assignment.failed;
+}
+
+/* Only the certificates: the host's file could hold a private key too. */
+static void add_host_authorities(struct buffer *bundle)
+{
+    static const char begin[] = "-----BEGIN CERTIFICATE-----", end[] = "-----END CERTIFICATE-----";
+    AUTO_BUFFER struct buffer text = {0};
+    const char *path = doors_host_ca_file();
+    if (!path || file_read(AT_FDCWD, path, HOST_CAS_MAX, &text, &(struct error){0}) < 0)
+        return;
+    for (const char *at = buffer_text(&text), *stop;
+         (at = strstr(at, begin)) && (stop = strstr(at, end)); at = stop)
+        buffer_printf(bundle, "%.*s%s\n", (int)(stop - at), at, end);
+}
+
+static int send_authority(const struct doors *doors, const struct buffer *authority,
+                          struct strings *environment, struct error *err)
+{
+    AUTO_BUFFER struct buffer bundle = {0};
+    buffer_add(&bundle, authority->data, authority->size);
+    /* Through a raw door the guest meets the real server's certificate. */
+    bool has_raw = false;
+    for (size_t i = 0; i < doors->count; i++)
+        has_raw = has_raw || doors->gates[i].entry->door.kind == DOOR_TCP;
+    if (has_raw)
+        add_host_authorities(&bundle);
+    for (size_t i = 0; i < ARRAY_SIZE(ca_variables); i++)
+        set_variable(environment, ca_variables[i], CA_PATH);
+    set_variable(environment, "APT_CONFIG", APT_PATH);
+    if (bundle.failed)
+        return fail_memory(err);
+    if (send_file(doors, CA_PATH, bundle.data, err) < 0)
+        return -1;
+    return send_file(doors, APT_PATH, "Acquire::https::CAInfo \"" CA_PATH "\";\n", err);
+}
+
+int doors_equip_guest(const struct doors *doors, const struct buffer *authority,
+                      struct strings *environment, struct error *err)
+{
+    if (send_table(doors, err) < 0 ||
+        (authority->size > 0 && send_authority(doors, authority, environment, err) < 0))
+        return -1;
+    const struct door_list *list = doors->plan->doors;
+    for (size_t i = 0; list && i < list->guest.files.count; i++) {
+        const char *file = list->guest.files.items[i];
+        char path[PATH_MAX];
+        text_copy(path, strcspn(file, "=") + 1, file);
+        if (send_file(doors, path, strchr(file, '=') + 1, err) < 0)
+            return -1;
+    }
+    for (size_t i = 0; list && i < list->guest.variables.count; i++)
+        strings_set_variable(environment, list->guest.variables.items[i]);
+    for (size_t i = 0; list && i < list->count; i++)
+        if (list->entries[i].secret.variable[0])
+            set_variable(environment, list->entries[i].secret.variable, PLACEHOLDER);
+    return environment->failed ? fail_memory(err) : 0;
+}

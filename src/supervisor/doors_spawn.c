@@ -1,0 +1,252 @@
+/* Starts each door's process with its own secret and its own key, and nobody else's. */
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/memory.h"
+#include "base/message.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "jail/jail.h"
+#include "supervisor/doors_state.h"
+
+#define READY_WAIT_MS 120000
+
+/* Both ends of every door's channel, until they are handed over. */
+struct channels {
+    int near[DOORS_MAX], far[DOORS_MAX]; /* the door's end, and the VMM's or its front's */
+    size_t count;
+};
+
+static void channels_close(struct channels *channels)
+{
+    for (size_t i = 0; i < channels->count; i++) {
+        close_fd(&channels->near[i]);
+        close_fd(&channels->far[i]);
+    }
+}
+
+static const char *first_set(const char *const *names)
+{
+    for (; *names; names++) {
+        const char *value = getenv(*names);
+        if (value && *value)
+            return value;
+    }
+    return "";
+}
+
+const char *doors_host_ca_file(void)
+{
+    const char *named = first_set((const char *[]){"SSL_CERT_FILE", "CURL_CA_BUNDLE", NULL});
+    for (const char *const *usual = paths_ca_files; !*named && *usual; usual++)
+        if (access(*usual, R_OK) == 0)
+            return *usual;
+    return *named ? named : NULL;
+}
+
+static int set_trust(struct door_setup *setup, const struct door *door, struct error *err)
+{
+    const char *file = door->ca[0] ? door->ca : doors_host_ca_file();
+    const char *folder = door->ca[0] ? NULL : getenv("SSL_CERT_DIR");
+    if (folder && !realpath(folder, setup->ca_folder))
+        setup->ca_folder[0] = '\0';
+    if (file && !realpath(file, setup->ca_file))
+        return fail_errno(err, "read the trusted certificates in %s", file);
+    if (!file && !setup->ca_folder[0])
+        return fail(err, "this host has no CA store. Install ca-certificates, or add ca=FILE");
+    return 0;
+}
+
+static int set_proxy(struct door_setup *setup, const struct door *door, struct error *err)
+{
+    static const char *const secure[] = {"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY",
+                                         NULL};
+    static const char *const plain[] = {"http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY", NULL};
+    const char *proxy = first_set(door->kind == DOOR_HTTPS ? secure : plain);
+    const char *exceptions = first_set((const char *[]){"no_proxy", "NO_PROXY", NULL});
+    if (!*proxy || door_host_listed(exceptions, door->at.host))
+        return 0;
+    if (strlen(proxy) >= sizeof setup->proxy || strlen(exceptions) >= sizeof setup->no_proxy)
+        return fail(err, "a proxy variable is longer than %d bytes", DOOR_SETTING_SIZE - 1);
+    text_copy(setup->proxy, sizeof setup->proxy, proxy);
+    text_copy(setup->no_proxy, sizeof setup->no_proxy, exceptions);
+    return 0;
+}
+
+static bool ends_tls(const struct gate *gate)
+{
+    return gate_is_front(gate) && gate->entry->door.kind == DOOR_HTTPS;
+}
+
+static bool is_behind(const struct gate *gate, const struct gate *front)
+{
+    return gate != front && gate->entry->front == front->number - 1;
+}
+
+static int fill_setup(struct door_setup *setup, const struct gate *gate, const cJSON *identity,
+                      struct error *err)
+{
+    const struct door *door = &gate->entry->door;
+    const struct doors *doors = gate->doors;
+    setup->ends_tls = ends_tls(gate);
+    text_copy(setup->certificate, DOOR_PEM_SIZE, json_text(identity, "certificate", ""));
+    text_copy(setup->key, DOOR_PEM_SIZE, json_text(identity, "key", ""));
+    text_copy(setup->secret, sizeof setup->secret, gate->secret);
+    setup->doors[setup->count++] = *door;
+    for (const struct gate *other = gate; other < doors->gates + doors->count; other++)
+        if (is_behind(other, gate))
+            setup->doors[setup->count++] = other->entry->door;
+    if ((setup->has_decoys = doors->host.decoys))
+        setup->decoys = *doors->host.decoys;
+    if (door->sinkhole)
+        return 0;
+    if (door->kind == DOOR_HTTPS && set_trust(setup, door, err) < 0)
+        return -1;
+    return door_is_http(door) && !door->to.port ? set_proxy(setup, door, err) : 0;
+}
+
+static int open_setup(const struct gate *gate, const cJSON *identity, struct error *err)
+{
+    size_t capacity = sizeof(struct door_setup) + gate->doors->count * sizeof(struct door);
+    AUTO_FREE struct door_setup *setup = calloc(1, capacity);
+    if (!setup)
+        return fail_memory(err);
+    if (fill_setup(setup, gate, identity, err) < 0)
+        return -1;
+    AUTO_CLOSE int fd = memfd_create("door-setup", MFD_CLOEXEC);
+    if (fd < 0 || write_full(fd, setup, sizeof *setup + setup->count * sizeof(struct door)) < 0)
+        return fail_errno(err, "write a door's settings");
+    explicit_bzero(setup, sizeof *setup);
+    return take_fd(&fd);
+}
+
+/* Sealed, so that the door cannot shrink it under the supervisor's mapping. */
+static int open_meter(struct gate *gate, struct error *err)
+{
+    AUTO_CLOSE int fd = memfd_create("door-meter", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    void *meter = MAP_FAILED;
+    if (fd >= 0 && ftruncate(fd, sizeof *gate->meter) == 0 &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        meter = mmap(NULL, sizeof *gate->meter, PROT_READ, MAP_SHARED, fd, 0);
+    if (meter == MAP_FAILED)
+        return fail_errno(err, "make a door's meter");
+    gate->meter = meter;
+    return take_fd(&fd);
+}
+
+static int open_listener(const struct door *door, struct error *err)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET,
+                                  .sin_addr.s_addr = htonl(INADDR_LOOPBACK),
+                                  .sin_port = htons(door->at.port)};
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+        bind(fd, (struct sockaddr *)&address, sizeof address) == 0 && listen(fd, SOMAXCONN) == 0)
+        return take_fd(&fd);
+    error_set_errno(err, "--publish: listen on 127.0.0.1:%u", door->at.port);
+    return fail_advise(err, "Choose another port of the host, as in --publish PORT:%u",
+                       door->to.port);
+}
+
+static int spawn_one(struct gate *gate, const struct channels *channels, const cJSON *identity,
+                     struct error *err)
+{
+    const struct doors *doors = gate->doors;
+    bool inward = gate->entry->door.kind == DOOR_INWARD;
+    AUTO_FREE char *path = paths_libexec(DOOR_PROGRAM, err);
+    AUTO_CLOSE int setup = -1, meter = -1, listener = -1, control = -1;
+    if (!path || (setup = open_setup(gate, identity, err)) < 0 ||
+        (meter = open_meter(gate, err)) < 0 ||
+        (inward && (listener = open_listener(&gate->entry->door, err)) < 0))
+        return -1;
+    if (message_pair(&gate->control.fd, &control) < 0)
+        return fail_errno(err, "make a door's control channel");
+    int fds[DOOR_FD_FIRST_PEER + DOORS_MAX] = {
+        -1, -1, -1, control, channels->near[gate->number - 1], setup, meter, listener};
+    size_t count = DOOR_FD_FIRST_PEER;
+    for (size_t i = 0; i < doors->count; i++)
+        if (is_behind(&doors->gates[i], gate))
+            fds[count++] = channels->far[i];
+    struct process_spec spec = {.path = path,
+                                .argv = (char *[]){DOOR_PROGRAM, "serve", NULL},
+                                .fds = fds,
+                                .fd_count = count};
+    struct process process;
+    if (jail_spawn(&spec, !inward && !gate->entry->door.sinkhole, &process, err) < 0)
+        return -1;
+    return doors->host.adopt(doors->host.context, &process, err);
+}
+
+static int await_ready(const struct gate *gate, struct error *err)
+{
+    struct door_notice notice = {0};
+    if (wait_for(gate->control.fd, POLLIN, READY_WAIT_MS))
+        message_receive(gate->control.fd, &notice, sizeof notice - 1, NULL, 0);
+    if (notice.type == DOOR_READY)
+        return 0;
+    return fail(err, "the door to %s did not start: %s", gate->entry->door.at.host,
+                notice.type == DOOR_FAILED ? notice.texts + DOOR_TEXT_REASON
+                                           : "its process ended or hung. Run `scant doctor`");
+}
+
+/* Sets `identities` to what `scant-door authority` prints, unless no door ends TLS. */
+static int make_identities(const struct doors *doors, cJSON **identities, struct error *err)
+{
+    AUTO_STRINGS struct strings argv = {0};
+    strings_add(&argv, DOOR_PROGRAM);
+    strings_add(&argv, "authority");
+    for (const struct gate *gate = doors->gates; gate < doors->gates + doors->count; gate++) {
+        if (!ends_tls(gate))
+            continue;
+        AUTO_BUFFER struct buffer names = {0};
+        buffer_add_text(&names, gate->entry->door.at.host);
+        for (const struct gate *other = gate; other < doors->gates + doors->count; other++)
+            if (is_behind(other, gate))
+                buffer_printf(&names, ",%s", other->entry->door.at.host);
+        strings_add(&argv, buffer_text(&names));
+        argv.failed |= names.failed;
+    }
+    if (argv.failed)
+        return fail_memory(err);
+    if (argv.count == 2)
+        return 0;
+    AUTO_BUFFER struct buffer output = {0};
+    int status = process_run_helper(argv.items, &output, err);
+    if (status < 0)
+        return -1;
+    *identities = status == 0 ? cJSON_Parse(buffer_text(&output)) : NULL;
+    return *identities ? 0 : fail(err, "the run's certificates could not be made");
+}
+
+int doors_spawn(struct doors *doors, int ports[DOORS_MAX], size_t *port_count,
+                struct buffer *authority, struct error *err)
+{
+    AUTO_JSON cJSON *identities = NULL;
+    if (make_identities(doors, &identities, err) < 0)
+        return -1;
+    buffer_add_text(authority, json_text(identities, "authority", ""));
+    __attribute__((cleanup(channels_close))) struct channels channels = {0};
+    for (; channels.count < doors->count; channels.count++)
+        if (message_pair(&channels.near[channels.count], &channels.far[channels.count]) < 0)
+            return fail_errno(err, "make a door's channel");
+    const cJSON *list = cJSON_GetObjectItemCaseSensitive(identities, "doors");
+    for (size_t i = 0, used = 0; i < doors->count; i++) {
+        struct gate *gate = &doors->gates[i];
+        const cJSON *identity = ends_tls(gate) ? cJSON_GetArrayItem(list, (int)used++) : NULL;
+        if (spawn_one(gate, &channels, identity, err) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < doors->count; i++)
+        if (await_ready(&doors->gates[i], err) < 0)
+            return -1;
+    for (size_t i = 0; i < doors->count; i++)
+        if (gate_is_front(&doors->gates[i]))
+            ports[(*port_count)++] = take_fd(&channels.far[i]);
+    return 0;
+}

@@ -1,0 +1,36 @@
+door_module_sources = files(
+  'doors.c',
+  'doors_command.c',
+  'doors_events.c',
+  'doors_guest.c',
+  'doors_spawn.c',
+  'doors_tally.c',
+)
+supervisor = declare_dependency(
+  link_with: static_library(
+    'supervisor',
+    'boot.c',
+    'channel.c',
+    'command.c',
+    'copy.c',
+    'events.c',
+    'finish.c',
+    'foreground.c',
+    'server.c',
+    'start.c',
+    'wall_clock.c',
+    'watching.c',
+    'workspace.c',
+    'workspace_git.c',
+    door_module_sources,
+    image_store_sources,
+    dependencies: [base, uuid],
+  ),
+  dependencies: [decoy, engine, fuse, protocol, terminal],
+)
+
+helper_programs += {
+  'name': 'scant-supervisor',
+  'sources': files('../cli/unattended.c', 'main.c'),
+  'dependencies': supervisor,
+}

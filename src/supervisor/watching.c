@@ -1,0 +1,209 @@
+#include "supervisor/watching.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "guest_watch.h"
+#include "supervisor/run.h"
+
+int watching_prepare(struct run *run, struct error *err)
+{
+    struct watching *watching = &run->watching;
+    if (!run->plan->decoys)
+        return 0;
+    if (decoys_make(&watching->decoys, err) < 0 ||
+        decoys_save(&watching->decoys, run->record.dir, err) < 0)
+        return -1;
+    for (size_t i = 0; i < DECOY_COUNT; i++) {
+        if (decoy_is_file(i))
+            continue;
+        AUTO_BUFFER struct buffer assignment = {0};
+        buffer_printf(&assignment, "%s=", decoy_kinds[i].place + 1);
+        decoy_add_content(&assignment, &watching->decoys, i);
+        strings_set_variable(&run->environment, buffer_text(&assignment));
+        run->environment.failed |= assignment.failed;
+    }
+    return (watching->index = decoy_index_make(&watching->decoys)) ? 0 : fail_memory(err);
+}
+
+int watching_start(struct run *run, struct error *err)
+{
+    const struct plan *plan = run->plan;
+    if (!plan->watch)
+        return 0;
+    AUTO_BUFFER struct buffer body = {0};
+    buffer_add(&body, &(struct guest_watch){plan->root ? 0 : GUEST_UID},
+               sizeof(struct guest_watch));
+    for (size_t i = 0; plan->decoys && i < DECOY_COUNT && decoy_is_file(i); i++) {
+        buffer_printf(&body, "%s%s%c", plan->root ? "/root" : GUEST_HOME, decoy_kinds[i].place + 1,
+                      '\0');
+        decoy_add_content(&body, &run->watching.decoys, i);
+        buffer_add(&body, "", 1);
+    }
+    if (body.failed)
+        return fail_memory(err);
+    agent_send(&run->agent, GUEST_WATCH, 0, body.data, body.size);
+    return 0;
+}
+
+static void pull_tripwire(struct run *run, size_t decoy, const char *what)
+{
+    struct error detail;
+    error_set(&detail, "the decoy %s %s", decoy_kinds[decoy].place, what);
+    if (run->plan->tripwire)
+        run_stop(run, TRIGGER_TRIPWIRE, detail.text);
+}
+
+static cJSON *describe_sighting(size_t decoy, enum decoy_encoding encoding, const char *in)
+{
+    cJSON *fields = cJSON_CreateObject();
+    json_set_text(fields, "decoy", decoy_kinds[decoy].place);
+    json_set_text(fields, "encoding", decoy_encoding_text(encoding));
+    json_set_text(fields, "in", in);
+    return fields;
+}
+
+void watching_note_output(struct run *run, int fd, size_t decoy, enum decoy_encoding encoding)
+{
+    pull_tripwire(run, decoy, "was in the command's output");
+    run_log(run, "decoy_seen", describe_sighting(decoy, encoding, fd == 1 ? "stdout" : "stderr"));
+}
+
+void watching_note_read(struct run *run, const char *path)
+{
+    cJSON *fields = cJSON_CreateObject();
+    json_set_text(fields, "path", path);
+    run_log(run, "file_read", fields);
+}
+
+static void log_reported(struct run *run, const char *name, uint32_t program, cJSON *fields)
+{
+    json_set(fields, "program", program ? cJSON_CreateNumber(program) : cJSON_CreateNull());
+    cJSON_AddTrueToObject(fields, "guest_reported");
+    run_log(run, name, fields);
+}
+
+struct heard {
+    struct guest_event event;
+    const char *texts[3];   /* those that its kind must have */
+    const char *rest, *end; /* any others */
+    cJSON *fields;
+};
+
+static bool add_program(struct run *run, const struct heard *heard)
+{
+    struct watching *watching = &run->watching;
+    const struct guest_event *event = &heard->event;
+    if (event->number >= event->program)
+        return false;
+    watching->programs++;
+    const char *script = "";
+    cJSON *arguments = cJSON_AddArrayToObject(heard->fields, "arguments");
+    size_t count = 0;
+    for (const char *word = heard->rest; word < heard->end; word += strlen(word) + 1) {
+        AUTO_JSON cJSON *item = json_bytes(word, strlen(word));
+        if (cJSON_AddItemToArray(arguments, item))
+            item = NULL;
+        script = count++ == 1 ? word : script;
+    }
+    uint32_t own = decoys_read_by(heard->texts[0], script);
+    if (own && !(event->flags & GUEST_EVENT_DOUBTFUL)) {
+        size_t slot = watching->reader_count++ % WATCHING_READERS_MAX;
+        watching->readers[slot].program = event->program;
+        watching->readers[slot].decoys = own;
+    }
+    json_set(heard->fields, "parent",
+             event->number ? cJSON_CreateNumber(event->number) : cJSON_CreateNull());
+    cJSON_AddBoolToObject(heard->fields, "cut", event->flags & GUEST_EVENT_CUT);
+    cJSON_AddBoolToObject(heard->fields, "replaces", event->flags & GUEST_EVENT_REPLACES);
+    return true;
+}
+
+static bool add_lookup(struct run *run, const struct heard *heard)
+{
+    cJSON_AddBoolToObject(heard->fields, "declared", heard->event.flags & GUEST_EVENT_DECLARED);
+    struct decoy_scan scan = {run->watching.index};
+    for (uint32_t found = decoy_scan_feed(&scan, heard->texts[0], strlen(heard->texts[0]));
+         found;) {
+        size_t decoy = decoy_take_first(&found);
+        pull_tripwire(run, decoy, "was in a name that was looked up (guest-reported)");
+        cJSON *fields = describe_sighting(decoy, scan.encodings[decoy], "name");
+        json_set_text(fields, "name", heard->texts[0]);
+        log_reported(run, "decoy_seen", heard->event.program, fields);
+    }
+    return true;
+}
+
+static bool add_decoy(struct run *run, const struct heard *heard)
+{
+    const struct watching *watching = &run->watching;
+    uint32_t decoy = heard->event.number;
+    if (!watching->index || decoy >= DECOY_COUNT)
+        return false;
+    bool expected = false;
+    for (size_t i = 0; i < WATCHING_READERS_MAX; i++)
+        expected |= watching->readers[i].program == heard->event.program &&
+                    (watching->readers[i].decoys >> decoy & 1);
+    if (!expected)
+        pull_tripwire(run, decoy, "was opened (guest-reported)");
+    json_set_text(heard->fields, "decoy", decoy_kinds[decoy].place);
+    cJSON_AddBoolToObject(heard->fields, "expected", expected);
+    return true;
+}
+
+static const struct kind {
+    const char *name;
+    const char *texts[3], *number; /* the fields that they go in */
+    bool (*add)(struct run *run, const struct heard *heard);
+} kinds[GUEST_EVENT_KINDS] = {
+    [GUEST_EVENT_PROGRAM] = {"program", {"path", "folder"}, NULL, add_program},
+    [GUEST_EVENT_EXIT] = {"program_exit", {NULL}, "status"},
+    [GUEST_EVENT_LOOKUP] = {"lookup", {"name"}, NULL, add_lookup},
+    [GUEST_EVENT_CONNECT] = {"connect", {"protocol", "address", "door"}, "port"},
+    [GUEST_EVENT_DECOY] = {"decoy_opened", {NULL}, NULL, add_decoy},
+    [GUEST_EVENT_STARTUP] = {"startup_write", {"path", "kind", "excerpt"}},
+    [GUEST_EVENT_WRITE] = {"file_write", {"path"}},
+    [GUEST_EVENT_DROPPED] = {"dropped", {NULL}, "count"},
+};
+
+/* Programs come in the order of their numbers, and no event names one that is yet to come. */
+static bool hear_one(struct run *run, struct heard *heard)
+{
+    const struct guest_event *event = &heard->event;
+    uint32_t known = run->watching.programs;
+    if (event->kind >= GUEST_EVENT_KINDS || !kinds[event->kind].name ||
+        (event->kind == GUEST_EVENT_PROGRAM ? event->program != known + 1 : event->program > known))
+        return false;
+    const struct kind *kind = &kinds[event->kind];
+    AUTO_JSON cJSON *fields = heard->fields = cJSON_CreateObject();
+    for (size_t i = 0; i < ARRAY_SIZE(kind->texts) && kind->texts[i]; i++) {
+        if (heard->rest >= heard->end)
+            return false;
+        heard->texts[i] = heard->rest;
+        json_set_text(fields, kind->texts[i], heard->rest[0] ? heard->rest : NULL);
+        heard->rest += strlen(heard->rest) + 1;
+    }
+    if (kind->number)
+        json_set_number(fields, kind->number, event->number);
+    if (kind->add && !kind->add(run, heard))
+        return false;
+    log_reported(run, kind->name, event->program, take_pointer(&fields));
+    return true;
+}
+
+bool watching_hear(struct run *run, const char *body, size_t size)
+{
+    for (const char *end = body + size; body < end;) {
+        struct heard heard = {0};
+        if (!run->plan->watch || (size_t)(end - body) < sizeof heard.event)
+            return false;
+        memcpy(&heard.event, body, sizeof heard.event);
+        heard.rest = body + sizeof heard.event;
+        if (heard.event.size > (size_t)(end - heard.rest))
+            return false;
+        body = heard.end = heard.rest + heard.event.size;
+        if ((heard.event.size && heard.end[-1]) || !hear_one(run, &heard))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,212 @@
+#include "supervisor/workspace.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "guest_protocol.h"
+#include "stage/host.h"
+#include "stage/stage.h"
+#include "supervisor/workspace_git.h"
+
+/* The stage takes at most this share of what is free on its disk when the run starts. */
+#define FREE_SPACE_PERCENT 80
+
+/* Patterns go into the record as JSON text, and must come back from it unchanged. */
+static int check_patterns(const struct strings *patterns, const char *flag, struct error *err)
+{
+    for (size_t i = 0; i < patterns->count; i++) {
+        const char *pattern = patterns->items[i];
+        AUTO_JSON cJSON *stored = json_bytes(pattern, strlen(pattern));
+        if (!stored)
+            return fail_memory(err);
+        if (strcmp(stored->valuestring, pattern) != 0)
+            return fail(err, "%s %s is not UTF-8. Write ? for each such byte", flag, pattern);
+        const char *path = pattern + (*pattern == '!');
+        if (!path[strspn(path, "./")] || text_starts_with(path, "../") || strstr(path, "/../"))
+            return fail(err,
+                        "%s '%s' can match nothing. Give a pattern as in a .gitignore file at the "
+                        "top of the workspace, such as 'secrets/' or '*.pem'",
+                        flag, pattern);
+    }
+    return 0;
+}
+
+/* A whole host path would quietly match nothing, and leave in view what was meant to be hidden. */
+static int check_not_absolute(const struct strings *patterns, const char *top, struct error *err)
+{
+    size_t size = strlen(top);
+    for (size_t i = 0; i < patterns->count; i++)
+        if (text_starts_with(patterns->items[i], top) && patterns->items[i][size] == '/')
+            return fail(err, "patterns start at the workspace: write '%s' for '%s'",
+                        patterns->items[i] + size, patterns->items[i]);
+    return 0;
+}
+
+static void tell_secret(struct workspace *workspace, const struct plan *plan, const char *path)
+{
+    if (!plan->quiet && !workspace->told_secret)
+        say("%.200s is hidden from the guest, as is every .env file that git does not track. To "
+            "show them: --hide '!.env*'",
+            path);
+    workspace->told_secret = true;
+}
+
+/* The server tells of any other when the guest looks into its folder. */
+static void tell_usual_secret(struct workspace *workspace, const struct plan *plan,
+                              const struct view *view)
+{
+    struct stat status;
+    if (host_status(view->top, ".env", &status) == 0 &&
+        view_judge(view, ".env", S_ISDIR(status.st_mode)) == VIEW_SECRET)
+        tell_secret(workspace, plan, ".env");
+}
+
+static int prepare_view(struct workspace *workspace, const struct plan *plan, struct error *err)
+{
+    if (check_patterns(&plan->hide, "--hide", err) < 0 ||
+        check_patterns(&plan->only, "--only", err) < 0 ||
+        check_not_absolute(&plan->hide, plan->workspace, err) < 0 ||
+        check_not_absolute(&plan->only, plan->workspace, err) < 0)
+        return -1;
+    AUTO_CLOSE int top = open(plan->workspace, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (top < 0)
+        return fail_errno(err, "open the workspace %s", plan->workspace);
+    struct repository_place repository;
+    struct view view = {plan->hide, plan->only, top, -1, NULL}; /* borrows all that it holds */
+    if (tracked_find_repository(plan->workspace, &repository)) {
+        view.index = workspace->extra = tracked_open_index(&repository);
+        view.prefix = (char *)repository.prefix;
+        workspace_advise_git(plan, &repository);
+    }
+    tell_usual_secret(workspace, plan, &view);
+    return view_pack(&view, workspace->settings.patterns, sizeof workspace->settings.patterns, err);
+}
+
+static int prepare_stage(struct workspace *workspace, const struct plan *plan,
+                         struct record *record, struct error *err)
+{
+    if (!json_set_strings(record->json, "hide", &plan->hide) ||
+        !json_set_strings(record->json, "only", &plan->only) ||
+        asprintf(&workspace->stage_path, "%s/" RECORD_STAGE, record->path) < 0) {
+        workspace->stage_path = NULL;
+        return fail_memory(err);
+    }
+    /* A review after a crash must hide what the run hid. */
+    if (plan->hide.count + plan->only.count > 0 && record_save(record, err) < 0)
+        return -1;
+    struct statvfs disk;
+    if (mkdirat(record->dir, RECORD_STAGE, 0700) < 0 || fstatvfs(record->dir, &disk) < 0)
+        return fail_errno(err, "make the stage %s", workspace->stage_path);
+    /* A file system with no fixed size reports no blocks or no files at all. */
+    struct fuse_settings *settings = &workspace->settings;
+    if (disk.f_blocks)
+        settings->stage_bytes = min_u64(settings->stage_bytes,
+                                        disk.f_bavail * disk.f_frsize / 100 * FREE_SPACE_PERCENT);
+    if (disk.f_files)
+        settings->stage_files =
+            min_u64(settings->stage_files, disk.f_favail / 100 * FREE_SPACE_PERCENT);
+    return 0;
+}
+
+int workspace_prepare(struct workspace *workspace, const struct plan *plan, struct record *record,
+                      struct error *err)
+{
+    *workspace = (struct workspace){
+        .settings = {plan->root ? 0 : GUEST_UID, plan->stage_bytes, plan->stage_files,
+                     .tells_reads = plan->watch},
+        .extra = -1,
+    };
+    if (prepare_view(workspace, plan, err) < 0)
+        return -1;
+    return plan->read_only ? 0 : prepare_stage(workspace, plan, record, err);
+}
+
+static void tell_full(const struct workspace *workspace, const struct plan *plan, const char *what)
+{
+    bool of_files = strcmp(what, "files") == 0;
+    const struct fuse_settings *caps = &workspace->settings;
+    bool by_disk =
+        of_files ? caps->stage_files < plan->stage_files : caps->stage_bytes < plan->stage_bytes;
+    const char *remedy = by_disk    ? "Make room on the disk that holds scant's state"
+                         : of_files ? "Raise --stage-files"
+                                    : "Raise --stage-size";
+    if (strcmp(what, "disk") == 0)
+        say("the disk under scant's state folder is full, so the guest's writes fail. Make room");
+    else if (of_files)
+        say("the stage is full at %" PRIu64 " files. %s", caps->stage_files, remedy);
+    else
+        say("the stage is full at %s. %s", text_size(caps->stage_bytes).text, remedy);
+}
+
+bool workspace_notice(struct workspace *workspace, const struct plan *plan, const char *kind,
+                      const char *text)
+{
+    if (strcmp(kind, STAGE_NOTICE_SECRET) == 0)
+        tell_secret(workspace, plan, text);
+    if (strcmp(kind, STAGE_NOTICE_FULL) == 0 && !plan->quiet && !workspace->told_full) {
+        workspace->told_full = true;
+        tell_full(workspace, plan, text);
+    }
+    if (strcmp(kind, STAGE_NOTICE_STALE) == 0 && !plan->quiet && !workspace->told_stale) {
+        workspace->told_stale = true;
+        say("%.200s changed on the host after the guest saw it. The guest cannot read it until it "
+            "looks at it again, as `ls -l` does",
+            text);
+    }
+    return strcmp(kind, STAGE_NOTICE_BROKEN) == 0;
+}
+
+static void add_review_words(struct strings *argv, const struct plan *plan,
+                             const struct record *record, bool succeeded)
+{
+    strings_add(argv, "scant-review");
+    strings_add(argv, "finish");
+    strings_add(argv, record->id);
+    if (plan->quiet)
+        strings_add(argv, "--quiet");
+    if (plan->fate == STAGE_DISCARD)
+        strings_add(argv, "--discard");
+    if (plan->fate == STAGE_APPLY)
+        strings_add(argv, succeeded ? "--apply" : "--unapplied");
+    for (size_t i = 0; i < plan->allow.count; i++)
+        strings_printf(argv, "--allow=%s", plan->allow.items[i]);
+}
+
+int workspace_finish(struct workspace *workspace, const struct plan *plan,
+                     const struct record *record, bool succeeded, cJSON **changes,
+                     struct error *err)
+{
+    *changes = NULL;
+    /* The first change makes the journal, so the stage of most runs is simply empty. */
+    if (!workspace->stage_path || unlinkat(record->dir, RECORD_STAGE, AT_REMOVEDIR) == 0)
+        return 0;
+    AUTO_STRINGS struct strings argv = {0};
+    AUTO_BUFFER struct buffer output = {0};
+    add_review_words(&argv, plan, record, succeeded);
+    int status = argv.failed ? fail_memory(err) : process_run_helper(argv.items, &output, err);
+    *changes = cJSON_Parse(buffer_text(&output));
+    if (status == 0)
+        return 0;
+    if (plan->fate == STAGE_DISCARD)
+        return tree_remove(record->dir, RECORD_STAGE, err);
+    if (status < 0)
+        return -1;
+    return fail(err, "the changes were not %s. They are kept: see `scant diff %.*s`",
+                plan->fate == STAGE_APPLY && succeeded ? "applied" : "summed up", RECORD_SHORT_ID,
+                record->id);
+}
+
+void workspace_free(struct workspace *workspace)
+{
+    free(take_pointer(&workspace->stage_path));
+    /* One that was never prepared is all zeros, and descriptor 0 is not its own. */
+    if (workspace->extra > 0)
+        close_fd(&workspace->extra);
+}

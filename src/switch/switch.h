@@ -1,0 +1,47 @@
+/* The kill switch: holds a run's processes by pidfd, and kills them, doors first. Tripping it asks
+ * nothing of the guest, touches no file and waits for no one, so a signal handler may do it, and so
+ * may the warden, which shares its state. The first trigger is the one that counts. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "switch/marker.h"
+#include "switch/trigger.h"
+
+struct switch_state {
+    _Atomic enum trigger trigger;
+    _Atomic uint64_t time;
+};
+
+struct kill_switch {
+    struct switch_state *state; /* shared with the warden */
+    struct {
+        struct process process;
+        enum marker_role role;
+    } held[MARKER_PROCESSES_MAX];
+    atomic_size_t count;
+    uint64_t doors_dead, vm_dead; /* how long after the trip, once it is confirmed */
+};
+
+int switch_open(struct kill_switch *kill_switch, struct error *err);
+void switch_close(struct kill_switch *kill_switch);
+/* Takes the process, and names it in the marker. On failure it is still killed with the rest. */
+int switch_hold(struct kill_switch *kill_switch, struct marker *marker, enum marker_role role,
+                struct process *process, struct error *err);
+/* Returns whether this was the first trigger. `time` is when it fired. */
+bool switch_trip(struct kill_switch *kill_switch, enum trigger trigger, uint64_t time);
+enum trigger switch_trigger(const struct kill_switch *kill_switch);
+/* After a trip: waits until every process is dead, and reaps it. */
+void switch_confirm(struct kill_switch *kill_switch);
+
+/* Makes SIGINT, SIGTERM and SIGHUP trip this switch, or with NULL end the process again. A hang-up
+ * that was being ignored, as under nohup, stays ignored. */
+void switch_catch_signals(struct kill_switch *kill_switch);
+
+/* From any process: trips the switch of a live run and waits until its doors and its VM are dead.
+ * It needs nothing of the run's supervisor. Returns 1, 0 if the run was not live, or -1. */
+int switch_trip_run(const char *id, enum trigger trigger, struct error *err);
+/* The same for several, which all die before any is waited for. Returns how many were live. */
+int switch_trip_runs(const struct strings *ids, enum trigger trigger, struct error *err);
+/* Sets the halt latch, and then trips every run. Returns how many were live. */
+int switch_halt(const char *why, struct error *err);

@@ -1,0 +1,140 @@
+#include "switch/warden.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/thread.h"
+
+#define KILL_FILE_POLL (50 * MILLISECOND)
+#define CPU_POLL_MIN (10 * MILLISECOND)
+#define NEVER (UINT64_C(1) << 62)
+
+struct warden {
+    const struct plan *plan;
+    struct kill_switch *kill_switch;
+    const struct marker *marker;
+    uint64_t started;
+};
+
+static _Noreturn void trip(const struct warden *warden, enum trigger trigger)
+{
+    switch_trip(warden->kill_switch, trigger, clock_now());
+    kill(getppid(), SIGCONT);
+    _exit(0);
+}
+
+static void sleep_until(uint64_t time)
+{
+    struct timespec until = clock_timespec(time);
+    clock_nanosleep(CLOCK_BOOTTIME, TIMER_ABSTIME, &until, NULL);
+}
+
+bool warden_sees(const char *kill_file)
+{
+    struct stat status;
+    return lstat(kill_file, &status) == 0 || (errno != ENOENT && errno != ENOTDIR);
+}
+
+/* The two limits that read files have a thread each, since a file system can hang. */
+static void *watch_kill_file(void *argument)
+{
+    const struct warden *warden = argument;
+    while (!warden_sees(warden->plan->kill_file))
+        clock_sleep(KILL_FILE_POLL);
+    trip(warden, TRIGGER_KILL_FILE);
+}
+
+static void *watch_lease(void *argument)
+{
+    const struct warden *warden = argument;
+    struct marker_content content;
+    struct error ignored;
+    while (marker_read(warden->marker, &content, &ignored) == 0 && clock_now() < content.lease_end)
+        sleep_until(content.lease_end);
+    trip(warden, TRIGGER_LEASE);
+}
+
+static uint64_t cpu_time_used(const struct kill_switch *kill_switch)
+{
+    uint64_t used = 0;
+    for (size_t i = 0; i < kill_switch->count; i++)
+        if (kill_switch->held[i].role == MARKER_VM)
+            used += process_cpu_time(kill_switch->held[i].process.pid);
+    return used;
+}
+
+static _Noreturn void watch_clocks(const struct warden *warden)
+{
+    const struct plan *plan = warden->plan;
+    uint64_t deadline = plan->timeout ? warden->started + plan->timeout : NEVER;
+    uint64_t busy_threads = plan->cpus + 8; /* the vCPUs, and more than the devices have */
+    for (uint64_t now; (now = clock_now()) < deadline;) {
+        uint64_t next = deadline;
+        if (plan->cpu_time) {
+            uint64_t used = cpu_time_used(warden->kill_switch);
+            if (used >= plan->cpu_time)
+                trip(warden, TRIGGER_CPU_TIME);
+            next =
+                min_u64(next, now + max_u64((plan->cpu_time - used) / busy_threads, CPU_POLL_MIN));
+        }
+        sleep_until(next);
+    }
+    trip(warden, TRIGGER_TIMEOUT);
+}
+
+/* A copy of any other descriptor would keep a pipe, a socket or the disk from being released. */
+static void close_others(const struct warden *warden)
+{
+    const struct kill_switch *kill_switch = warden->kill_switch;
+    int highest = warden->marker->fd;
+    for (size_t i = 0; i < kill_switch->count; i++)
+        if (kill_switch->held[i].process.pidfd > highest)
+            highest = kill_switch->held[i].process.pidfd;
+    close_range((unsigned)highest + 1, ~0u, 0);
+    for (int fd = 0; fd < highest; fd++) {
+        bool kept = fd == warden->marker->fd;
+        for (size_t i = 0; i < kill_switch->count; i++)
+            kept = kept || fd == kill_switch->held[i].process.pidfd;
+        if (!kept)
+            close(fd);
+    }
+}
+
+static _Noreturn void become_warden(struct warden *warden, pid_t supervisor)
+{
+    pthread_t thread;
+    struct error ignored;
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != supervisor)
+        _exit(EXIT_REFUSED);
+    prctl(PR_SET_NAME, "scant-warden");
+    close_others(warden);
+    if ((warden->plan->kill_file && thread_start(&thread, watch_kill_file, warden, &ignored) < 0) ||
+        (warden->plan->lease && thread_start(&thread, watch_lease, warden, &ignored) < 0))
+        trip(warden, TRIGGER_HELPER);
+    watch_clocks(warden);
+}
+
+int warden_start(struct process *process, const struct plan *plan, uint64_t started,
+                 struct kill_switch *kill_switch, const struct marker *marker, struct error *err)
+{
+    *process = (struct process){.pidfd = -1};
+    if (!plan->timeout && !plan->cpu_time && !plan->lease && !plan->kill_file)
+        return 0;
+    pid_t supervisor = getpid(), pid = fork();
+    if (pid == 0)
+        become_warden(&(struct warden){plan, kill_switch, marker, started}, supervisor);
+    if (pid > 0 && setpgid(pid, pid) == 0 && (process->pidfd = process_open(pid)) >= 0) {
+        process->pid = pid;
+        return 0;
+    }
+    error_set_errno(err, "start the process that keeps the time limits");
+    if (pid > 0 && kill(pid, SIGKILL) == 0)
+        waitpid(pid, NULL, 0);
+    return -1;
+}
