@@ -91,7 +91,7 @@ ssize_t fuse_setxattr(struct request *request)
     if (request->header.nodeid == STAGE_TOP && in->size == sizeof time &&
         strcmp(request->texts[0], GUEST_FS_CLOCK_XATTR) == 0) {
         memcpy(&time, request->rest, sizeof time);
-        stage_follow_clock(request->stage, clock_timespec(time));
+        stage_follow_clock(request->stage, clock_timespec(time), true);
         return 0;
     }
     return stage_set_xattr(request->stage, request->node, request->texts[0], request->rest,

@@ -104,7 +104,7 @@ ssize_t fuse_setattr(struct request *request)
     const struct fuse_setattr_in *in = request->in;
     /* Linux sends its own time with this flag. An emulated guest's clock drifts from the host's. */
     if (in->valid & FATTR_MTIME_NOW)
-        stage_follow_clock(request->stage, time_of(in->mtime, in->mtimensec, false));
+        stage_follow_clock(request->stage, time_of(in->mtime, in->mtimensec, false), false);
     unsigned which = 0;
     for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
         which |= in->valid & fields[i][0] ? fields[i][1] : 0;

@@ -65,15 +65,14 @@ void stage_close(struct stage *stage)
     free(stage);
 }
 
-void stage_follow_clock(struct stage *stage, struct timespec guest)
+void stage_follow_clock(struct stage *stage, struct timespec guest, bool was_set)
 {
     uint64_t host = clock_read(CLOCK_REALTIME);
     if ((uint64_t)guest.tv_sec - host / SECOND + SKEW_SECONDS_MAX > 2 * SKEW_SECONDS_MAX)
         return;
     uint64_t now = (uint64_t)guest.tv_sec * SECOND + (uint64_t)guest.tv_nsec;
     stage->skew = now - host;
-    /* After the clock was set back, new files would otherwise lie in the future. */
-    if (stage->last_time > now + SECOND)
+    if (was_set && stage->last_time > now + SECOND)
         stage->last_time = now;
 }
 

@@ -56,8 +56,9 @@ void stage_close(struct stage *stage);
 int stage_flush(struct stage *stage);
 struct stage_usage stage_usage(const struct stage *stage);
 
-/* Stamps files by a clock that reads this now, unless that is far from the host's. */
-void stage_follow_clock(struct stage *stage, struct timespec guest);
+/* Stamps files by a clock that reads this now, unless that is far from the host's. Stamps go back
+ * only if the clock `was_set`, since new files would then lie in the future. */
+void stage_follow_clock(struct stage *stage, struct timespec guest, bool was_set);
 
 /* Slow requests */
 
