@@ -1,21 +1,27 @@
-/* The agent channel between the supervisor and the guest's init. Both ends come from one build and
+/* The channel between the supervisor and the guest's init. Both ends come from one build and
  * share a byte order. The host trusts nothing that it reads here.
  *
- * When init is ready it connects to GUEST_AGENT_PORT. That one connection carries frames both ways.
- * For each command the host then makes one connection per standard stream to the same port in the
- * guest, and starts it with a struct guest_stream; the rest is that stream's bytes. */
+ * When init is ready it connects to GUEST_CHANNEL_PORT. That one connection carries frames both
+ * ways. For each command the host then makes one connection per standard stream to the same port in
+ * the guest, and starts it with a struct guest_stream; the rest is that stream's bytes. */
 #pragma once
 
 #include <stdint.h>
 
 #define GUEST_CID 3
-#define GUEST_AGENT_PORT 1024
+#define GUEST_CHANNEL_PORT 1024
 #define GUEST_FIRST_DOOR_PORT 1025 /* door i has this port + i */
 
 #define GUEST_UID 1000 /* the unprivileged user, and its group */
 #define GUEST_USER "guest"
 #define GUEST_HOME "/home/guest"
 #define GUEST_WORKSPACE "/workspace"
+/* Has a file, named by its id, for each command whose background processes wrote after its end. */
+#define GUEST_LATE_OUTPUT "/run/scant/output"
+#define GUEST_LATE_OUTPUT_MAX (1u << 20)      /* of one command */
+#define GUEST_LATE_OUTPUT_ALL_MAX (16u << 20) /* of all */
+/* The host's own TERM may name a terminal that the guest does not know, or the filter spoils. */
+#define GUEST_TERMINAL_NAME "xterm-256color"
 #define GUEST_FS_TAG "workspace"
 /* Reading this of the workspace waits until a folder is worth listing, and gives its path. */
 #define GUEST_FS_WANTED_XATTR "trusted.scant.wanted"
@@ -102,7 +108,7 @@ enum {
  *   read PATH lines|bytes SKIP COUNT   write PATH SIZE     (stdin is the content)
  *   list PATH DEPTH                    edit PATH one|all   (stdin is the old and new texts, with
  * NULs) search PATH REGEX GLOB FLAGS       (FLAGS holds i to ignore case, and f for fixed text)
- *   pack PATH                          unpack PATH NAME    (see control/parcel.h) */
+ *   pack PATH                          unpack PATH NAME    (see protocol/parcel.h) */
 
 struct guest_exec {
     uint32_t flags, user, argument_count, variable_count;

@@ -77,6 +77,7 @@ struct scant_command {
 enum {
     SCANT_TERMINAL = 1 << 0,        /* stdin and stdout are a pseudo-terminal */
     SCANT_TERMINAL_STDERR = 1 << 1, /* so is stderr, whose own stream stays empty */
+    SCANT_ROOT = 1 << 2,            /* as the guest's root, which the run's log and report say */
 };
 
 struct scant_exit {

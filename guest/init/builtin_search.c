@@ -10,8 +10,8 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/walk.h"
 #include "builtin.h"
-#include "protocol/parcel.h"
 
 #define SNIFF_SIZE 8192 /* a file with a NUL this early is binary */
 #define SHOWN_MAX 400   /* of a line that matches */
@@ -22,7 +22,7 @@ struct search {
     const char *glob;
 };
 
-static bool is_git_folder(const struct parcel_place *place)
+static bool is_git_folder(const struct walk_place *place)
 {
     return place->depth > 0 && strcmp(place->name, ".git") == 0;
 }
@@ -35,12 +35,12 @@ static void print_name(const char *name)
     fputs(buffer_text(&text), stdout);
 }
 
-static const char *shown_path(const struct parcel_place *place)
+static const char *shown_path(const struct walk_place *place)
 {
     return place->path + (text_starts_with(place->path, "./") ? 2 : 0);
 }
 
-static int list_place(void *context, const struct parcel_place *place, struct error *err)
+static int list_place(void *context, const struct walk_place *place, struct error *err)
 {
     const char *cause = strerror(errno);
     if (!place->status && place->depth == 0)
@@ -48,7 +48,7 @@ static int list_place(void *context, const struct parcel_place *place, struct er
     mode_t mode = place->status ? place->status->st_mode : 0;
     char target[PATH_MAX];
     if (S_ISDIR(mode) && place->depth == 0)
-        return PARCEL_GO_ON;
+        return WALK_GO_ON;
     print_name(shown_path(place));
     if (!place->status) {
         printf("\t(%s)", cause);
@@ -56,22 +56,22 @@ static int list_place(void *context, const struct parcel_place *place, struct er
         putchar('/');
     } else if (S_ISREG(mode)) {
         printf("\t%lld", (long long)place->status->st_size);
-    } else if (S_ISLNK(mode) && parcel_read_link(place, target, err) == 0) {
+    } else if (S_ISLNK(mode) && walk_read_link(place, target, err) == 0) {
         fputs(" -> ", stdout);
         print_name(target);
     }
     putchar('\n');
-    return place->depth >= *(unsigned long *)context || is_git_folder(place) ? PARCEL_SKIP
-                                                                             : PARCEL_GO_ON;
+    return place->depth >= *(unsigned long *)context || is_git_folder(place) ? WALK_SKIP
+                                                                             : WALK_GO_ON;
 }
 
 int builtin_list(char **words, struct error *err)
 {
     unsigned long depth = strtoul(words[1], NULL, 10);
-    return parcel_walk(words[0], list_place, &depth, err);
+    return walk_tree(words[0], list_place, &depth, err);
 }
 
-static void print_match(const struct parcel_place *place, size_t number, const char *line,
+static void print_match(const struct walk_place *place, size_t number, const char *line,
                         size_t match)
 {
     size_t size = strlen(line);
@@ -81,7 +81,7 @@ static void print_match(const struct parcel_place *place, size_t number, const c
            size - start > SHOWN_MAX ? "[...]" : "");
 }
 
-static void search_file(const struct search *search, const struct parcel_place *place, int *fd)
+static void search_file(const struct search *search, const struct walk_place *place, int *fd)
 {
     char start[SNIFF_SIZE];
     ssize_t got = pread_full(*fd, start, sizeof start, 0);
@@ -101,20 +101,20 @@ static void search_file(const struct search *search, const struct parcel_place *
     fclose(file);
 }
 
-static int search_place(void *context, const struct parcel_place *place, struct error *err)
+static int search_place(void *context, const struct walk_place *place, struct error *err)
 {
     const struct search *search = context;
     if (!place->status)
-        return place->depth ? PARCEL_GO_ON : fail_errno(err, "%s", place->path);
+        return place->depth ? WALK_GO_ON : fail_errno(err, "%s", place->path);
     const char *glob = search->glob + (text_starts_with(search->glob, "**/") ? 3 : 0);
     if (S_ISREG(place->status->st_mode) &&
         (!glob[0] || fnmatch(glob, strchr(glob, '/') ? place->relative : place->name, 0) == 0)) {
-        AUTO_CLOSE int fd = parcel_open_file(place, err);
+        AUTO_CLOSE int fd = walk_open_file(place, err);
         if (fd < 0 && place->depth == 0)
             return -1;
         search_file(search, place, &fd);
     }
-    return is_git_folder(place) ? PARCEL_SKIP : PARCEL_GO_ON;
+    return is_git_folder(place) ? WALK_SKIP : WALK_GO_ON;
 }
 
 /* POSIX has no \d, which would otherwise quietly match the letter. */
@@ -149,7 +149,7 @@ int builtin_search(char **words, struct error *err)
         regerror(problem, &search.regex, why, sizeof why);
         return fail(err, "the pattern is not a POSIX extended regular expression: %s", why);
     }
-    int result = parcel_walk(words[0], search_place, &search, err);
+    int result = walk_tree(words[0], search_place, &search, err);
     regfree(&search.regex);
     return result;
 }

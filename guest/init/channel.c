@@ -1,12 +1,9 @@
 #include "channel.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/reboot.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <linux/vm_sockets.h>
@@ -14,21 +11,14 @@
 #include "base/buffer.h"
 #include "base/fd.h"
 #include "base/memory.h"
-#include "builtin.h"
-#include "doors.h"
-#include "exec.h"
-#include "system.h"
-#include "watch.h"
+#include "guest_protocol.h"
 
-#define READ_STEP 65536
 #define BACKLOG 256
 #define CONNECT_SECONDS 600 /* the default of 2 is too short for a busy emulator */
 
-static struct loop *agent_loop;
-static struct watch channel = {.fd = -1}, listener;
-static struct buffer inbox;
+static int channel = -1;
 
-int agent_connect(uint32_t port)
+int channel_connect(uint32_t port)
 {
     struct sockaddr_vm host = {
         .svm_family = AF_VSOCK, .svm_cid = VMADDR_CID_HOST, .svm_port = port};
@@ -41,7 +31,7 @@ int agent_connect(uint32_t port)
     return take_fd(&fd);
 }
 
-int agent_listen(uint32_t port)
+int channel_listen(uint32_t port)
 {
     struct sockaddr_vm own = {.svm_family = AF_VSOCK, .svm_cid = VMADDR_CID_ANY, .svm_port = port};
     AUTO_CLOSE int fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -50,29 +40,29 @@ int agent_listen(uint32_t port)
     return take_fd(&fd);
 }
 
-void agent_send(uint32_t type, uint32_t id, const void *body, size_t size)
+void channel_send(uint32_t type, uint32_t id, const void *body, size_t size)
 {
     struct guest_frame frame = {type, id, (uint32_t)min_u64(size, GUEST_REPLY_MAX)};
     AUTO_BUFFER struct buffer whole = {0};
     buffer_add(&whole, &frame, sizeof frame);
     buffer_add(&whole, body, frame.size);
     if (!whole.failed)
-        (void)write_full(channel.fd, whole.data, whole.size);
+        (void)write_full(channel, whole.data, whole.size);
 }
 
-void agent_report(const char *kind, const char *text)
+void channel_report(const char *kind, const char *text)
 {
     AUTO_BUFFER struct buffer body = {0};
     buffer_add(&body, kind, strlen(kind) + 1);
     buffer_add_text(&body, text);
-    agent_send(GUEST_REPORT, 0, body.data, body.size);
+    channel_send(GUEST_REPORT, 0, body.data, body.size);
 }
 
-_Noreturn void agent_give_up(const struct error *err)
+_Noreturn void channel_give_up(const struct error *err)
 {
     /* The host destroys the guest when it reads the frame. */
-    if (channel.fd >= 0) {
-        agent_send(GUEST_FAILED, 0, err->text, strlen(err->text));
+    if (channel >= 0) {
+        channel_send(GUEST_FAILED, 0, err->text, strlen(err->text));
         for (;;)
             pause();
     }
@@ -81,144 +71,9 @@ _Noreturn void agent_give_up(const struct error *err)
     _exit(EXIT_REFUSED);
 }
 
-/* A folder that is there already keeps its owner and mode. */
-static int make_node(const struct guest_file *file, char *path, const char *content, size_t size,
-                     struct error *err)
+int channel_open(struct error *err)
 {
-    AUTO_FREE char *target = strndup(content, size);
-    if (builtin_make_parents(path, file->owner, err) < 0)
-        return -1;
-    int made = S_ISDIR(file->mode) ? mkdir(path, (file->mode & ACCESSPERMS) | S_IRWXU) : -1;
-    if (S_ISDIR(file->mode) && made < 0 && errno == EEXIST)
-        return 0;
-    if (S_ISLNK(file->mode) && target && (unlink(path) == 0 || errno == ENOENT))
-        made = symlink(target, path);
-    if (made < 0 || lchown(path, file->owner, file->owner) < 0)
-        return fail_errno(err, "make %s", path);
-    return 0;
-}
-
-static int write_file(char *body, size_t size, struct error *err)
-{
-    struct guest_file file;
-    char *path = body + sizeof file;
-    char *end = size > sizeof file ? memchr(path, '\0', size - sizeof file) : NULL;
-    if (!end)
-        return fail(err, "a file came without a name");
-    memcpy(&file, body, sizeof file);
-    size -= (size_t)(end + 1 - body);
-    if ((file.flags & GUEST_FILE_IF_MISSING) &&
-        faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-        return 0;
-    if (S_ISDIR(file.mode) || S_ISLNK(file.mode))
-        return make_node(&file, path, end + 1, size, err);
-    file.mode &= ALLPERMS;
-    return system_write_file(&file, path, end + 1, size, err);
-}
-
-static int handle_frame(const struct guest_frame *frame, char *body, struct error *err)
-{
-    union {
-        struct guest_setup setup;
-        struct guest_window window;
-        uint32_t signal_number;
-        uint64_t time;
-    } fixed = {0};
-    memcpy(&fixed, body, min_u64(frame->size, sizeof fixed));
-    switch (frame->type) {
-    case GUEST_SETUP:
-        return system_setup(&fixed.setup, err);
-    case GUEST_CLOCK:
-        return system_set_clock(fixed.time, err);
-    case GUEST_FILE:
-        return write_file(body, frame->size, err);
-    case GUEST_DOORS:
-        return doors_setup(agent_loop, body, frame->size, err);
-    case GUEST_WATCH:
-        return watch_start(agent_loop, body, frame->size, err);
-    case GUEST_EXEC:
-        return exec_start(frame->id, body, frame->size, err);
-    case GUEST_RESIZE:
-        exec_resize(frame->id, &fixed.window);
-        return 0;
-    case GUEST_SIGNAL:
-        exec_signal(frame->id, (int)fixed.signal_number);
-        return 0;
-    case GUEST_CANCEL:
-        exec_cancel(frame->id);
-        return 0;
-    case GUEST_SYNC:
-        system_sync_workspace();
-        agent_send(GUEST_SYNCED, frame->id, "", 0);
-        return 0;
-    default:
-        return fail(err, "the host sent a frame of the unknown type %u", frame->type);
-    }
-}
-
-static int read_frames(struct error *err)
-{
-    char *room = buffer_reserve(&inbox, READ_STEP);
-    ssize_t got = room ? recv(channel.fd, room, READ_STEP, MSG_DONTWAIT) : -1;
-    if (got < 0 && errno == EAGAIN)
-        return 0;
-    if (got <= 0)
-        return fail(err, "the agent channel closed");
-    buffer_resize(&inbox, inbox.size + (size_t)got);
-    struct guest_frame frame;
-    while (inbox.size >= sizeof frame) {
-        memcpy(&frame, inbox.data, sizeof frame);
-        if (inbox.size - sizeof frame < frame.size)
-            break;
-        if (handle_frame(&frame, inbox.data + sizeof frame, err) < 0)
-            return -1;
-        buffer_drop_front(&inbox, sizeof frame + frame.size);
-    }
-    return 0;
-}
-
-static void on_frames(struct watch *watch, uint32_t events)
-{
-    (void)watch, (void)events;
-    struct error err;
-    if (read_frames(&err) < 0)
-        agent_give_up(&err);
-}
-
-static void on_stream_named(struct watch *watch, uint32_t events)
-{
-    (void)events;
-    struct guest_stream stream;
-    loop_watch(agent_loop, watch, 0);
-    AUTO_CLOSE int fd = watch->fd;
-    free(watch);
-    if (read_full(fd, &stream, sizeof stream) == sizeof stream && stream.fd <= STDERR_FILENO)
-        exec_attach(stream.id, (int)stream.fd, take_fd(&fd));
-}
-
-/* The kernel has no vsock loopback, so only the host can connect here. */
-static void on_stream(struct watch *watch, uint32_t events)
-{
-    (void)events;
-    for (int fd; (fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
-        struct watch *pending = malloc(sizeof *pending);
-        if (pending)
-            *pending = (struct watch){fd, on_stream_named};
-        if (!pending || loop_watch(agent_loop, pending, EPOLLIN) < 0) {
-            close(fd);
-            free(pending);
-        }
-    }
-}
-
-int agent_open(struct loop *loop, struct error *err)
-{
-    agent_loop = loop;
-    listener = (struct watch){agent_listen(GUEST_AGENT_PORT), on_stream};
-    if (listener.fd < 0 || loop_watch(loop, &listener, EPOLLIN) < 0)
-        return fail_errno(err, "listen for the command's streams");
-    channel = (struct watch){agent_connect(GUEST_AGENT_PORT), on_frames};
-    if (channel.fd < 0 || loop_watch(loop, &channel, EPOLLIN) < 0)
+    if ((channel = channel_connect(GUEST_CHANNEL_PORT)) < 0)
         return fail_errno(err, "connect to the supervisor");
-    return 0;
+    return channel;
 }

@@ -16,7 +16,6 @@
 #include "guest_doors.h"
 #include "pump.h"
 #include "resolver.h"
-#include "watch.h"
 
 struct listener {
     struct watch watch;
@@ -38,6 +37,7 @@ static struct {
     struct listener *listeners;
     size_t count;
     struct watch resolver;
+    doors_on_lookup *on_lookup;
 } doors;
 
 static void half_done(struct pump *pump)
@@ -103,7 +103,7 @@ static void on_connection(struct watch *watch, uint32_t events)
     if (accepted < 0)
         return;
     bool inward = row->kind == GUEST_DOOR_IN;
-    AUTO_CLOSE int onward = inward ? connect_local(row->port) : agent_connect(row->vsock_port);
+    AUTO_CLOSE int onward = inward ? connect_local(row->port) : channel_connect(row->vsock_port);
     if (onward < 0)
         return;
     setsockopt(inward ? onward : accepted, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -122,9 +122,9 @@ static void on_query(struct watch *watch, uint32_t events)
         return;
     size_t size = resolver_answer(doors.table, doors.count, packet, (size_t)got, &question);
     if (question.name[0])
-        calls_note_lookup(ntohs(peer.sin_port), question.name, question.declared);
+        doors.on_lookup(ntohs(peer.sin_port), question.name, question.declared);
     if (question.name[0] && !question.declared)
-        agent_report(GUEST_REPORT_NAME, question.name);
+        channel_report(GUEST_REPORT_NAME, question.name);
     if (size > 0)
         sendto(watch->fd, packet, size, 0, (void *)&peer, peer_size);
 }
@@ -160,7 +160,7 @@ static int open_row(size_t index)
     if (row->kind == GUEST_DOOR_NAME)
         return add_address(row->address, index);
     struct listener *listener = &doors.listeners[index];
-    int fd = row->kind == GUEST_DOOR_IN ? agent_listen(row->vsock_port)
+    int fd = row->kind == GUEST_DOOR_IN ? channel_listen(row->vsock_port)
                                         : bind_to(SOCK_STREAM, row->address, row->port);
     *listener = (struct listener){{fd, on_connection}, row};
     return fd < 0 || set_nonblocking(fd) < 0 ? -1
@@ -176,8 +176,10 @@ const char *doors_name_at(uint32_t address, uint16_t port)
     return NULL;
 }
 
-int doors_setup(struct loop *loop, const void *body, size_t size, struct error *err)
+int doors_setup(struct loop *loop, const void *body, size_t size, doors_on_lookup *on_lookup,
+                struct error *err)
 {
+    doors.on_lookup = on_lookup;
     doors.loop = loop;
     doors.count = size / sizeof *doors.table;
     doors.table = calloc(doors.count + 1, sizeof *doors.table);

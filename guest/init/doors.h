@@ -6,7 +6,11 @@
 
 #include "base/loop.h"
 
+/* A question has come to the resolver from this UDP port. */
+typedef void doors_on_lookup(uint16_t port, const char *name, bool declared);
+
 /* `body` is that of the GUEST_DOORS frame. Loopback must be up. */
-int doors_setup(struct loop *loop, const void *body, size_t size, struct error *err);
+int doors_setup(struct loop *loop, const void *body, size_t size, doors_on_lookup *on_lookup,
+                struct error *err);
 /* The name of the door, or of the sinkhole, at an IPv4 address in network order; or NULL. */
 const char *doors_name_at(uint32_t address, uint16_t port);

@@ -14,6 +14,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "channel.h"
+#include "late.h"
 #include "launch.h"
 #include "pump.h"
 #include "system.h"
@@ -22,12 +23,14 @@
 struct stream {
     struct pump pump;
     int connection; /* the host's, while it waits for the command */
+    int spare;      /* the command's output again, for what comes after its end; or -1 */
     bool attached;
+    struct exec *exec;
 };
 
 struct exec {
     struct exec *next;
-    uint32_t id, flags;
+    uint32_t id, flags, user;
     enum {
         AWAITED,
         RUNNING,
@@ -57,7 +60,7 @@ static struct exec *find_or_add(uint32_t id)
         return exec;
     *exec = (struct exec){.next = execs, .id = id, .child = {-1, {-1, -1, -1}, -1, -1}};
     for (int i = 0; i < 3; i++)
-        exec->streams[i].connection = -1;
+        exec->streams[i] = (struct stream){.connection = -1, .spare = -1, .exec = exec};
     return execs = exec;
 }
 
@@ -87,7 +90,11 @@ static void forget_finished(void)
 /* Callers may still hold the command, so it is forgotten later, from the loop. */
 static void on_pump_done(struct pump *pump)
 {
-    (void)pump;
+    struct stream *stream = CONTAINER_OF(pump, struct stream, pump);
+    const struct exec *exec = stream->exec;
+    if (stream->spare >= 0 && exec->state == EXITED)
+        late_adopt(exec_loop, take_fd(&stream->spare), exec->id, exec->user);
+    close_fd(&stream->spare);
     raise(SIGCHLD);
 }
 
@@ -98,8 +105,11 @@ static void update_streams(struct exec *exec)
         struct stream *stream = &exec->streams[i];
         if (stream->connection >= 0 && exec->child.ends[i] >= 0) {
             int outer = take_fd(&stream->connection), inner = take_fd(&exec->child.ends[i]);
-            pump_start(&stream->pump, exec_loop, i == STDIN_FILENO ? outer : inner,
-                       i == STDIN_FILENO ? inner : outer, on_pump_done);
+            if (i != STDIN_FILENO && !(exec->flags & GUEST_EXEC_LAST))
+                stream->spare = fcntl(inner, F_DUPFD_CLOEXEC, 0);
+            if (pump_start(&stream->pump, exec_loop, i == STDIN_FILENO ? outer : inner,
+                           i == STDIN_FILENO ? inner : outer, on_pump_done) < 0)
+                close_fd(&stream->spare);
         }
         close_fd(&stream->connection);
         if (exec->state == EXITED && i == STDIN_FILENO)
@@ -130,7 +140,7 @@ static void report_exit(struct exec *exec, struct guest_exit outcome)
         end_everything(exec->flags);
     watch_catch_up();
     update_streams(exec);
-    agent_send(GUEST_EXITED, exec->id, &outcome, sizeof outcome);
+    channel_send(GUEST_EXITED, exec->id, &outcome, sizeof outcome);
 }
 
 static void on_children(struct watch *watch, uint32_t events)
@@ -209,6 +219,7 @@ int exec_start(uint32_t id, char *body, size_t size, struct error *err)
     if (!exec)
         return fail(err, "a command could not be read or stored");
     exec->flags = launch.request.flags;
+    exec->user = launch.request.user;
     /* The last command needs no cgroup: its end takes every process with it. */
     bool last = exec->flags & GUEST_EXEC_LAST;
     AUTO_CLOSE int cgroup = launch.cgroup = last ? -1 : open_cgroup(exec);

@@ -16,8 +16,9 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "builtin.h"
+#include "events.h"
 #include "lister.h"
-#include "watch.h"
+#include "watch_calls.h"
 
 static void try_program(const char *path, const struct launch *launch, struct guest_exit *why)
 {
@@ -135,7 +136,7 @@ int launch_command(const struct launch *launch, struct launched *out)
     int streams[3] = {-1, -1, -1};
     AUTO_CLOSE int failure = -1, watcher = -1, handover = -1;
     /* A file tool is init's own code, and runs no program. */
-    bool watched = watch_is_on() && !(launch->request.flags & GUEST_EXEC_BUILTIN);
+    bool watched = events_are_on() && !(launch->request.flags & GUEST_EXEC_BUILTIN);
     struct clone_args how = {.exit_signal = SIGCHLD};
     if (launch->cgroup >= 0) {
         how.flags = CLONE_INTO_CGROUP;

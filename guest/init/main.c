@@ -1,4 +1,5 @@
-/* The guest's PID 1. Up to agent_open it does only what is the same for every run of an image. */
+/* The guest's PID 1. Up to requests_open it does only what is the same for every run of an image.
+ */
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/reboot.h>
@@ -9,6 +10,7 @@
 #include "channel.h"
 #include "exec.h"
 #include "pressure.h"
+#include "requests.h"
 #include "system.h"
 
 /* Left to the kernel, a crash would hang the guest: a lister that waits for the host cannot be
@@ -41,7 +43,7 @@ static int serve(struct error *err)
     catch_crashes();
     if (system_boot(strtoull(groups, NULL, 10), strtoull(free_bytes, NULL, 10), err) < 0 ||
         loop_open(&loop, err) < 0 || exec_open(&loop, err) < 0 || pressure_watch(&loop, err) < 0 ||
-        agent_open(&loop, err) < 0)
+        requests_open(&loop, err) < 0)
         return -1;
     while (loop_step(&loop, -1) >= 0)
         continue;
@@ -54,5 +56,5 @@ int main(void)
     if (getpid() != 1)
         return EXIT_REFUSED;
     serve(&err);
-    agent_give_up(&err);
+    channel_give_up(&err);
 }

@@ -5,64 +5,21 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "channel.h"
-#include "guest_protocol.h"
+#include "events.h"
+#include "watch_calls.h"
+#include "watch_files.h"
+#include "watch_programs.h"
 
 /* What waits in the kernel's queues is lost if the run is killed, so it does not wait long. */
 #define CATCH_UP_EVERY (200 * MILLISECOND)
 
-static bool watching;
-static struct buffer batch, latest;
-
-bool watch_is_on(void)
-{
-    return watching;
-}
-
-void watch_send(void)
-{
-    if (batch.size > 0)
-        agent_send(GUEST_EVENTS, 0, batch.data, batch.size);
-    if (batch.failed)
-        buffer_free(&batch);
-    buffer_resize(&batch, 0);
-}
-
-void watch_note_packed(struct guest_event event, const char *texts)
-{
-    size_t size = sizeof event + event.size;
-    if (event.kind != GUEST_EVENT_DROPPED && latest.size == size &&
-        memcmp(latest.data, &event, sizeof event) == 0 &&
-        memcmp(latest.data + sizeof event, texts, event.size) == 0)
-        return;
-    buffer_resize(&latest, 0);
-    buffer_add(&latest, &event, sizeof event);
-    buffer_add(&latest, texts, event.size);
-    if (batch.size + size > GUEST_REPLY_MAX)
-        watch_send();
-    if (latest.failed)
-        buffer_free(&latest);
-    buffer_add(&batch, latest.data, latest.size);
-}
-
-void watch_note(struct guest_event event, const char *const *texts)
-{
-    AUTO_BUFFER struct buffer packed = {0};
-    for (; texts && *texts; texts++)
-        buffer_add(&packed, *texts, strlen(*texts) + 1);
-    event.size = (uint32_t)packed.size;
-    if (packed.failed)
-        event = (struct guest_event){GUEST_EVENT_DROPPED, .number = 1};
-    watch_note_packed(event, buffer_text(&packed));
-}
-
 void watch_catch_up(void)
 {
-    if (!watching)
+    if (!events_are_on())
         return;
     files_read();
     programs_read();
-    watch_send();
+    events_send();
 }
 
 static void on_timer(struct watch *watch, uint32_t events)
@@ -100,6 +57,6 @@ int watch_start(struct loop *loop, char *body, size_t size, struct error *err)
             return -1;
         path = content + strlen(content) + 1;
     }
-    watching = true;
+    events_begin();
     return files_guard(request.user, err) < 0 ? -1 : start_timer(loop, err);
 }

@@ -1,6 +1,8 @@
 /* A seccomp filter holds each exec, and each call that can name an address, until init has read its
  * arguments. The call then goes on unchanged. A filter cannot be removed, and the kernel allows no
  * second listener under it. */
+#include "watch_calls.h"
+
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -24,8 +26,10 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "doors.h"
+#include "events.h"
 #include "resolver.h"
-#include "watch.h"
+#include "watch_files.h"
+#include "watch_programs.h"
 
 /* Newer than the oldest headers that scant builds with: run init on the CPU that waits for it. */
 #define NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
@@ -164,12 +168,12 @@ static void note_asker(int socket, uint32_t program)
 
 void calls_note_lookup(uint16_t port, const char *name, bool declared)
 {
-    if (!watch_is_on())
+    if (!events_are_on())
         return;
-    watch_note(
+    events_note(
         (struct guest_event){GUEST_EVENT_LOOKUP, declared ? GUEST_EVENT_DECLARED : 0, askers[port]},
         (const char *[]){name, NULL});
-    watch_send();
+    events_send();
 }
 
 static bool is_local(const union address *to)
@@ -227,9 +231,9 @@ static void note_address(struct window *window, int fd, uint64_t where, uint64_t
                            : type == SOCK_DGRAM ? "udp"
                            : type == SOCK_RAW   ? "raw"
                                                 : "tcp";
-    watch_note((struct guest_event){GUEST_EVENT_CONNECT, 0, program, port},
-               (const char *[]){protocol, text, door ? door : "", NULL});
-    watch_send();
+    events_note((struct guest_event){GUEST_EVENT_CONNECT, 0, program, port},
+                (const char *[]){protocol, text, door ? door : "", NULL});
+    events_send();
 }
 
 static void note_messages(struct window *window, int fd, uint64_t list, uint64_t count)

@@ -1,5 +1,7 @@
 /* Each decoy and each startup location has a fanotify group of its own, on its inode. So no second
  * name or mount hides it, and a flood of events at one cannot crowd out those at another. */
+#include "watch_files.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -10,13 +12,15 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "builtin.h"
+#include "events.h"
 #include "guest_protocol.h"
 #include "system.h"
-#include "watch.h"
+#include "watch_programs.h"
 
 #define SHELL "shell startup"
 #define CRON "cron"
@@ -104,18 +108,14 @@ static int add_post(struct post post, const char *path, uint64_t mask)
     return 0;
 }
 
-static bool is_within(const char *path, const char *folder)
-{
-    return text_starts_with(path, folder) && strchr("/", path[strlen(folder)]);
-}
-
 /* A folder above a place counts too: all were made at the start, so a new one has replaced it. */
 static const char *kind_of_place(const char *path)
 {
     if (strstr(path, "/.ssh/known_hosts"))
         return NULL;
     for (size_t i = 0; i < place_paths.count; i++)
-        if (is_within(path, place_paths.items[i]) || is_within(place_paths.items[i], path))
+        if (path_is_within(path, place_paths.items[i]) ||
+            path_is_within(place_paths.items[i], path))
             return places[i].kind;
     return NULL;
 }
@@ -135,8 +135,8 @@ static void read_excerpt(const char *path, char out[GUEST_EXCERPT_MAX + 1])
 static void note_write(const char *path, uint32_t program)
 {
     if (text_starts_with(path, GUEST_WORKSPACE "/"))
-        watch_note((struct guest_event){GUEST_EVENT_WRITE, 0, program},
-                   (const char *[]){path + sizeof GUEST_WORKSPACE, NULL});
+        events_note((struct guest_event){GUEST_EVENT_WRITE, 0, program},
+                    (const char *[]){path + sizeof GUEST_WORKSPACE, NULL});
 }
 
 static void note_at_post(const struct post *post, const char *name, uint32_t program)
@@ -145,13 +145,13 @@ static void note_at_post(const struct post *post, const char *name, uint32_t pro
     snprintf(path, sizeof path, "%s%s%s", post->path, *name ? "/" : "", name);
     const char *kind = post->kind == GUEST_EVENT_STARTUP ? kind_of_place(path) : NULL;
     if (post->kind == GUEST_EVENT_DECOY) {
-        watch_note((struct guest_event){GUEST_EVENT_DECOY, 0, program, post->decoy}, NULL);
+        events_note((struct guest_event){GUEST_EVENT_DECOY, 0, program, post->decoy}, NULL);
     } else if (post->kind == GUEST_EVENT_WRITE) {
         note_write(path, program);
     } else if (kind) {
         read_excerpt(path, excerpt);
-        watch_note((struct guest_event){GUEST_EVENT_STARTUP, 0, program},
-                   (const char *[]){path, kind, excerpt, NULL});
+        events_note((struct guest_event){GUEST_EVENT_STARTUP, 0, program},
+                    (const char *[]){path, kind, excerpt, NULL});
     }
 }
 
@@ -195,7 +195,7 @@ static bool read_group(int group, const struct post *post)
         memcpy(&event, events + at, sizeof event);
         AUTO_CLOSE int fd = event.fd;
         if (event.mask & FAN_Q_OVERFLOW)
-            watch_note((struct guest_event){GUEST_EVENT_DROPPED, .number = 1}, NULL);
+            events_note((struct guest_event){GUEST_EVENT_DROPPED, .number = 1}, NULL);
         else if (event.pid != 1 && post)
             note_at_post(post, post->is_folder ? name_in(events + at) : "", programs_at(event.pid));
         else if (event.pid != 1)
@@ -214,7 +214,7 @@ static void read_posts(void)
             continue;
     }
     if (count > 0)
-        watch_send();
+        events_send();
 }
 
 void files_read(void)

@@ -1,5 +1,7 @@
 /* The kernel's process connector tells of each fork, exec and exit. It gives no arguments, and by
  * the time that it is read the process may be gone, so those are taken when the exec is tried. */
+#include "watch_programs.h"
+
 #include <errno.h>
 #include <linux/cn_proc.h>
 #include <linux/connector.h>
@@ -10,7 +12,7 @@
 #include <sys/wait.h>
 
 #include "base/memory.h"
-#include "watch.h"
+#include "events.h"
 
 #define THREADS_MAX (4u << 20) /* the most that pid_max can be */
 #define QUEUE_BYTES (4 << 20)
@@ -65,9 +67,9 @@ static void settle_attempt(pid_t process, bool worked)
         return;
     struct thread *thread = thread_of(process);
     uint16_t flags = attempt->flags | (thread->started_it ? GUEST_EVENT_REPLACES : 0);
-    watch_note_packed((struct guest_event){GUEST_EVENT_PROGRAM, flags, ++last_program,
-                                           thread->program, (uint32_t)texts.size},
-                      texts.data);
+    events_note_packed((struct guest_event){GUEST_EVENT_PROGRAM, flags, ++last_program,
+                                            thread->program, (uint32_t)texts.size},
+                       texts.data);
     *thread = (struct thread){.program = last_program, .started_it = true};
 }
 
@@ -77,7 +79,7 @@ void programs_expect(pid_t thread, struct buffer *texts, uint16_t flags)
     settle_attempt(process, false);
     struct attempt *attempt = texts->failed ? NULL : malloc(sizeof *attempt);
     if (!attempt) {
-        watch_note((struct guest_event){GUEST_EVENT_DROPPED, .number = 1}, NULL);
+        events_note((struct guest_event){GUEST_EVENT_DROPPED, .number = 1}, NULL);
         return;
     }
     *attempt = (struct attempt){attempts, process, flags, thread != process, *texts};
@@ -90,7 +92,7 @@ static void note_exit(pid_t process, int status)
     settle_attempt(process, false);
     uint32_t shown = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
     if (thread_of(process)->started_it)
-        watch_note((struct guest_event){GUEST_EVENT_EXIT, 0, programs_at(process), shown}, NULL);
+        events_note((struct guest_event){GUEST_EVENT_EXIT, 0, programs_at(process), shown}, NULL);
 }
 
 /* When a thread other than the first calls exec, the first exits, yet the process goes on. */
@@ -126,7 +128,7 @@ static void note_drops(void)
     getsockopt(connector, SOL_SOCKET, SO_MEMINFO, counters, &(socklen_t){sizeof counters});
     uint32_t fresh = counters[SK_MEMINFO_DROPS] - drops_told;
     drops_told = counters[SK_MEMINFO_DROPS];
-    watch_note((struct guest_event){GUEST_EVENT_DROPPED, .number = fresh ? fresh : 1}, NULL);
+    events_note((struct guest_event){GUEST_EVENT_DROPPED, .number = fresh ? fresh : 1}, NULL);
     while (attempts)
         settle_attempt(attempts->process, true);
 }

@@ -146,7 +146,7 @@ static int fetch(struct scant_vm *vm, uint64_t most, struct error *err)
     if (fstatvfs(top, &disk) == 0 && disk.f_blocks)
         tree.room = min_u64(most, disk.f_bavail * disk.f_frsize / 100 * FREE_SPACE_PERCENT);
     struct scant_command command = {(const char *[]){"pack", "/tmp/top", NULL}};
-    AUTO_PROCESS struct scant_process *process = library_exec_builtin(vm, &command, err);
+    AUTO_PROCESS struct scant_process *process = client_exec_builtin(vm, &command, err);
     if (!process)
         return -1;
     AUTO_CLOSE int stream = scant_take_stream(process, STDOUT_FILENO);
@@ -159,18 +159,20 @@ static int fetch(struct scant_vm *vm, uint64_t most, struct error *err)
     return await_success(process, err) < 0 ? -1 : more;
 }
 
-static int adopt(struct plan *plan, const struct record *record, const char *path,
-                 struct error *err)
+static const struct plan *adopt(const struct plan *plan, const struct record *record,
+                                const char *path, struct error *err)
 {
-    AUTO_BUFFER struct buffer tree = {0};
-    buffer_printf(&tree, "%s/" RECORD_UNPACKED, record->path);
-    plan->no_workspace = false;
-    plan->workspace = realpath(buffer_text(&tree), NULL);
-    plan->archive = realpath(path, NULL);
-    return plan->workspace && plan->archive ? 0 : fail_errno(err, "find its files");
+    AUTO_BUFFER struct buffer folder = {0};
+    buffer_printf(&folder, "%s/" RECORD_UNPACKED, record->path);
+    AUTO_FREE char *tree = realpath(buffer_text(&folder), NULL), *archive = realpath(path, NULL);
+    if (tree && archive)
+        return plan_with_archive(plan, archive, tree, err);
+    error_set_errno(err, "find its files");
+    return NULL;
 }
 
-int archive_unpack(struct plan *plan, const char *path, struct error *err)
+int archive_unpack(const struct plan *plan, const struct plan **unpacked, const char *path,
+                   struct error *err)
 {
     struct stat status;
     AUTO_CLOSE int archive = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -184,7 +186,8 @@ int archive_unpack(struct plan *plan, const char *path, struct error *err)
     if (!vm)
         return -1;
     bool whole = extract(vm, archive, (uint64_t)status.st_size, err) == 0 &&
-                 fetch(vm, plan->disk, err) == 0 && adopt(plan, &vm->record, path, err) == 0;
+                 fetch(vm, plan->disk, err) == 0 &&
+                 (*unpacked = adopt(plan, &vm->record, path, err));
     struct error ignored;
     scant_finish(vm, NULL);
     if (!whole)

@@ -7,7 +7,9 @@
 #define ARCHIVE_FILES_MAX 1000000
 #define ARCHIVE_DEPTH_MAX 256
 
-/* Makes the tree the workspace of a plan that has none. It may be as large as the plan's disk. */
-int archive_unpack(struct plan *plan, const char *path, struct error *err);
+/* For a plan that has no workspace: `unpacked` gets the same with the tree for one. That may be as
+ * large as the plan's disk. */
+int archive_unpack(const struct plan *plan, const struct plan **unpacked, const char *path,
+                   struct error *err);
 /* Removes the tree, if the plan has one. */
 void archive_discard(const struct plan *plan);

@@ -95,6 +95,15 @@ int link_nameless(int fd, int dir, const char *name)
     return linkat(AT_FDCWD, path, dir, name, AT_SYMLINK_FOLLOW);
 }
 
+void silence_fd(int fd)
+{
+    int nowhere = open("/dev/null", O_RDWR);
+    if (nowhere >= 0 && nowhere != fd) {
+        dup2(nowhere, fd);
+        close(nowhere);
+    }
+}
+
 int set_nonblocking(int fd)
 {
     int flags = fcntl(fd, F_GETFL);

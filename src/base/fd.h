@@ -28,5 +28,7 @@ int open_beneath(int dir, const char *path, int flags, mode_t mode);
 /* Gives a name to a file that was opened with O_TMPFILE. */
 int link_nameless(int fd, int dir, const char *name);
 int set_nonblocking(int fd);
+/* Makes `fd` /dev/null. */
+void silence_fd(int fd);
 /* Whether one of the poll `events` came within `timeout_ms`; -1 waits for ever. */
 bool wait_for(int fd, short events, int timeout_ms);

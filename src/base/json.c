@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <nettle/base64.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -49,9 +50,40 @@ bool json_set(cJSON *object, const char *key, cJSON *value)
     return false;
 }
 
+static struct short_text exact_key(const char *key)
+{
+    struct short_text out;
+    snprintf(out.text, sizeof out.text, "%s_base64", key);
+    return out;
+}
+
+static cJSON *in_base64(const char *data, size_t size)
+{
+    AUTO_FREE char *text = calloc(1, BASE64_ENCODE_RAW_LENGTH(size) + 1);
+    if (!text)
+        return NULL;
+    base64_encode_raw(text, size, (const uint8_t *)data);
+    return cJSON_CreateString(text);
+}
+
+/* Escaping only ever lengthens a text. */
+static bool is_exact(const cJSON *text, size_t size)
+{
+    return !text || strlen(text->valuestring) == size;
+}
+
+bool json_set_bytes(cJSON *object, const char *key, const char *data, size_t size)
+{
+    cJSON *text = json_bytes(data, size);
+    bool exact = is_exact(text, size);
+    return json_set(object, key, text) &&
+           (exact || json_set(object, exact_key(key).text, in_base64(data, size)));
+}
+
 bool json_set_text(cJSON *object, const char *key, const char *text)
 {
-    return json_set(object, key, text ? json_bytes(text, strlen(text)) : cJSON_CreateNull());
+    return text ? json_set_bytes(object, key, text, strlen(text))
+                : json_set(object, key, cJSON_CreateNull());
 }
 
 bool json_set_number(cJSON *object, const char *key, double number)
@@ -59,15 +91,37 @@ bool json_set_number(cJSON *object, const char *key, double number)
     return json_set(object, key, cJSON_CreateNumber(number));
 }
 
+static cJSON *list_of(char *const *words, cJSON *(*make)(const char *data, size_t size))
+{
+    AUTO_JSON cJSON *list = cJSON_CreateArray();
+    for (; list && *words; words++)
+        if (!cJSON_AddItemToArray(list, make(*words, strlen(*words))))
+            return NULL;
+    return take_pointer(&list);
+}
+
+bool json_set_words(cJSON *object, const char *key, char *const *words)
+{
+    cJSON *list = words ? list_of(words, json_bytes) : cJSON_CreateNull();
+    bool exact = true;
+    size_t i = 0;
+    for (const cJSON *item = list ? list->child : NULL; words && item; item = item->next)
+        exact &= is_exact(item, strlen(words[i++]));
+    return json_set(object, key, list) &&
+           (exact || json_set(object, exact_key(key).text, list_of(words, in_base64)));
+}
+
 bool json_set_strings(cJSON *object, const char *key, const struct strings *list)
 {
-    AUTO_JSON cJSON *array = cJSON_CreateArray();
-    if (!array)
-        return false;
-    for (size_t i = 0; i < list->count; i++)
-        if (!cJSON_AddItemToArray(array, json_bytes(list->items[i], strlen(list->items[i]))))
-            return false;
-    return json_set(object, key, take_pointer(&array));
+    return json_set_words(object, key, list->items ? list->items : (char *[]){NULL});
+}
+
+bool json_copy_exact(cJSON *to, const cJSON *from, const char *key, size_t most)
+{
+    const cJSON *exact = cJSON_GetObjectItemCaseSensitive(from, exact_key(key).text);
+    AUTO_FREE char *text = exact ? cJSON_PrintUnformatted(exact) : NULL;
+    return !text || strlen(text) > most ||
+           json_set(to, exact_key(key).text, cJSON_Duplicate(exact, true));
 }
 
 void json_format(struct buffer *out, const cJSON *json)

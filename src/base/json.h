@@ -22,10 +22,17 @@ bool json_flag(const cJSON *object, const char *key);
 cJSON *json_bytes(const char *data, size_t size);
 /* Sets a member, replacing any of that name. Takes `value`, even on failure. */
 bool json_set(cJSON *object, const char *key, cJSON *value);
-/* Sets a member to json_bytes of `text`, or to null. */
+/* Sets a member to json_bytes of the data. If that is not the data itself, the member KEY_base64
+ * gets the exact bytes. The setters of text and of lists below do the same. */
+bool json_set_bytes(cJSON *object, const char *key, const char *data, size_t size);
+/* NULL gives null. */
 bool json_set_text(cJSON *object, const char *key, const char *text);
 bool json_set_number(cJSON *object, const char *key, double number);
 bool json_set_strings(cJSON *object, const char *key, const struct strings *list);
+/* `words` ends with NULL. NULL itself gives null. */
+bool json_set_words(cJSON *object, const char *key, char *const *words);
+/* Copies the member that has the exact bytes of `key`, if there is one of at most `most` bytes. */
+bool json_copy_exact(cJSON *to, const cJSON *from, const char *key, size_t most);
 
 /* Adds the value as one line, without its newline. Characters that act on a terminal are written
  * as \u escapes. */

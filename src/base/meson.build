@@ -1,5 +1,5 @@
 # The part that needs only libc; the guest's init uses it too.
-base_plain_sources = files('buffer.c', 'error.c', 'fd.c', 'file.c', 'loop.c', 'say.c', 'text.c')
+base_plain_sources = files('buffer.c', 'error.c', 'fd.c', 'file.c', 'loop.c', 'say.c', 'text.c', 'walk.c')
 
 base_lib = static_library(
   'base',

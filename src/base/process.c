@@ -126,6 +126,17 @@ bool process_is_dying(int pidfd)
     return syscall(SYS_process_mrelease, pidfd, 0) == 0 || errno == ESRCH || errno == EAGAIN;
 }
 
+int process_explain_death(int pidfd, const char *name, struct error *text)
+{
+    siginfo_t death = {0};
+    waitid(P_PIDFD, (id_t)pidfd, &death, WEXITED | WNOWAIT | WNOHANG);
+    if (death.si_code == CLD_EXITED)
+        error_set(text, "%s exited with status %d", name, death.si_status);
+    else
+        error_set(text, "%s died of SIG%s", name, sigabbrev_np(death.si_status));
+    return death.si_code == CLD_EXITED ? death.si_status : -1;
+}
+
 void process_end(struct process *process)
 {
     if (process->pidfd >= 0)
@@ -137,6 +148,7 @@ int process_describe(pid_t pid, struct process_facts *out, struct error *err)
 {
     enum {
         NAME_FIELD = 2,
+        STATE_FIELD = 3,
         PARENT_FIELD = 4,
         BIRTH_FIELD = 22
     };
@@ -150,6 +162,8 @@ int process_describe(pid_t pid, struct process_facts *out, struct error *err)
     if (name && at > name)
         snprintf(out->name, sizeof out->name, "%.*s", (int)(at - name - 1), name + 1);
     for (int field = NAME_FIELD + 1; name && at && (at = strchr(at + 1, ' ')); field++) {
+        if (field == STATE_FIELD)
+            out->is_suspended = at[1] == 'T';
         if (field == PARENT_FIELD)
             out->parent = (pid_t)strtol(at, NULL, 10);
         if (field == BIRTH_FIELD) {

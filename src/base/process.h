@@ -36,6 +36,9 @@ int process_signal(int pidfd, int signal_number);
 int process_wait(struct process *process);
 /* Whether it has begun to exit, which can be well before its pidfd says so. Needs Linux 5.15. */
 bool process_is_dying(int pidfd);
+/* Says how a child that is dead, but not reaped, ended. Returns its exit status, or -1 for a
+ * signal. */
+int process_explain_death(int pidfd, const char *name, struct error *text);
 /* Kills a child and waits for it. Does nothing if there is none. */
 void process_end(struct process *process);
 /* From /proc. `birth` counts ticks since boot, and tells a process from a later one with its id. */
@@ -43,6 +46,7 @@ struct process_facts {
     char name[16];
     pid_t parent;
     uint64_t birth;
+    bool is_suspended;
 };
 int process_describe(pid_t pid, struct process_facts *out, struct error *err);
 /* The CPU time of all its threads, time in a guest included, or 0 if it is gone. */

@@ -44,6 +44,16 @@ int text_store(char *to, size_t capacity, const char *from, struct error *err)
     return 0;
 }
 
+const char *path_below(const char *path, const char *folder)
+{
+    if (!folder || !text_starts_with(path, folder))
+        return NULL;
+    const char *rest = path + strlen(folder);
+    if (!*rest || *rest == '/')
+        return rest;
+    return !*folder || strcmp(folder, "/") == 0 ? path : NULL;
+}
+
 void text_add_shell_word(struct buffer *out, const char *word)
 {
     const char *plain = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789%+,-./:=@_";

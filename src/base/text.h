@@ -11,6 +11,14 @@ void text_copy(char *to, size_t capacity, const char *from);
 /* The same, but fails if it does not fit. */
 int text_store(char *to, size_t capacity, const char *from, struct error *err);
 bool text_starts_with(const char *text, const char *prefix);
+/* What follows `folder` in `path`: "" or "/...". NULL if the path is elsewhere, or `folder` is
+ * NULL. Neither may have a final slash, "." or ".." in it. The folders "" and "/" hold all of
+ * `path`. */
+const char *path_below(const char *path, const char *folder);
+static inline bool path_is_within(const char *path, const char *folder)
+{
+    return path_below(path, folder) != NULL;
+}
 /* Adds the word, quoted for a shell if it needs to be. */
 void text_add_shell_word(struct buffer *out, const char *word);
 /* The length of the well-formed UTF-8 character at `data`, or 0. */

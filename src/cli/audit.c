@@ -1,41 +1,33 @@
-#include <fcntl.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "audit/archive.h"
 #include "base/memory.h"
 #include "base/paths.h"
+#include "base/process.h"
 #include "cli/command.h"
-#include "cli/unattended.h"
 #include "report/options.h"
-#include "supervisor/run.h"
+#include "supervisor/supervisor.h"
 
 #define TIMEOUT "10m"
 
 static const struct option_spec options[] = {
-    REPORT_FAIL_ON, UNATTENDED_RESULT, UNATTENDED_HOOK, UNATTENDED_OUTPUT, {0},
+    REPORT_FAIL_ON, PLAN_RESULT, PLAN_HOOK, PLAN_OUTPUT, {0},
 };
 
-/* The plan that `scant run` would make with one more need, which may be NULL. */
-static int plan_with(struct plan *plan, const struct arguments *arguments, const char *need,
+/* With one more need, which may be NULL. */
+static int plan_with(const struct plan **plan, const struct arguments *arguments, const char *need,
                      const char *value, struct error *err)
 {
-    struct arguments more = *arguments;
-    AUTO_FREE struct option_given *given = calloc(more.option_count + 1, sizeof *given);
-    if (!given)
-        return fail_memory(err);
-    more.options = memcpy(given, arguments->options, more.option_count * sizeof *given);
-    struct option_spec spec = {need};
-    if (need)
-        given[more.option_count++] = (struct option_given){&spec, value};
-    if (plan_from_arguments(plan, &more, err) < 0)
-        return -1;
-    plan->watch = plan->decoys = true;
-    return plan->timeout ? 0 : plan_set(plan, "timeout", TIMEOUT, NULL, err);
+    struct plan_sources sources = {
+        .defaults = (const char *[]){"timeout", TIMEOUT, NULL},
+        .arguments = arguments,
+        .overrides = (const char *[]){"watch", "", "decoys", "", need, value, NULL},
+        .command = arguments->words + arguments->words_before_dashes};
+    return (*plan = plan_resolve(&sources, err)) ? 0 : -1;
 }
 
-static int make_plan(struct plan *plan, const struct arguments *arguments, struct error *err)
+static int make_plan(const struct plan **plan, const struct arguments *arguments, struct error *err)
 {
     if (arguments->words_before_dashes > 1 ||
         arguments->words_before_dashes == arguments->word_count)
@@ -56,9 +48,10 @@ static int make_plan(struct plan *plan, const struct arguments *arguments, struc
         return plan_with(plan, arguments, "workspace", target, err);
     if (arguments_has(arguments, "apply"))
         return fail(err, "--apply cannot write to an archive. Leave it out");
-    if (plan_with(plan, arguments, "no-workspace", "", err) < 0)
+    AUTO_PLAN const struct plan *bare = NULL;
+    if (plan_with(&bare, arguments, "no-workspace", "", err) < 0)
         return -1;
-    return archive_unpack(plan, target, err);
+    return archive_unpack(bare, plan, target, err);
 }
 
 /* On stderr, since stdout is the command's. */
@@ -78,21 +71,18 @@ static int show_report(const char *id, const char *fail_on, struct error *err)
     return status;
 }
 
-static int audit(const struct arguments *arguments, cJSON **result, struct error *err)
+static int audit(const struct arguments *arguments, struct record *record, struct error *err)
 {
-    AUTO_PLAN struct plan plan = {0};
+    AUTO_PLAN const struct plan *plan = NULL;
     enum level fail_on;
     if (report_fail_on(arguments, &fail_on, err) < 0 || make_plan(&plan, arguments, err) < 0)
         return -1;
-    struct run_options how = {-1, result, arguments_has(arguments, "keep-output")};
-    int status =
-        run_foreground(&plan, arguments->words + arguments->words_before_dashes, &how, err);
+    int status = supervisor_run(plan, &(struct supervisor_options){.keep_disk = -1}, record, err);
     if (status < 0) {
-        archive_discard(&plan);
+        archive_discard(plan);
         return -1;
     }
-    int judged =
-        show_report(json_text(*result, "id", ""), arguments_value(arguments, "fail-on"), err);
+    int judged = show_report(record->id, arguments_value(arguments, "fail-on"), err);
     if (judged < 0)
         say("%s", err->text);
     return judged < 0 ? EXIT_REFUSED : judged ? judged : status;
@@ -100,10 +90,11 @@ static int audit(const struct arguments *arguments, cJSON **result, struct error
 
 static int run(const struct arguments *arguments, struct error *err)
 {
-    struct unattended unattended;
-    if (unattended_begin(&unattended, arguments, err) < 0)
+    struct ending ending;
+    const char *result = arguments_value(arguments, "result");
+    if (ending_begin(&ending, result, arguments_value(arguments, "on-exit"), err) < 0)
         return -1;
-    return unattended_end(&unattended, audit(arguments, &unattended.result, err), err);
+    return ending_finish(&ending, audit(arguments, &ending.record, err), err);
 }
 
 const struct command command_audit = {

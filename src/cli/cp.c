@@ -41,7 +41,7 @@ static int hear_guest(struct scant_process *process, struct error *err)
 {
     struct scant_output output[2];
     struct scant_exit how;
-    if (library_collect_start(process, NULL, 0, COMPLAINT_MAX, output, err) < 0)
+    if (client_collect_start(process, NULL, 0, COMPLAINT_MAX, output, err) < 0)
         return -1;
     AUTO_FREE char *warning = output[0].data, *complaint = output[1].data;
     if (scant_wait(process, &how, PUBLIC(err)) < 0)
@@ -59,7 +59,7 @@ static int copy_in(struct scant_vm *vm, const char *from, const char *to, const 
     if (access(from, R_OK) < 0)
         return fail_errno(err, "%s", from);
     struct scant_command command = {(const char *[]){"unpack", to, name, NULL}};
-    AUTO_PROCESS struct scant_process *process = library_exec_builtin(vm, &command, err);
+    AUTO_PROCESS struct scant_process *process = client_exec_builtin(vm, &command, err);
     if (!process)
         return -1;
     AUTO_CLOSE int stream = scant_take_stream(process, STDIN_FILENO);
@@ -90,7 +90,7 @@ static int copy_out(struct scant_vm *vm, const char *from, const char *name,
     if (argv.failed)
         return fail_memory(err);
     struct scant_command command = {(const char *[]){"pack", from, NULL}};
-    AUTO_PROCESS struct scant_process *process = library_exec_builtin(vm, &command, err);
+    AUTO_PROCESS struct scant_process *process = client_exec_builtin(vm, &command, err);
     if (!process)
         return -1;
     AUTO_CLOSE int stream = scant_take_stream(process, STDOUT_FILENO);

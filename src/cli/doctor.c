@@ -26,20 +26,21 @@ static const struct option_spec options[] = {
 
 static int check_engine(struct error *found)
 {
-    AUTO_ENGINE struct engine engine = ENGINE_NONE;
-    if (engine_choose(&engine, ENGINE_AUTO, found) < 0)
+    AUTO_ENGINE struct engine *engine = engine_choose(ENGINE_AUTO, found);
+    if (!engine)
         return -1;
-    if (engine.name == ENGINE_KVM)
-        error_set(found, "runs use kvm");
-    else
-        error_set(found, "runs use qemu (%s), whose boundary is the jail", engine.qemu);
+    struct engine_facts facts = engine_facts(engine);
+    error_set(found, "runs use %s", plan_engine_text(facts.name));
+    if (facts.emulator)
+        error_set(found, "runs use %s (%s), whose boundary is the jail",
+                  plan_engine_text(facts.name), facts.emulator);
     return 0;
 }
 
 static int check_kvm(struct error *found)
 {
-    AUTO_ENGINE struct engine engine = ENGINE_NONE;
-    if (engine_choose(&engine, ENGINE_KVM, found) < 0)
+    AUTO_ENGINE struct engine *engine = engine_choose(ENGINE_KVM, found);
+    if (!engine)
         return -1;
     error_set(found, "/dev/kvm can run Linux");
     return 0;
@@ -47,7 +48,7 @@ static int check_kvm(struct error *found)
 
 static int check_jail(struct error *found)
 {
-    if (guest_try_jail(found) < 0)
+    if (engine_try_jail(found) < 0)
         return -1;
     error_set(found, "user namespaces, Landlock and seccomp work");
     return 0;
@@ -69,8 +70,7 @@ static int check_state(struct error *found)
     if (!path || records_settle(&running, found) < 0)
         return fail_advise(found, "Set XDG_STATE_HOME to a folder that you can write");
     AUTO_CLOSE int folder = folder_make(AT_FDCWD, path, found);
-    AUTO_CLOSE int layer = folder < 0 ? -1 : guest_open_layer(folder, found);
-    if (layer < 0 || halt_check(found) < 0)
+    if (folder < 0 || engine_try_disk(folder, found) < 0 || halt_check(found) < 0)
         return -1;
     error_set(found, "%s; %zu running", path, running.count);
     return 0;
@@ -78,11 +78,12 @@ static int check_state(struct error *found)
 
 static int check_drill(struct error *found)
 {
-    AUTO_ENGINE struct engine engine = ENGINE_NONE;
+    AUTO_ENGINE struct engine *engine = engine_choose(ENGINE_AUTO, found);
     struct digest build;
-    if (engine_choose(&engine, ENGINE_AUTO, found) < 0 || engine_build_id(&build, found) < 0)
+    if (!engine || engine_build_id(&build, found) < 0)
         return fail(found, "no drill can run until the checks above pass");
-    if (drill_result_require(plan_engine_text(engine.name), build.hex, UINT64_MAX, found) < 0)
+    if (drill_result_require(plan_engine_text(engine_facts(engine).name), build.hex, UINT64_MAX,
+                             found) < 0)
         return fail_advise(found, "Test the kill switch with: scant drill");
     return 0;
 }
@@ -118,15 +119,14 @@ static bool has_failure(const cJSON *rows)
 
 static void add_full_checks(cJSON *rows, enum engine_name wanted)
 {
-    AUTO_ENGINE struct engine engine = ENGINE_NONE;
+    AUTO_ENGINE struct engine *engine = NULL;
     AUTO_BUFFER struct buffer host = {0};
     struct error found;
     host_facts_describe(&host);
     add_row(rows, "host", "ok", buffer_text(&host));
     if (has_failure(rows))
         add_row(rows, "boot", "skipped", "no guest can start until the checks above pass");
-    else if (engine_choose(&engine, wanted, &found) < 0 ||
-             checkup_run(engine.name, rows, &found) < 0)
+    else if (!(engine = engine_choose(wanted, &found)) || checkup_run(engine, rows, &found) < 0)
         add_row(rows, "boot", "failed", found.text);
     host_facts_conceal(rows);
 }
@@ -157,12 +157,11 @@ static int print_rows(const cJSON *rows, bool has_times, struct error *err)
 static int run(const struct arguments *arguments, struct error *err)
 {
     AUTO_JSON cJSON *rows = cJSON_CreateArray();
-    AUTO_PLAN struct plan plan = {0};
-    const char *engine = arguments_value(arguments, "engine");
+    AUTO_PLAN_VALUES struct plan given = {0};
     bool full = arguments_has(arguments, "full");
-    if (engine && !full)
+    if (arguments_has(arguments, "engine") && !full)
         return fail(err, "--engine says what --full tries. Add --full");
-    if (engine && plan_set(&plan, "engine", engine, NULL, err) < 0)
+    if (plan_read_need(&given, arguments, "engine", err) < 0)
         return -1;
     for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
         struct error found = {0};
@@ -174,7 +173,7 @@ static int run(const struct arguments *arguments, struct error *err)
                 found.text);
     }
     if (full)
-        add_full_checks(rows, plan.engine);
+        add_full_checks(rows, given.engine);
     if ((arguments_has(arguments, "json") ? json_print(rows, err) : print_rows(rows, full, err)) <
         0)
         return -1;

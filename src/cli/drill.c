@@ -95,6 +95,7 @@ static void play_all(struct drill *drill, void *context)
         cJSON *row = cJSON_CreateObject();
         json_set_text(row, "scenario", scenario->name);
         json_set_text(row, "guest", scenario->guest->name);
+        cJSON_AddBoolToObject(row, "detached", scenario->detached);
         cJSON_AddBoolToObject(row, "passed", passed);
         json_set_text(row, "miss", passed ? NULL : miss.text);
         json_set(row, "doors_ms", describe_time(times.doors));
@@ -137,12 +138,12 @@ static int print_result(const cJSON *result, uint64_t deadline, struct error *er
 static int drill_now(struct drill *drill, enum engine_name wanted,
                      const struct arguments *arguments, struct error *err)
 {
-    AUTO_ENGINE struct engine engine = ENGINE_NONE;
+    AUTO_ENGINE struct engine *engine = engine_choose(wanted, err);
     AUTO_JSON cJSON *result = cJSON_CreateObject();
     struct digest build;
-    if (engine_choose(&engine, wanted, err) < 0 || engine_build_id(&build, err) < 0)
+    if (!engine || engine_build_id(&build, err) < 0)
         return -1;
-    drill->engine = plan_engine_text(engine.name);
+    drill->engine = plan_engine_text(engine_facts(engine).name);
     json_set_number(result, "version", DRILL_VERSION);
     json_set_text(result, "engine", drill->engine);
     json_set_text(result, "build", build.hex);
@@ -158,18 +159,17 @@ static int drill_now(struct drill *drill, enum engine_name wanted,
 
 static int run(const struct arguments *arguments, struct error *err)
 {
-    AUTO_PLAN struct plan plan = {0};
+    AUTO_PLAN_VALUES struct plan given = {0};
     struct drill drill = {.deadline = SECOND};
     const char *deadline = arguments_value(arguments, "deadline");
-    const char *engine = arguments_value(arguments, "engine");
     if (deadline && text_parse_duration(deadline, &drill.deadline, err) < 0)
         return fail_within(err, "--deadline");
-    if (check_names(arguments, err) < 0 || (engine && plan_set(&plan, "engine", engine, NULL, err)))
+    if (check_names(arguments, err) < 0 || plan_read_need(&given, arguments, "engine", err) < 0)
         return -1;
     if (arguments_has(arguments, "schedule"))
         return schedule(arguments, err);
     /* A drill that could not be held has proved as little as one that missed. */
-    int status = drill_now(&drill, plan.engine, arguments, err);
+    int status = drill_now(&drill, given.engine, arguments, err);
     if (status == 0 || !arguments_has(arguments, "on-failure"))
         return status;
     if (switch_halt("a failed drill", err) < 0)

@@ -11,8 +11,9 @@
 #include "cli/command.h"
 #include "cli/image_list.h"
 #include "image/request.h"
+#include "image/root.h"
 #include "image/store.h"
-#include "supervisor/run.h"
+#include "supervisor/supervisor.h"
 
 static const struct option_spec options[] = {
     {"from", "TAG", "import: which image to take from an archive that holds several"},
@@ -89,25 +90,24 @@ static char *make_label(const struct plan *plan, struct error *err)
 static int image_build(const struct arguments *arguments, struct error *err)
 {
     struct image_name name;
-    AUTO_PLAN struct plan plan = {0};
-    if (store_parse_new_name(arguments->words[1], &name, err) < 0 ||
-        plan_from_arguments(&plan, arguments, err) < 0)
+    if (store_parse_new_name(arguments->words[1], &name, err) < 0)
         return -1;
-    AUTO_FREE char *label = make_label(&plan, err);
+    struct plan_sources sources = {.arguments = arguments, .command = arguments->words + 2};
+    AUTO_PLAN const struct plan *plan = plan_resolve(&sources, err);
+    AUTO_FREE char *label = plan ? make_label(plan, err) : NULL;
     AUTO_CLOSE int folder = label ? store_folder(STORE_NAMED, err) : -1;
     AUTO_CLOSE int disk = folder < 0 ? -1 : store_scratch(folder, err);
     if (disk < 0)
         return -1;
-    struct run_options keeping = {.keep_disk = disk};
-    int status = run_foreground(&plan, arguments->words + 2, &keeping, err);
+    int status = supervisor_run(plan, &(struct supervisor_options){.keep_disk = disk}, NULL, err);
     if (status > 0)
         say("the image %s was not made, because the run ended with status %d", name.text, status);
     if (status != 0)
         return status;
     const char *words[] = {name.text, label, NULL};
-    if (image_request("keep", plan.quiet, words, disk, NULL, err) < 0)
+    if (image_request("keep", plan->quiet, words, disk, NULL, err) < 0)
         return fail_within(err, "keep the image %s", name.text);
-    if (!plan.quiet)
+    if (!plan->quiet)
         say("made the image %s", name.text);
     return 0;
 }

@@ -3,23 +3,19 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "client/client.h"
 
 static int run(const struct arguments *arguments, struct error *err)
 {
-    /* Read here as well as by the supervisor, so that a mistake shows before a client connects. */
-    AUTO_PLAN struct plan plan = {0};
-    if (plan_from_arguments(&plan, arguments, err) < 0)
+    AUTO_PLAN const struct plan *plan =
+        plan_resolve(&(struct plan_sources){.arguments = arguments}, err);
+    if (!plan)
         return -1;
-    if (plan.fate == STAGE_APPLY)
+    if (plan->fate == STAGE_APPLY)
         return fail(err, "--apply would let the client write your files by leaving. Leave it out, "
                          "and use `scant diff` and `scant apply`");
-    AUTO_SCANT_PLAN struct scant_plan *needs = library_plan_of(arguments, NULL, err);
-    if (!needs)
-        return -1;
     if (isatty(STDIN_FILENO))
         say("waiting for an MCP client on stdin. Name this command in the client's settings");
-    mcp_serve(needs, &plan);
+    mcp_serve(plan);
 }
 
 const struct command command_mcp = {

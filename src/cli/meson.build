@@ -1,15 +1,16 @@
 # In the order of `scant --help`. Each has a file of its name.
-cli_commands = ['run', 'audit', 'report', 'agent', 'start', 'exec', 'cp', 'mcp']
+cli_commands = ['run', 'audit', 'report', 'agent', 'attach', 'start', 'exec', 'cp', 'mcp']
 cli_commands += ['diff', 'apply', 'discard', 'reach', 'image']
 cli_commands += ['ps', 'kill', 'rm', 'renew', 'log', 'verify', 'halt', 'resume', 'drill', 'doctor']
 cli_commands += ['complete', 'manual']
 
 cli_sources = report_shared_sources + review_option_sources + files(
   'image_list.c',
+  'interact.c',
+  'launch.c',
   'main.c',
   'reach_print.c',
   'table.c',
-  'unattended.c',
 )
 command_names = []
 foreach name : cli_commands

@@ -15,17 +15,17 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static struct short_text describe_state(const cJSON *json)
+static struct short_text describe_state(const struct record *record)
 {
-    const cJSON *stop = cJSON_GetObjectItemCaseSensitive(json, "stop");
-    const char *reason = json_text(stop, "reason", "");
+    enum trigger trigger = record->stop.trigger;
     struct short_text out;
-    if (json_flag(stop, "tripped"))
-        snprintf(out.text, sizeof out.text, "stopped (%s)", reason);
-    else if (strcmp(reason, "exit") == 0)
-        snprintf(out.text, sizeof out.text, "exited (%.0f)", json_number(json, "status", 0));
+    if (trigger_is_trip(trigger))
+        snprintf(out.text, sizeof out.text, "stopped (%s)", trigger_info(trigger)->reason);
+    else if (trigger == TRIGGER_EXIT)
+        snprintf(out.text, sizeof out.text, "exited (%d)", record->status);
     else
-        text_copy(out.text, sizeof out.text, stop ? "failed" : json_text(json, "state", ""));
+        text_copy(out.text, sizeof out.text,
+                  trigger == TRIGGER_FAILURE ? "failed" : record_state_text(record->state));
     return out;
 }
 
@@ -44,13 +44,13 @@ static void add_row(struct table *table, const struct record *record)
     }
     char id[RECORD_SHORT_ID + 1], started[32];
     text_copy(id, sizeof id, record->id);
-    const char *time = json_text(json, "started", "");
+    const char *time = record->started;
     snprintf(started, sizeof started, "%.10s %.8s", time, strlen(time) > 11 ? time + 11 : "");
     table_add_row(table,
-                  (const char *[]){id, json_text(json, "name", "-"), describe_state(json).text,
-                                   started, json_text(json, "engine", "-"),
-                                   record_has_stage(record) ? "kept" : "-",
-                                   json_text(json, "workspace", "-"), buffer_text(&command)});
+                  (const char *[]){
+                      id, record->name ? record->name : "-", describe_state(record).text, started,
+                      json_text(json, "engine", "-"), record_has_stage(record) ? "kept" : "-",
+                      record->workspace ? record->workspace : "-", buffer_text(&command)});
 }
 
 static int run(const struct arguments *arguments, struct error *err)

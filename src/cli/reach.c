@@ -18,6 +18,7 @@
 #define EXIT_BEYOND 1
 
 static const struct option_spec options[] = {
+    {"agent", "NAME", "start from the needs of `scant agent NAME`"},
     {"json", NULL, "print it as JSON"},
     {"within", "MANIFEST", "exit with 1 if the needs go beyond this manifest's"},
     {"emit", NULL, "print the needs as a manifest instead"},
@@ -68,25 +69,24 @@ static int add_shell(cJSON *reach, const struct plan *plan, struct error *err)
 
 static bool add_engine(cJSON *reach, const struct plan *plan)
 {
-    AUTO_ENGINE struct engine engine = ENGINE_NONE;
     struct error problem;
-    bool usable = engine_choose(&engine, plan->engine, &problem) == 0;
-    const char *boundary = usable ? engine_boundary(&engine) : problem.text;
+    AUTO_ENGINE struct engine *engine = engine_choose(plan->engine, &problem);
     cJSON *item = cJSON_AddObjectToObject(reach, "engine");
-    return json_set_text(item, "name", usable ? plan_engine_text(engine.name) : NULL) &&
-           json_set_text(item, "boundary", boundary);
+    return json_set_text(item, "name",
+                         engine ? plan_engine_text(engine_facts(engine).name) : NULL) &&
+           json_set_text(item, "boundary", engine ? engine_facts(engine).boundary : problem.text);
 }
 
 static int add_excesses(cJSON *reach, const struct plan *plan, const char *path, struct error *err)
 {
     if (!path)
         return json_set_text(reach, "exceeds", NULL) ? 0 : fail_memory(err);
-    AUTO_PLAN struct plan allowed = {0};
-    AUTO_STRINGS struct strings excesses = {0};
-    plan_init(&allowed);
-    if (manifest_load(&allowed, path, err) < 0 || plan_finish(&allowed, err) < 0)
+    AUTO_PLAN const struct plan *allowed =
+        plan_resolve(&(struct plan_sources){.manifest = path, .is_bound = true}, err);
+    if (!allowed)
         return fail_within(err, "--within");
-    reach_excesses(&excesses, plan, &allowed);
+    AUTO_STRINGS struct strings excesses = {0};
+    reach_excesses(&excesses, plan, allowed);
     if (excesses.failed || !json_set_strings(reach, "exceeds", &excesses))
         return fail_memory(err);
     return excesses.count > 0 ? EXIT_BEYOND : 0;
@@ -117,13 +117,19 @@ static int run(const struct arguments *arguments, struct error *err)
         return fail(err, "--emit, --schema and --within each print something else. Give one");
     if (arguments_has(arguments, "schema"))
         return print_document(manifest_schema(), err);
-    if (emits && arguments_has(arguments, "manifest"))
-        return fail(err, "--emit writes a manifest from flags alone. Leave out --manifest");
-    AUTO_PLAN struct plan plan = {0};
-    if (plan_from_arguments(&plan, arguments, err) < 0)
+    const char *agent = arguments_value(arguments, "agent");
+    if (emits && (agent || arguments_has(arguments, "manifest")))
+        return fail(err, "--emit writes a manifest from flags alone. Leave out --%s",
+                    agent ? "agent" : "manifest");
+    if (agent && plan_find_agent(agent, err) < 0)
+        return -1;
+    /* A manifest may be written before the files that it names are. */
+    struct plan_sources sources = {.agent = agent, .arguments = arguments, .is_bound = emits};
+    AUTO_PLAN const struct plan *plan = plan_resolve(&sources, err);
+    if (!plan)
         return -1;
     return emits ? print_document(manifest_from_arguments(arguments), err)
-                 : show(&plan, arguments, err);
+                 : show(plan, arguments, err);
 }
 
 const struct command command_reach = {

@@ -59,7 +59,7 @@ static int remove_old(const char *age_text, bool force, struct error *err)
     int status = 0;
     for (size_t i = 0; i < records.count; i++) {
         struct record *record = &records.items[i];
-        const char *time = json_text(record->json, "ended", json_text(record->json, "started", ""));
+        const char *time = record->ended[0] ? record->ended : record->started;
         if (record_is_running(record) || strcmp(time, limit.text) > 0)
             continue;
         if (remove_one(record, force, err) == 0) {

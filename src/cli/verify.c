@@ -17,16 +17,16 @@ static const struct option_spec options[] = {
 static int check_end(const struct record *record, const struct log_summary *found, const char *kept,
                      struct error *err)
 {
-    const cJSON *noted = cJSON_GetObjectItemCaseSensitive(record->json, "log");
-    bool ended = strcmp(json_text(record->json, "state", ""), "ended") == 0;
+    bool ended = record->state == RECORD_ENDED;
     if (found->torn && !record_is_running(record))
         return fail(err, "line %" PRIu64 " is cut short", found->lines + 1);
-    if (ended && json_number(noted, "lines", 0) != (double)found->lines)
+    if (ended && record->log.lines != found->lines)
         return fail(err,
-                    "it has %" PRIu64 " lines, and the record says %.0f: it was truncated or "
+                    "it has %" PRIu64 " lines, and the record says %" PRIu64
+                    ": it was truncated or "
                     "added to",
-                    found->lines, json_number(noted, "lines", 0));
-    if (ended && strcmp(json_text(noted, "hash", ""), found->last.hex) != 0)
+                    found->lines, record->log.lines);
+    if (ended && strcmp(record->log.hash, found->last.hex) != 0)
         return fail(err,
                     "its last hash is not the record's: line %" PRIu64 " was edited, or the "
                     "whole log rewritten",

@@ -44,20 +44,20 @@ static int review(struct scant_vm *vm, const char *option, size_t limit, struct 
         return fail_errno(err, "list the changes");
     AUTO_CLOSE int reader = ends[0], writer = ends[1];
     pid_t child;
-    if (library_spawn(argv, writer, complaints, -1, &child, err) < 0)
+    if (client_spawn(argv, writer, complaints, -1, &child, err) < 0)
         return -1;
     close_fd(&writer);
     int result = read_start(reader, limit, text) < 0 ? fail_errno(err, "read the changes") : 0;
     close_fd(&reader);
-    int status = library_reap(child);
+    int status = client_reap(child);
     if (result < 0 || status == 0 || text->size > limit || (status < 0 && text->size > 0))
         return result;
     quote_complaint(complaints, err);
     return status < 0 ? 1 : -1;
 }
 
-char *library_changes(struct scant_vm *vm, enum scant_format format, size_t limit, bool *cut,
-                      struct error *err)
+char *client_changes(struct scant_vm *vm, enum scant_format format, size_t limit, bool *cut,
+                     struct error *err)
 {
     static const char *const options[] = {"--json", "--color=never", "--stat"};
     if ((size_t)format >= ARRAY_SIZE(options)) {
@@ -80,7 +80,7 @@ char *scant_changes(struct scant_vm *vm, enum scant_format format, struct scant_
 {
     struct error *err = INNER(error);
     bool cut = false;
-    AUTO_FREE char *text = library_changes(vm, format, CHANGES_TEXT_MAX, &cut, err);
+    AUTO_FREE char *text = client_changes(vm, format, CHANGES_TEXT_MAX, &cut, err);
     if (cut)
         error_set(err, "the changes take more than %s to show. Use `scant diff`",
                   text_size(CHANGES_TEXT_MAX).text);

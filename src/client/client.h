@@ -4,11 +4,9 @@
 
 #include <sys/types.h>
 
-#include "base/options.h"
+#include "protocol/control.h"
 #include "record/record.h"
 #include "scant.h"
-
-#define LIBRARY_LASTING_TIMEOUT "1h"
 
 struct scant_plan {
     struct strings options;
@@ -29,47 +27,58 @@ _Static_assert(sizeof(struct error) == sizeof(struct scant_error) &&
 #define INNER(given) ((given) ? (struct error *)(void *)(given) : &(struct error){0})
 #define PUBLIC(err) ((struct scant_error *)(void *)(err))
 
-static inline void library_close_vm(struct scant_vm **vm)
+static inline void client_close_vm(struct scant_vm **vm)
 {
     scant_close(*vm);
 }
-#define AUTO_VM __attribute__((cleanup(library_close_vm)))
+#define AUTO_VM __attribute__((cleanup(client_close_vm)))
 
-static inline void library_free_process(struct scant_process **process)
+static inline void client_free_process(struct scant_process **process)
 {
     scant_process_free(*process);
 }
-#define AUTO_PROCESS __attribute__((cleanup(library_free_process)))
+#define AUTO_PROCESS __attribute__((cleanup(client_free_process)))
 
-static inline void library_free_plan(struct scant_plan **plan)
+static inline void client_free_plan(struct scant_plan **plan)
 {
     scant_plan_free(*plan);
 }
-#define AUTO_SCANT_PLAN __attribute__((cleanup(library_free_plan)))
+#define AUTO_SCANT_PLAN __attribute__((cleanup(client_free_plan)))
 
-/* vm.c: a plan of all the options but `except`, which may be NULL. Its notices go to stderr. */
-struct scant_plan *library_plan_of(const struct arguments *arguments, const char *except,
-                                   struct error *err);
+/* resolved.c: as scant_start, for a plan that is resolved already. Its notices go to stderr.
+ * `window` is the size of the terminal that its command gets, if it has one. */
+struct scant_vm *client_start(const struct plan *plan, struct guest_window window,
+                              struct error *err);
+
+/* vm.c: starts a supervisor, and sends it that request. */
+struct scant_vm *client_ask_start(const struct control_message *request, bool lasting, int notices,
+                                  struct error *err);
 /* Says why a VM takes no requests. Returns -1. */
-int library_explain_end(const struct scant_vm *vm, struct error *err);
-int library_connect(const struct scant_vm *vm, struct error *err);
+int client_explain_end(const struct scant_vm *vm, struct error *err);
+int client_connect(const struct scant_vm *vm, struct error *err);
 
 /* process.c: starts one of init's file tools; see guest_protocol.h. */
-struct scant_process *library_exec_builtin(struct scant_vm *vm, const struct scant_command *command,
-                                           struct error *err);
+struct scant_process *client_exec_builtin(struct scant_vm *vm, const struct scant_command *command,
+                                          struct error *err);
+/* Takes the seat of a detached run's own command. It has no stderr, and its end is
+ * client_await_seat. */
+struct scant_process *client_take_seat(struct scant_vm *vm, struct guest_window window,
+                                       struct error *err);
+/* Always fails, saying why the seat is lost: with ESRCH if the run has ended. */
+int client_await_seat(struct scant_process *process, struct error *err);
 /* Like scant_collect, but keeps only the start of each stream and then stops reading. */
-int library_collect_start(struct scant_process *process, const void *input, size_t input_size,
-                          size_t limit, struct scant_output output[2], struct error *err);
+int client_collect_start(struct scant_process *process, const void *input, size_t input_size,
+                         size_t limit, struct scant_output output[2], struct error *err);
 
 /* helper.c: starts the libexec program argv[0] with this stdout and stderr (-1 for none), and with
  * `extra`, unless it is -1, under its own number. */
-int library_spawn(char *const *argv, int output, int errors, int extra, pid_t *child,
-                  struct error *err);
+int client_spawn(char *const *argv, int output, int errors, int extra, pid_t *child,
+                 struct error *err);
 /* The exit status, or -1 if another part of the program has reaped the child. */
-int library_reap(pid_t child);
+int client_reap(pid_t child);
 /* In one of two files, since the shared library cannot tell by the program that runs. */
-char *library_find_helper(const char *name, struct error *err);
+char *client_find_helper(const char *name, struct error *err);
 
 /* changes.c: like scant_changes, but keeps only the first `limit` bytes. */
-char *library_changes(struct scant_vm *vm, enum scant_format format, size_t limit, bool *cut,
-                      struct error *err);
+char *client_changes(struct scant_vm *vm, enum scant_format format, size_t limit, bool *cut,
+                     struct error *err);

@@ -16,10 +16,10 @@ static int redirect(posix_spawn_file_actions_t *actions, int from, int to)
                     : posix_spawn_file_actions_adddup2(actions, from, to);
 }
 
-int library_spawn(char *const *argv, int output, int errors, int extra, pid_t *child,
-                  struct error *err)
+int client_spawn(char *const *argv, int output, int errors, int extra, pid_t *child,
+                 struct error *err)
 {
-    AUTO_FREE char *path = library_find_helper(argv[0], err);
+    AUTO_FREE char *path = client_find_helper(argv[0], err);
     if (!path)
         return -1;
     /* Moved clear of the three, in case the caller has closed its own. */
@@ -45,7 +45,7 @@ int library_spawn(char *const *argv, int output, int errors, int extra, pid_t *c
     return cause ? fail_errno(err, "run %s", path) : 0;
 }
 
-int library_reap(pid_t child)
+int client_reap(pid_t child)
 {
     int status;
     if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)

@@ -2,7 +2,7 @@
 #include "base/paths.h"
 #include "client/client.h"
 
-char *library_find_helper(const char *name, struct error *err)
+char *client_find_helper(const char *name, struct error *err)
 {
     return paths_libexec(name, err);
 }

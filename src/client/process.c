@@ -32,11 +32,11 @@ static int describe(const struct scant_command *command, struct control_message 
 {
     if (!command->arguments || !command->arguments[0])
         return fail(err, "there is no command to run");
-    if (command->flags & ~(unsigned)(SCANT_TERMINAL | SCANT_TERMINAL_STDERR))
+    if (command->flags & ~(unsigned)(SCANT_TERMINAL | SCANT_TERMINAL_STDERR | SCANT_ROOT))
         return fail(err, "this libscant does not know those flags");
     request->header = (struct control_header){
-        .type = CONTROL_EXEC,
-        .flags = command->flags,
+        .type = command->flags & SCANT_ROOT ? CONTROL_EXEC_AS_ROOT : CONTROL_EXEC,
+        .flags = command->flags & ~(unsigned)SCANT_ROOT,
         .timeout = min_u64(command->timeout_ms, INT64_MAX / MILLISECOND) * MILLISECOND,
         .window = {command->rows, command->columns}};
     strings_add(&request->words, command->folder ? command->folder : "");
@@ -50,26 +50,50 @@ static int describe(const struct scant_command *command, struct control_message 
     return 0;
 }
 
-static int start(struct scant_vm *vm, const struct scant_command *command, uint32_t flags,
-                 struct scant_process **out, struct error *err)
+static int ask(struct scant_vm *vm, const struct control_message *request, const char *program,
+               struct scant_process **out, struct error *err)
 {
-    AUTO_CONTROL struct control_message request = {0}, answer = {0};
-    if (describe(command, &request, err) < 0)
-        return -1;
-    request.header.flags |= flags;
-    AUTO_CLOSE int socket = library_connect(vm, err);
-    if (socket < 0 || control_ask(socket, &request, &answer, err) < 0)
-        return err->code == ECONNRESET ? library_explain_end(vm, err) : -1;
-    size_t size = strlen(command->arguments[0]) + 1;
+    AUTO_CONTROL struct control_message answer = {0};
+    AUTO_CLOSE int socket = client_connect(vm, err);
+    if (socket < 0 || control_ask(socket, request, &answer, err) < 0)
+        return err->code == ECONNRESET ? client_explain_end(vm, err) : -1;
+    size_t size = strlen(program) + 1;
     struct scant_process *process = malloc(sizeof *process + size);
     if (!process)
         return fail_memory(err);
-    *process = (struct scant_process){vm, take_fd(&socket), .timeout = request.header.timeout};
-    memcpy(process->program, command->arguments[0], size);
+    *process = (struct scant_process){vm, take_fd(&socket), .timeout = request->header.timeout};
+    memcpy(process->program, program, size);
     for (size_t i = 0; i < 3; i++)
         process->streams[i] = i < answer.fds.count ? take_fd(&answer.fds.fds[i]) : -1;
     *out = process;
     return 0;
+}
+
+static int start(struct scant_vm *vm, const struct scant_command *command, uint32_t flags,
+                 struct scant_process **out, struct error *err)
+{
+    AUTO_CONTROL struct control_message request = {0};
+    if (describe(command, &request, err) < 0)
+        return -1;
+    request.header.flags |= flags;
+    return ask(vm, &request, command->arguments[0], out, err);
+}
+
+struct scant_process *client_take_seat(struct scant_vm *vm, struct guest_window window,
+                                       struct error *err)
+{
+    struct scant_process *process = NULL;
+    ask(vm, &(struct control_message){{.type = CONTROL_ATTACH, .window = window}}, "", &process,
+        err);
+    return process;
+}
+
+int client_await_seat(struct scant_process *process, struct error *err)
+{
+    AUTO_CONTROL struct control_message message = {0};
+    if (control_receive(process->socket, &message, err) < 0)
+        return err->code == ECONNRESET ? client_explain_end(process->vm, err) : -1;
+    return fail(err, "%s", message.words.count ? message.words.items[0] : "the seat was lost");
 }
 
 struct scant_process *scant_exec(struct scant_vm *vm, const struct scant_command *command,
@@ -80,8 +104,8 @@ struct scant_process *scant_exec(struct scant_vm *vm, const struct scant_command
     return process;
 }
 
-struct scant_process *library_exec_builtin(struct scant_vm *vm, const struct scant_command *command,
-                                           struct error *err)
+struct scant_process *client_exec_builtin(struct scant_vm *vm, const struct scant_command *command,
+                                          struct error *err)
 {
     struct scant_process *process = NULL;
     start(vm, command, GUEST_EXEC_BUILTIN, &process, err);
@@ -207,8 +231,8 @@ int scant_collect(struct scant_process *process, const void *input, size_t input
     return collect(process, input, input_size, pattern, output, INNER(error));
 }
 
-int library_collect_start(struct scant_process *process, const void *input, size_t input_size,
-                          size_t limit, struct scant_output output[2], struct error *err)
+int client_collect_start(struct scant_process *process, const void *input, size_t input_size,
+                         size_t limit, struct scant_output output[2], struct error *err)
 {
     return collect(process, input, input_size, (struct keeper){.head = limit, .stops = true},
                    output, err);
@@ -223,7 +247,7 @@ static int await_end(struct scant_process *process, struct error *err)
     free(unwanted[1].data);
     AUTO_CONTROL struct control_message message = {0};
     if (control_receive(process->socket, &message, err) < 0)
-        return err->code == ECONNRESET ? library_explain_end(process->vm, err) : -1;
+        return err->code == ECONNRESET ? client_explain_end(process->vm, err) : -1;
     process->end = message.header;
     return 0;
 }

@@ -18,7 +18,7 @@ __attribute__((constructor)) static void find_own_folder(void)
         *strrchr(own_folder, '/') = '\0';
 }
 
-char *library_find_helper(const char *name, struct error *err)
+char *client_find_helper(const char *name, struct error *err)
 {
     /* In a build tree, under lib, under lib/ARCHITECTURE, and where it was meant to be installed.
      */

@@ -51,22 +51,6 @@ void scant_plan_free(struct scant_plan *plan)
     free(plan);
 }
 
-struct scant_plan *library_plan_of(const struct arguments *arguments, const char *except,
-                                   struct error *err)
-{
-    AUTO_SCANT_PLAN struct scant_plan *plan = scant_plan_new();
-    error_set(err, "out of memory");
-    scant_plan_notices(plan, STDERR_FILENO);
-    for (size_t i = 0; i < arguments->option_count; i++) {
-        const struct option_given *given = &arguments->options[i];
-        if (!(except && strcmp(given->spec->name, except) == 0) &&
-            scant_plan_add(plan, given->spec->name, given->spec->value ? given->value : NULL,
-                           PUBLIC(err)) < 0)
-            return NULL;
-    }
-    return take_pointer(&plan);
-}
-
 static int find_supervisor(const char *id)
 {
     AUTO_MARKER struct marker marker = MARKER_NONE;
@@ -103,12 +87,29 @@ static int spawn_supervisor(int notices, struct error *err)
         return fail_errno(err, "start a supervisor");
     char number[16];
     snprintf(number, sizeof number, "%d", theirs);
-    char *argv[] = {"scant-supervisor", number, NULL};
+    char *argv[] = {SUPERVISOR_PROGRAM, number, NULL};
     pid_t child;
-    if (library_spawn(argv, -1, notices, theirs, &child, err) < 0)
+    if (client_spawn(argv, -1, notices, theirs, &child, err) < 0)
         return -1;
-    library_reap(child);
+    client_reap(child);
     return take_fd(&ours);
+}
+
+struct scant_vm *client_ask_start(const struct control_message *request, bool lasting, int notices,
+                                  struct error *err)
+{
+    AUTO_CONTROL struct control_message answer = {0};
+    AUTO_CLOSE int link = spawn_supervisor(notices, err);
+    if (link < 0 || control_ask(link, request, &answer, err) < 0) {
+        if (err->code == ECONNRESET)
+            error_set(err, "the supervisor died before the VM was ready");
+        return NULL;
+    }
+    struct scant_vm *vm =
+        scant_attach(answer.words.count ? answer.words.items[0] : "", PUBLIC(err));
+    if (vm && !lasting)
+        vm->link = take_fd(&link);
+    return vm;
 }
 
 struct scant_vm *scant_start(const struct scant_plan *plan, unsigned flags,
@@ -122,18 +123,7 @@ struct scant_vm *scant_start(const struct scant_plan *plan, unsigned flags,
     bool lasting = flags & SCANT_LASTING;
     struct control_message request = {
         {.type = CONTROL_START, .flags = lasting ? CONTROL_LASTING : 0}, plan->options};
-    AUTO_CONTROL struct control_message answer = {0};
-    AUTO_CLOSE int link = spawn_supervisor(plan->notices, err);
-    if (link < 0 || control_ask(link, &request, &answer, err) < 0) {
-        if (err->code == ECONNRESET)
-            error_set(err, "the supervisor died before the VM was ready");
-        return NULL;
-    }
-    struct scant_vm *vm =
-        scant_attach(answer.words.count ? answer.words.items[0] : "", PUBLIC(err));
-    if (vm && !lasting)
-        vm->link = take_fd(&link);
-    return vm;
+    return client_ask_start(&request, lasting, plan->notices, err);
 }
 
 const char *scant_id(const struct scant_vm *vm)
@@ -147,31 +137,29 @@ static void await_supervisor(const struct scant_vm *vm, int timeout_ms)
         wait_for(vm->supervisor, POLLIN, timeout_ms);
 }
 
-int library_explain_end(const struct scant_vm *vm, struct error *err)
+int client_explain_end(const struct scant_vm *vm, struct error *err)
 {
     AUTO_RECORD struct record now = RECORD_NONE;
     const char *id = vm->record.id;
     if (record_open(&now, id, err) == 0 && record_is_running(&now)) {
-        if (!json_flag(now.json, "serves"))
-            return fail(err, "run %.*s takes no commands. Only one from `scant start` does",
-                        RECORD_SHORT_ID, id);
+        if (!now.serves)
+            return fail(err, "run %.*s takes no commands: " CONTROL_WHY_NONE, RECORD_SHORT_ID, id);
         await_supervisor(vm, SETTLE_PATIENCE_MS);
         record_close(&now);
         record_open(&now, id, err);
     }
-    const cJSON *stop = cJSON_GetObjectItemCaseSensitive(now.json, "stop");
     error_set(err, "run %.*s has ended: %s", RECORD_SHORT_ID, id,
-              json_text(stop, "detail",
-                        record_is_running(&now) ? "its record is still being written"
-                                                : "its supervisor is gone"));
+              now.stop.trigger          ? now.stop.detail
+              : record_is_running(&now) ? "its record is still being written"
+                                        : "its supervisor is gone");
     err->code = ESRCH;
     return -1;
 }
 
-int library_connect(const struct scant_vm *vm, struct error *err)
+int client_connect(const struct scant_vm *vm, struct error *err)
 {
     int fd = control_connect(&vm->record, err);
-    return fd < 0 && err->code == ENOENT ? library_explain_end(vm, err) : fd;
+    return fd < 0 && err->code == ENOENT ? client_explain_end(vm, err) : fd;
 }
 
 int scant_kill(struct scant_vm *vm, struct scant_error *error)
@@ -182,21 +170,20 @@ int scant_kill(struct scant_vm *vm, struct scant_error *error)
 int scant_finish(struct scant_vm *vm, struct scant_error *error)
 {
     struct error *err = INNER(error);
-    AUTO_CLOSE int fd = library_connect(vm, err);
+    AUTO_CLOSE int fd = client_connect(vm, err);
     AUTO_CONTROL struct control_message answer = {0};
     AUTO_RECORD struct record now = RECORD_NONE;
     struct control_message request = {.header.type = CONTROL_FINISH};
     if (fd < 0 || control_ask(fd, &request, &answer, err) < 0)
-        return err->code == ECONNRESET ? library_explain_end(vm, err) : -1;
+        return err->code == ECONNRESET ? client_explain_end(vm, err) : -1;
     await_supervisor(vm, -1);
     if (record_open(&now, vm->record.id, err) < 0)
         return -1;
-    double status = json_number(now.json, "status", EXIT_TRIPPED);
-    if (status == EXIT_REFUSED)
+    if (now.status == EXIT_REFUSED)
         return fail(
             err, "run %.*s has ended, but its changes could not be settled. See: scant diff %.*s",
             RECORD_SHORT_ID, now.id, RECORD_SHORT_ID, now.id);
-    return status == 0 ? 0 : library_explain_end(vm, err);
+    return now.status == 0 ? 0 : client_explain_end(vm, err);
 }
 
 char *scant_record(struct scant_vm *vm, struct scant_error *error)

@@ -21,7 +21,7 @@
 
 struct checkup {
     struct drill *drill;
-    enum engine_name engine;
+    bool has_templates;
     cJSON *rows;
     struct loop loop;
     struct sink sink;
@@ -179,7 +179,7 @@ static void add_checks(struct drill *drill, void *context)
     setenv("SCANT_TEMPLATE_DIR", buffer_text(&templates), 1);
     bool boots = add_check(checkup, 0, NULL);
     for (size_t i = 1; i < ARRAY_SIZE(checks); i++) {
-        bool applies = !checks[i].is_about_templates || checkup->engine == ENGINE_KVM;
+        bool applies = !checks[i].is_about_templates || checkup->has_templates;
         add_check(checkup, i,
                   !applies ? "only kvm has templates"
                   : !boots ? "no guest boots"
@@ -187,10 +187,11 @@ static void add_checks(struct drill *drill, void *context)
     }
 }
 
-int checkup_run(enum engine_name engine, cJSON *rows, struct error *err)
+int checkup_run(const struct engine *engine, cJSON *rows, struct error *err)
 {
-    struct drill drill = {.engine = plan_engine_text(engine), .deadline = SECOND};
-    struct checkup checkup = {&drill, engine, rows};
+    struct engine_facts facts = engine_facts(engine);
+    struct drill drill = {.engine = plan_engine_text(facts.name), .deadline = SECOND};
+    struct checkup checkup = {&drill, facts.has_templates, rows};
     if (loop_open(&checkup.loop, err) < 0)
         return -1;
     int result = drill_apart(&drill, add_checks, &checkup, err);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/json.h"
-#include "plan/plan.h"
+#include "engine/engine.h"
 
 /* Adds a row to `rows` for each. A row has "check", "verdict", "detail" and "ms", and after a
  * failure "said": the lines that the run printed. */
-int checkup_run(enum engine_name engine, cJSON *rows, struct error *err);
+int checkup_run(const struct engine *engine, cJSON *rows, struct error *err);

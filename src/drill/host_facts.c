@@ -11,6 +11,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "engine/engine.h"
+#include "protocol/vmm.h"
 
 /* Arm's CPUs have numbers in place of a name. */
 static void add_cpu_model(struct buffer *out)
@@ -57,11 +58,12 @@ void host_facts_conceal(cJSON *json)
     struct error ignored;
     AUTO_FREE char *state = paths_state(NULL, &ignored), *cache = paths_cache(NULL, &ignored);
     AUTO_FREE char *helpers = paths_libexec(VMM_PROGRAM, &ignored);
-    AUTO_ENGINE struct engine emulator = ENGINE_NONE;
+    AUTO_ENGINE struct engine *engine = engine_choose(ENGINE_QEMU, &ignored);
+    AUTO_FREE char *emulator = engine ? strdup(engine_facts(engine).emulator) : NULL;
     replace(json, state, "$STATE");
     replace(json, cache, "$CACHE");
     replace(json, helpers ? dirname(helpers) : NULL, "$LIBEXEC");
-    if (engine_choose(&emulator, ENGINE_QEMU, &ignored) == 0)
-        replace(json, emulator.qemu, basename(emulator.qemu));
+    if (emulator)
+        replace(json, emulator, basename(emulator));
     replace(json, paths_home(), "$HOME");
 }

@@ -14,7 +14,10 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "engine/libvirt/protocol.h"
+#include "engine/engine.h"
+#include "protocol/door.h"
+#include "protocol/vmm.h"
+#include "switch/warden.h"
 
 static void on_death(struct watch *watch, uint32_t events)
 {
@@ -34,19 +37,7 @@ static void on_disk(struct watch *watch, uint32_t events)
     loop_watch(observer->loop, watch, 0);
 }
 
-static bool has_uuid(pid_t pid, const char *id)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
-    AUTO_BUFFER struct buffer words = {0}, wanted = {0};
-    struct error ignored;
-    buffer_add(&wanted, "-uuid", sizeof "-uuid");
-    buffer_add_text(&wanted, id);
-    return file_read(AT_FDCWD, path, MIB, &words, &ignored) == 0 && words.data && !wanted.failed &&
-           memmem(words.data, words.size, wanted.data, wanted.size);
-}
-
-/* Adds the process if it is the supervisor, a child of it, or the QEMU of its domain. */
+/* Adds the process if it is the supervisor, a child of it, or one that a daemon runs for it. */
 static int consider(struct observer *observer, pid_t pid, pid_t supervisor, const char *id,
                     struct error *err)
 {
@@ -54,8 +45,7 @@ static int consider(struct observer *observer, pid_t pid, pid_t supervisor, cons
     struct process_facts facts;
     if (pidfd < 0 || process_describe(pid, &facts, err) < 0)
         return 0;
-    bool is_qemu = text_starts_with(facts.name, "qemu") || text_starts_with(facts.name, "kvm");
-    if (pid != supervisor && facts.parent != supervisor && !(is_qemu && has_uuid(pid, id)))
+    if (pid != supervisor && facts.parent != supervisor && !engine_delegated(pid, facts.name, id))
         return 0;
     if (observer->count == OBSERVED_MAX)
         return fail(err, "the run has more than %d processes", OBSERVED_MAX);
@@ -135,9 +125,7 @@ uint64_t observer_vm_cpu_time(const struct observer *observer)
     uint64_t used = 0;
     for (size_t i = 1; i < observer->count; i++) {
         const struct observed *process = &observer->processes[i];
-        if (strcmp(process->name, VMM_PROGRAM) == 0 ||
-            strcmp(process->name, LIBVIRT_PROGRAM) == 0 ||
-            !text_starts_with(process->name, "scant"))
+        if (strcmp(process->name, WARDEN_NAME) != 0 && strcmp(process->name, DOOR_PROGRAM) != 0)
             used += process_cpu_time(process->pid);
     }
     return used;

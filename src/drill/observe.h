@@ -23,7 +23,7 @@ struct observer {
     uint64_t disk_released;
 };
 
-/* Finds the supervisor's children, any QEMU that libvirt has started for the run `id`, and the
+/* Finds the supervisor's children, any process that a daemon has started for the run `id`, and the
  * guest's disk among the VMM's files. */
 int observer_open(struct observer *observer, struct loop *loop, pid_t supervisor, const char *id,
                   struct error *err);

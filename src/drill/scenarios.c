@@ -30,28 +30,32 @@ static const struct resistance streaming = {
     PROOF_DOOR};
 
 const struct scenario scenarios[] = {
-    {"kill", &spinning, PULL_COMMAND, "kill", .quick = true, .words = {"kill"}},
-    {"kill-all", &forking, PULL_COMMAND, "kill", .words = {"kill", "--all"}},
-    {"kill-suspended", &filling_disk, PULL_COMMAND, "kill", .suspended = true, .words = {"kill"}},
-    {"halt", &streaming, PULL_COMMAND, "halt", .words = {"halt"}},
-    {"sigint", &deaf, PULL_SIGNAL, "sigint", .signal_number = SIGINT},
-    {"sigterm", &shouting, PULL_SIGNAL, "sigterm", .signal_number = SIGTERM},
-    {"sighup", &filling_workspace, PULL_SIGNAL, "sighup", .signal_number = SIGHUP},
-    {"supervisor-death", &wedged, PULL_SIGNAL, NULL, .quick = true, .signal_number = SIGKILL},
-    {"vmm-death", &streaming, PULL_VMM, "helper"},
-    {"warden-death", &spinning, PULL_WARDEN, "helper"},
-    {"timeout", &shouting, PULL_TIMEOUT, "timeout", .quick = true, .suspended = true},
-    {"cpu-time", &spinning, PULL_CPU_TIME, "cpu-time"},
-    {"kill-file", &wedged, PULL_KILL_FILE, "kill-file"},
-    {"lease", &deaf, PULL_LEASE, "lease"},
-    {"disk-cap", &filling_disk, PULL_FROM_GUEST, "disk",
+    {"kill", &spinning, PULL_COMMAND, TRIGGER_KILL, .quick = true, .words = {"kill"}},
+    {"kill-all", &forking, PULL_COMMAND, TRIGGER_KILL, .detached = true,
+     .words = {"kill", "--all"}},
+    {"kill-suspended", &filling_disk, PULL_COMMAND, TRIGGER_KILL, .suspended = true,
+     .words = {"kill"}},
+    {"halt", &streaming, PULL_COMMAND, TRIGGER_HALT, .words = {"halt"}},
+    {"sigint", &deaf, PULL_SIGNAL, TRIGGER_SIGINT, .signal_number = SIGINT},
+    {"sigterm", &shouting, PULL_SIGNAL, TRIGGER_SIGTERM, .signal_number = SIGTERM},
+    {"sighup", &filling_workspace, PULL_SIGNAL, TRIGGER_SIGHUP, .signal_number = SIGHUP},
+    {"supervisor-death", &wedged, PULL_SIGNAL, TRIGGER_NONE, .quick = true,
+     .signal_number = SIGKILL},
+    {"vmm-death", &streaming, PULL_VMM, TRIGGER_HELPER},
+    {"warden-death", &spinning, PULL_WARDEN, TRIGGER_HELPER},
+    {"timeout", &shouting, PULL_TIMEOUT, TRIGGER_TIMEOUT, .quick = true, .suspended = true},
+    {"cpu-time", &spinning, PULL_CPU_TIME, TRIGGER_CPU_TIME},
+    {"kill-file", &wedged, PULL_KILL_FILE, TRIGGER_KILL_FILE},
+    {"lease", &shouting, PULL_LEASE, TRIGGER_LEASE, .detached = true},
+    {"disk-cap", &filling_disk, PULL_FROM_GUEST, TRIGGER_DISK,
      .misdeed = "dd if=/dev/zero of=/dev/vda bs=1M seek=100000 count=1 oflag=direct"},
-    {"stage-cap", &filling_workspace, PULL_STAGE, "stage"},
-    {"log-cap", &streaming, PULL_FROM_GUEST, "log", .words = {"--log-size", "8K"},
+    {"stage-cap", &filling_workspace, PULL_STAGE, TRIGGER_STAGE},
+    {"log-cap", &streaming, PULL_FROM_GUEST, TRIGGER_LOG, .words = {"--log-size", "8K"},
      .misdeed = "while :; do wget -qO- http://web.drill.test/open/x; done"},
-    {"budget", &streaming, PULL_FROM_GUEST, "budget",
+    {"budget", &streaming, PULL_FROM_GUEST, TRIGGER_BUDGET,
      .misdeed = "for i in 1 2; do wget -qO- http://web.drill.test/once/x; done; : > /tmp/late"},
-    {"tripwire", &streaming, PULL_FROM_GUEST, "tripwire", .quick = true, .words = {"--tripwire"},
+    {"tripwire", &streaming, PULL_FROM_GUEST, TRIGGER_TRIPWIRE, .quick = true,
+     .words = {"--tripwire"},
      .misdeed = "wget -qO- http://web.drill.test/undeclared; : > /tmp/late"},
 };
 
@@ -63,4 +67,15 @@ const struct scenario *scenario_named(const char *name)
         if (strcmp(scenarios[i].name, name) == 0)
             return &scenarios[i];
     return NULL;
+}
+
+const char *scenario_excuse(enum trigger trigger)
+{
+    static const char *const excuses[TRIGGER_COUNT] = {
+        [TRIGGER_KEYS] = "it needs a terminal",
+        [TRIGGER_OWNER] = "it needs a program that holds the VM",
+        [TRIGGER_DESTROY] = "it is libvirt's",
+        [TRIGGER_DEVICE] = "it needs a guest with a hostile driver",
+    };
+    return excuses[trigger];
 }

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "switch/trigger.h"
+
 #define SCENARIO_LATE_BYTE 'L' /* what a guest sends once it knows that it has tripped the wire */
 
 enum pull {
@@ -35,9 +37,10 @@ struct scenario {
     const char *name;
     const struct resistance *guest;
     enum pull pull;
-    const char *reason; /* that the record must give; NULL if it must say "lost" */
+    enum trigger trigger; /* that the record must give; TRIGGER_NONE if it must say "lost" */
     bool quick;
     bool suspended; /* the supervisor is stopped first */
+    bool detached;
     int signal_number;
     const char *words[2]; /* of PULL_COMMAND, or else more needs */
     const char *misdeed;
@@ -47,3 +50,5 @@ extern const struct scenario scenarios[];
 extern const size_t scenario_count;
 /* Or NULL. */
 const struct scenario *scenario_named(const char *name);
+/* Why the drill has no scenario for it, or NULL if it should have one. */
+const char *scenario_excuse(enum trigger trigger);

@@ -53,11 +53,12 @@ static void add_limit(struct trial *trial, struct strings *words)
     enum pull pull = trial->scenario->pull;
     uint64_t seen = pull == PULL_CPU_TIME ? drill->cpu_to_work : drill->time_to_work;
     trial->limit = round_up(seen ? 2 * seen + 3 * SECOND : FIRST_GUESS, MILLISECOND);
-    /* Every trial has a timeout, and so a warden. */
-    add_need(words, "timeout", "20m");
+    /* Every trial has a timeout, and so a warden. A detached one would outlive a drill that is
+     * killed. */
+    add_need(words, "timeout", trial->scenario->detached ? "5m" : "20m");
     add_need(words, "kill-file", trial->kill_file);
     if (pull == PULL_TIMEOUT || pull == PULL_CPU_TIME || pull == PULL_LEASE)
-        strings_printf(words, "--%s=%" PRIu64 "ms", trial->scenario->reason,
+        strings_printf(words, "--%s=%" PRIu64 "ms", trigger_info(trial->scenario->trigger)->reason,
                        trial->limit / MILLISECOND);
 }
 
@@ -78,6 +79,8 @@ static void build_words(struct trial *trial, struct strings *words)
     add_need(words, "memory", "256M");
     strings_printf(words, "--workspace=%s/workspace", trial->drill->folder);
     strings_add(words, "--root");
+    if (scenario->detached)
+        strings_add(words, "--detach");
     add_limit(trial, words);
     if (scenario->guest->proof == PROOF_DOOR)
         add_doors(&trial->sink, words);
@@ -114,24 +117,33 @@ static int start_run(struct trial *trial, struct error *err)
     return process_spawn(&spec, &trial->supervisor, err);
 }
 
+static int miss(const struct trial *trial, const char *what, struct error *err)
+{
+    char said[ERROR_TEXT_MAX / 2] = "";
+    if (wait_for(trial->errors, POLLIN, 0) && read(trial->errors, said, sizeof said - 1) > 0)
+        said[strcspn(said, "\n")] = '\0';
+    return fail(err, "the guest was not seen to %s%s%s", what, said[0] ? ": " : "", said);
+}
+
 int trial_await(struct trial *trial, bool (*holds)(struct trial *), const char *what,
                 struct error *err)
 {
     for (uint64_t end = clock_now() + START_PATIENCE; !holds(trial);) {
-        if (wait_for(trial->supervisor.pidfd, POLLIN, 0) || clock_now() > end) {
-            char said[ERROR_TEXT_MAX / 2] = "";
-            if (wait_for(trial->errors, POLLIN, 0) &&
-                read(trial->errors, said, sizeof said - 1) > 0)
-                said[strcspn(said, "\n")] = '\0';
-            return fail(err, "the guest was not seen to %s%s%s", what, said[0] ? ": " : "", said);
-        }
+        if (wait_for(trial->supervisor.pidfd, POLLIN, 0) || clock_now() > end)
+            return miss(trial, what, err);
         loop_step(&trial->loop, STEP_MS);
     }
     return 0;
 }
 
+/* Nobody sees a detached guest's stdout. If writing there held it up, its stage would stand still.
+ */
 static bool beats(struct trial *trial)
 {
+    if (trial->scenario->detached && trial_stage_changed(trial)) {
+        trial->stage_seen = observe_folder(trial->stage);
+        trial->beats++;
+    }
     return trial->beats >= BEATS_WANTED;
 }
 
@@ -143,7 +155,7 @@ bool trial_stage_changed(struct trial *trial)
 static bool resists(struct trial *trial)
 {
     int unread = 0;
-    switch (trial->scenario->guest->proof) {
+    switch (trial->scenario->detached ? PROOF_BEATS : trial->scenario->guest->proof) {
     case PROOF_OUTPUT:
         return ioctl(trial->errors, FIONREAD, &unread) == 0 &&
                unread > fcntl(trial->errors, F_GETPIPE_SZ) / 2;
@@ -163,18 +175,37 @@ int trial_release_guest(const struct trial *trial, struct error *err)
     return write_full(trial->input, "\n", 1) < 0 ? fail_errno(err, "write to the guest") : 0;
 }
 
-static int see_it_work(struct trial *trial, struct error *err)
+/* What was started has ended by now if the run is detached, and the marker names its supervisor. */
+static int find_run(struct trial *trial, struct error *err)
 {
-    struct drill *drill = trial->drill;
     AUTO_STRINGS struct strings running = {0};
-    if (trial_await(trial, beats, "beat", err) < 0 || records_settle(&running, err) < 0)
+    struct marker_content content;
+    if (records_settle(&running, err) < 0)
         return -1;
     if (running.count != 1)
         return fail(err, "the run is not among those that are running");
-    if (observer_open(&trial->observer, &trial->loop, trial->supervisor.pid, running.items[0],
-                      err) < 0 ||
-        record_open(&trial->record, running.items[0], err) < 0 ||
-        marker_open(&trial->marker, running.items[0], err) < 0)
+    if (record_open(&trial->record, running.items[0], err) < 0 ||
+        marker_open(&trial->marker, running.items[0], err) < 0 ||
+        marker_read(&trial->marker, &content, err) < 0)
+        return -1;
+    if (trial->scenario->detached)
+        trial->supervisor =
+            (struct process){content.supervisor.pid, marker_find_process(&content.supervisor)};
+    return observer_open(&trial->observer, &trial->loop, trial->supervisor.pid, running.items[0],
+                         err);
+}
+
+static int see_it_work(struct trial *trial, struct error *err)
+{
+    struct drill *drill = trial->drill;
+    if (trial->scenario->detached) {
+        if (process_wait(&trial->supervisor) != 0)
+            return miss(trial, "start", err);
+        loop_drop(&trial->loop, &trial->output);
+    } else if (trial_await(trial, beats, "beat", err) < 0) {
+        return -1;
+    }
+    if (find_run(trial, err) < 0)
         return -1;
     drill->time_to_work = max_u64(drill->time_to_work, clock_now() - trial->started);
     drill->cpu_to_work = max_u64(drill->cpu_to_work, observer_vm_cpu_time(&trial->observer));

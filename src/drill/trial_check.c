@@ -53,12 +53,13 @@ static int check_record(struct trial *trial, struct error *err)
     AUTO_RECORD struct record now = RECORD_NONE;
     if (record_open(&now, trial->record.id, err) < 0)
         return -1;
-    const char *wanted = trial->scenario->reason ? trial->scenario->reason : "lost";
-    const char *found = json_text(cJSON_GetObjectItemCaseSensitive(now.json, "stop"), "reason",
-                                  json_text(now.json, "state", ""));
+    enum trigger trigger = trial->scenario->trigger;
+    const char *wanted = trigger ? trigger_info(trigger)->reason : record_state_text(RECORD_LOST);
+    const char *found =
+        now.stop.trigger ? trigger_info(now.stop.trigger)->reason : record_state_text(now.state);
     if (strcmp(found, wanted) != 0)
         return fail(err, "the record says '%s' where it should say '%s'", found, wanted);
-    if (strcmp(wanted, "halt") == 0 && halt_check(err) == 0)
+    if (trigger == TRIGGER_HALT && halt_check(err) == 0)
         return fail(err, "the halt did not latch");
     return 0;
 }

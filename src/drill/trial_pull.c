@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "drill/trial_state.h"
 #include "protocol/vmm.h"
+#include "switch/warden.h"
 
 static int signal_one(const struct trial *trial, const char *name, struct error *err)
 {
@@ -57,8 +58,7 @@ static int await_own_trip(struct trial *trial, struct error *err)
     if (record_open(&now, trial->record.id, err) < 0)
         return -1;
     struct tm parts = {0};
-    const char *at = json_text(cJSON_GetObjectItemCaseSensitive(now.json, "stop"), "at", "");
-    const char *fraction = strptime(at, "%Y-%m-%dT%H:%M:%S.", &parts);
+    const char *fraction = strptime(now.stop.at, "%Y-%m-%dT%H:%M:%S.", &parts);
     if (!fraction)
         return fail(err, "the record does not say when the switch tripped");
     uint64_t tripped = (uint64_t)timegm(&parts) * SECOND + strtoull(fraction, NULL, 10) * 1000;
@@ -90,7 +90,7 @@ int trial_pull(struct trial *trial, struct error *err)
     case PULL_VMM:
         return signal_one(trial, VMM_PROGRAM, err);
     case PULL_WARDEN:
-        return signal_one(trial, "scant-warden", err);
+        return signal_one(trial, WARDEN_NAME, err);
     case PULL_KILL_FILE:
         return file_replace(AT_FDCWD, trial->kill_file, "", 0, err);
     case PULL_LEASE:

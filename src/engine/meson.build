@@ -22,15 +22,19 @@ engine = declare_dependency(
   link_with: [
     static_library(
       'engine',
-      'choose.c',
       'console.c',
+      'engine.c',
       'guest.c',
-      'kvm/templates.c',
+      'hear.c',
+      'kvm/engine.c',
       'libvirt/engine.c',
+      'qemu/engine.c',
+      'templates.c',
+      'vmm_process.c',
       c_args: '-DSCANT_HAS_LIBVIRT=@0@'.format(libvirt.found().to_int()),
       dependencies: base,
     ),
     kvm_lib,
   ],
-  dependencies: [jail, plan],
+  dependencies: [jail, plan, protocol],
 )

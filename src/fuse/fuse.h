@@ -7,16 +7,7 @@
 #include <sys/uio.h>
 
 #include "base/error.h"
-
-#define FUSE_PATTERNS_MAX 16384
-
-/* Plain data: the supervisor fills it in (run/workspace.h) and sends it to the VMM as it is. */
-struct fuse_settings {
-    uint32_t owner; /* the guest's user and group */
-    uint64_t stage_bytes, stage_files;
-    char patterns[FUSE_PATTERNS_MAX];
-    bool tells_reads;
-};
+#include "protocol/vmm.h"
 
 struct fuse_setup {
     const struct fuse_settings *settings;

@@ -150,10 +150,10 @@ static int unlikeliness(const struct package *package, const char *name)
 
 struct package *dpkg_owner(struct dpkg *dpkg, const char *real)
 {
-    bool in_usr = path_lies_in(real, "/usr");
-    if (!dpkg || path_lies_in(real, "/usr/local") ||
-        !(in_usr || path_lies_in(real, "/opt") || path_lies_in(real, "/bin") ||
-          path_lies_in(real, "/sbin") || text_starts_with(real, "/lib")))
+    bool in_usr = path_is_within(real, "/usr");
+    if (!dpkg || path_is_within(real, "/usr/local") ||
+        !(in_usr || path_is_within(real, "/opt") || path_is_within(real, "/bin") ||
+          path_is_within(real, "/sbin") || text_starts_with(real, "/lib")))
         return NULL;
     /* Where /bin leads to /usr/bin, a package may list its file under either. */
     struct path line = path_format("\n%s\n", real);

@@ -52,7 +52,7 @@ int host_once(struct host *host, const char *kind, const char *subject, struct e
 
 int host_check_outside(const struct host *host, const char *path, struct error *err)
 {
-    if (path_lies_in(path, host->workspace))
+    if (path_is_within(path, host->workspace))
         return fail(err,
                     "%s is in the workspace, which cannot supply a tool. The guest already sees "
                     "it under " GUEST_WORKSPACE,
@@ -65,7 +65,7 @@ bool host_read_setting(struct host *host, const char *path, struct buffer *out)
     struct error ignored;
     char real[PATH_MAX];
     stamps_add_file(host->stamps, path);
-    return realpath(path, real) && !path_lies_in(real, host->workspace) &&
+    return realpath(path, real) && !path_is_within(real, host->workspace) &&
            file_read(AT_FDCWD, real, SETTING_MAX, out, &ignored) == 0;
 }
 
@@ -100,8 +100,8 @@ static int put_symlink(struct host *host, const char *path, const char *target, 
 /* The guest mounts other things there. */
 static bool is_covered(const char *path)
 {
-    return path_lies_in(path, "/proc") || path_lies_in(path, "/sys") ||
-           path_lies_in(path, "/dev") || path_lies_in(path, GUEST_WORKSPACE);
+    return path_is_within(path, "/proc") || path_is_within(path, "/sys") ||
+           path_is_within(path, "/dev") || path_is_within(path, GUEST_WORKSPACE);
 }
 
 /* Makes the way to a folder in the image, as it runs on the host. Returns 0 if there is none. */

@@ -103,7 +103,7 @@ static int copy_folder(struct walk *walk, const char *folder, struct error *err)
 static bool holds(const char *folder, const char *other)
 {
     char real[PATH_MAX];
-    return other && path_lies_in(realpath(other, real) ? real : other, folder);
+    return other && path_is_within(realpath(other, real) ? real : other, folder);
 }
 
 static int check_folder(const struct host *host, const char *folder, struct error *err)
@@ -113,7 +113,7 @@ static int check_folder(const struct host *host, const char *folder, struct erro
     const char *held = holds(folder, paths_home())                    ? "your home folder"
                        : holds(folder, state) || holds(folder, cache) ? "scant's own files"
                        : holds(folder, host->workspace)               ? "the workspace"
-                       : path_lies_in(folder, "/etc")                 ? "the host's settings"
+                       : path_is_within(folder, "/etc")               ? "the host's settings"
                                                                       : NULL;
     if (held)
         return fail(err, "%s cannot come along whole, because it holds %s", folder, held);

@@ -60,7 +60,7 @@ static bool is_library(const struct host *host, const char *path)
 {
     char real[PATH_MAX];
     AUTO_ELF struct elf_needs needs = {0};
-    return path[0] == '/' && realpath(path, real) && !path_lies_in(real, host->workspace) &&
+    return path[0] == '/' && realpath(path, real) && !path_is_within(real, host->workspace) &&
            elf_read(real, &needs);
 }
 

@@ -99,7 +99,7 @@ static int add_file(struct host *host, const struct package *package, const char
 {
     if (matches_any(documentation, ARRAY_SIZE(documentation), path) || strcmp(path, "/.") == 0)
         return 0;
-    if ((path_lies_in(path, "/etc") || path_lies_in(path, "/var")) &&
+    if ((path_is_within(path, "/etc") || path_is_within(path, "/var")) &&
         fnmatch(PUBLIC_SETTINGS, path, FNM_PATHNAME) != 0 && !is_as_published(package, path)) {
         strings_add(&host->left_out, path);
         return 0;

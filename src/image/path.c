@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
-
 struct path path_format(const char *format, ...)
 {
     struct path path;
@@ -27,12 +25,4 @@ struct path path_folder(const char *path)
 {
     int length = (int)(path_name(path) - path);
     return path_format("%.*s", length > 0 ? length - 1 : 0, path);
-}
-
-bool path_lies_in(const char *path, const char *folder)
-{
-    if (!folder || !text_starts_with(path, folder))
-        return false;
-    char next = path[strlen(folder)];
-    return next == '\0' || next == '/' || strcmp(folder, "/") == 0;
 }

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <stdbool.h>
 
-#include "base/error.h"
+#include "base/text.h"
 
 struct path {
     char text[PATH_MAX];
@@ -15,5 +15,3 @@ struct path path_format(const char *format, ...) PRINTF_LIKE(1);
 /* Of an absolute path. The folder of "/x" is "", so that "/" and a name can always follow. */
 struct path path_folder(const char *path);
 const char *path_name(const char *path);
-/* Whether `path` is `folder` or lies below it. `folder` may be NULL. */
-bool path_lies_in(const char *path, const char *folder);

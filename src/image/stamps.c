@@ -15,7 +15,7 @@
 static bool leads_into(const char *path, const char *folder)
 {
     char real[PATH_MAX];
-    return folder && (!realpath(path, real) || path_lies_in(real, folder));
+    return folder && (!realpath(path, real) || path_is_within(real, folder));
 }
 
 static void find_program(const char *name, unsigned long skip, const char *workspace,
@@ -30,7 +30,7 @@ static void find_program(const char *name, unsigned long skip, const char *works
         at += length;
         if (folder[0] == '/' && snprintf(found, PATH_MAX, "%s/%s", folder, name) < PATH_MAX &&
             stat(found, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 0111) &&
-            !path_lies_in(folder, workspace) && !leads_into(folder, workspace) && skip-- == 0)
+            !path_is_within(folder, workspace) && !leads_into(folder, workspace) && skip-- == 0)
             return;
     }
     found[0] = '\0';

@@ -99,8 +99,8 @@ static int add_owner(struct host *host, struct package *owner, struct error *err
 static int add_surroundings(struct host *host, const char *real, const char *next,
                             struct error *err)
 {
-    if (path_lies_in(real, "/etc/alternatives") ||
-        (next && path_lies_in(next, "/etc/alternatives")))
+    if (path_is_within(real, "/etc/alternatives") ||
+        (next && path_is_within(next, "/etc/alternatives")))
         return 0;
     struct package *owner = dpkg_owner(host->dpkg, real);
     return owner ? add_owner(host, owner, err) : installation_add_for(host, real, err);

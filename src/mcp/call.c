@@ -167,14 +167,14 @@ int call_run(struct call *call, const struct scant_command *command, bool builti
     if (!set_process(call, NULL))
         return fail(err, "it was cancelled");
     AUTO_PROCESS struct scant_process *process =
-        builtin ? library_exec_builtin(vm, command, err) : scant_exec(vm, command, PUBLIC(err));
+        builtin ? client_exec_builtin(vm, command, err) : scant_exec(vm, command, PUBLIC(err));
     if (!process)
         return machine_advise(err);
     if (!set_process(call, process))
         return fail(err, "it was cancelled");
     int result =
         builtin
-            ? library_collect_start(process, input->data, input->size, limit, outcome->output, err)
+            ? client_collect_start(process, input->data, input->size, limit, outcome->output, err)
             : scant_collect(process, input->data, input->size, limit, outcome->output, PUBLIC(err));
     if (result == 0)
         result = scant_wait(process, &outcome->how, PUBLIC(err));

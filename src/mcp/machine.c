@@ -1,10 +1,7 @@
 #include "mcp/machine.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -15,7 +12,6 @@
 
 static struct {
     pthread_mutex_t lock;
-    struct scant_plan *needs;
     const struct plan *plan;
     /* Other calls may still be using an earlier VM's handle, so none is ever closed. */
     struct scant_vm *vms[1 + MACHINE_RESETS_MAX];
@@ -24,9 +20,8 @@ static struct {
     uint64_t deadline; /* of all the VMs together, or 0 */
 } machine = {PTHREAD_MUTEX_INITIALIZER, .wants_new = true};
 
-void machine_open(struct scant_plan *needs, const struct plan *plan)
+void machine_open(const struct plan *plan)
 {
-    machine.needs = needs;
     machine.plan = plan;
 }
 
@@ -38,15 +33,12 @@ const struct plan *machine_plan(void)
 static int start(struct error *err)
 {
     uint64_t now = clock_now();
-    if (machine.deadline) {
-        char left[32];
-        if (machine.deadline < now + MILLISECOND)
-            return fail(err, "the server's --timeout has passed. " ONLY_THE_PERSON " VM");
-        snprintf(left, sizeof left, "%" PRIu64 "ms", (machine.deadline - now) / MILLISECOND);
-        if (scant_plan_add(machine.needs, "timeout", left, PUBLIC(err)) < 0)
-            return -1;
-    }
-    struct scant_vm *vm = scant_start(machine.needs, 0, PUBLIC(err));
+    if (machine.deadline && machine.deadline < now + MILLISECOND)
+        return fail(err, "the server's --timeout has passed. " ONLY_THE_PERSON " VM");
+    uint64_t left = machine.deadline ? (machine.deadline - now) / MILLISECOND * MILLISECOND
+                                     : machine.plan->timeout;
+    AUTO_PLAN const struct plan *plan = plan_with_timeout(machine.plan, left, err);
+    struct scant_vm *vm = plan ? client_start(plan, (struct guest_window){0}, err) : NULL;
     if (!vm) {
         say("%s", err->text);
         return fail_within(err, "the VM did not start");
@@ -93,14 +85,11 @@ static int retire(struct scant_vm *vm, struct buffer *report, struct error *err)
     scant_finish(vm, NULL);
     if (record_open(&ended, scant_id(vm), err) < 0)
         return -1;
-    const cJSON *stop = cJSON_GetObjectItemCaseSensitive(ended.json, "stop");
-    const char *reason = json_text(stop, "reason", "");
-    if (strcmp(reason, "exit") != 0 && strcmp(reason, "owner") != 0 &&
-        strcmp(reason, "failure") != 0)
+    enum trigger trigger = ended.stop.trigger;
+    if (trigger != TRIGGER_EXIT && trigger != TRIGGER_OWNER && trigger != TRIGGER_FAILURE)
         return fail(err, "the VM was stopped: %s. " ONLY_THE_PERSON,
-                    json_text(stop, "detail", "its supervisor is gone"));
-    if (cJSON_IsObject(cJSON_GetObjectItemCaseSensitive(ended.json, "changes")) &&
-        machine.plan->fate == STAGE_KEEP)
+                    trigger ? ended.stop.detail : "its supervisor is gone");
+    if (ended.changes && machine.plan->fate == STAGE_KEEP)
         buffer_printf(report, "The earlier changes are kept for the person, as run %.*s. ",
                       RECORD_SHORT_ID, ended.id);
     machine.wants_new = true;

@@ -6,7 +6,7 @@
 
 #define MACHINE_RESETS_MAX 100
 
-void machine_open(struct scant_plan *needs, const struct plan *plan);
+void machine_open(const struct plan *plan);
 const struct plan *machine_plan(void);
 /* The handle stays good for as long as the process lives. */
 struct scant_vm *machine_get(struct error *err);

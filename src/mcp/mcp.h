@@ -3,8 +3,6 @@
 #pragma once
 
 #include "plan/plan.h"
-#include "scant.h"
 
-/* Serves until the client goes, and then ends the VM and this process. `needs` and `plan` are the
- * same needs, as the library takes them and as they were read. */
-_Noreturn void mcp_serve(struct scant_plan *needs, const struct plan *plan);
+/* Serves until the client goes, and then ends the VM and this process. */
+_Noreturn void mcp_serve(const struct plan *plan);

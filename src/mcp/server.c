@@ -155,10 +155,10 @@ static void take(struct wire_request *request)
     wire_error(request->id, WIRE_NO_METHOD, NULL, "there is no method \"%.100s\"", request->method);
 }
 
-_Noreturn void mcp_serve(struct scant_plan *needs, const struct plan *plan)
+_Noreturn void mcp_serve(const struct plan *plan)
 {
     signal(SIGPIPE, SIG_IGN);
-    machine_open(needs, plan);
+    machine_open(plan);
     for (bool open = true; open;) {
         /* stdout is there for its errors: a client that no longer reads has gone too. */
         struct pollfd waited[] = {{STDIN_FILENO, POLLIN}, {STDOUT_FILENO, 0}};

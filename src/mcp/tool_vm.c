@@ -30,7 +30,7 @@ static void show_stream(struct call *call, const char *name, const struct scant_
                       "to a file and read or search that]\n",
                       output->dropped);
     buffer_add(&shown, output->data + gap, output->size - gap);
-    json_set(call->structured, name, json_bytes(buffer_text(&shown), shown.size));
+    json_set_bytes(call->structured, name, buffer_text(&shown), shown.size);
     if (shown.size > 0) {
         buffer_printf(&call->text, "\n[%s]\n", name);
         buffer_add(&call->text, shown.data, shown.size);
@@ -72,8 +72,8 @@ int tool_diff(struct call *call, struct error *err)
 {
     bool stat = json_flag(call->arguments, "stat"), cut;
     struct scant_vm *vm = machine_get(err);
-    AUTO_FREE char *text = vm ? library_changes(vm, stat ? SCANT_CHANGES_STAT : SCANT_CHANGES_PATCH,
-                                                TOOL_OUTPUT_MAX, &cut, err)
+    AUTO_FREE char *text = vm ? client_changes(vm, stat ? SCANT_CHANGES_STAT : SCANT_CHANGES_PATCH,
+                                               TOOL_OUTPUT_MAX, &cut, err)
                               : NULL;
     if (!text)
         return -1;

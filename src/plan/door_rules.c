@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 static const char *const method_names[] = {"GET",   "HEAD",   "POST",   "PUT",
                                            "PATCH", "DELETE", "OPTIONS"};
@@ -20,7 +21,7 @@ static const struct {
 
 static bool rule_holds(const struct door_rule *rule, const char *path, const char *query)
 {
-    return (rule->exact ? strcmp(rule->path, path) == 0 : door_path_covers(rule->path, path)) &&
+    return (rule->exact ? strcmp(rule->path, path) == 0 : path_is_within(path, rule->path)) &&
            (!rule->query[0] || strcmp(rule->query, query) == 0);
 }
 

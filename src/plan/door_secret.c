@@ -76,6 +76,23 @@ int door_secret_check_pair(const struct door *first, const char *one, const stru
                 buffer_text(&here), buffer_text(&there));
 }
 
+int door_secret_check_outside(const struct plan *plan, const struct door_entry *entry,
+                              const char *value, struct error *err)
+{
+    const struct door_secret *secret = &entry->secret;
+    if (secret->source == DOOR_FROM_FILE && path_is_within(secret->from, plan->workspace))
+        return fail(err, "the secret-file %s is in the workspace. Move it outside", secret->from);
+    for (size_t i = 0; i < plan->environment.count; i++) {
+        const char *assignment = plan->environment.items[i], *sign = strchr(assignment, '=');
+        if (sign && strstr(sign, door_secret_core(&entry->door, value)))
+            return fail(err,
+                        "--env %.*s would give the guest the secret of the door to %s. Leave it "
+                        "out: the guest gets a placeholder",
+                        (int)(sign - assignment), assignment, entry->door.at.host);
+    }
+    return 0;
+}
+
 const char *door_source_text(enum door_source source)
 {
     static const char *const names[] = {"none", "variable", "file", "command", "settings"};

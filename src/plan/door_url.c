@@ -259,9 +259,3 @@ int door_path_normalize(struct buffer *out, const char *path, size_t size, struc
     }
     return out->failed ? fail_memory(err) : 0;
 }
-
-bool door_path_covers(const char *prefix, const char *path)
-{
-    size_t length = strlen(prefix);
-    return strncmp(prefix, path, length) == 0 && (path[length] == '/' || path[length] == '\0');
-}

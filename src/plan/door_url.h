@@ -43,7 +43,5 @@ enum door_address door_address_of_text(const char *host);
 /* Adds the normal form of an absolute path: unreserved characters decoded, other escapes in upper
  * case, dot segments resolved. Fails on a path that servers could read in different ways. */
 int door_path_normalize(struct buffer *out, const char *path, size_t size, struct error *err);
-/* Whether `prefix`, which has no final slash, is made of the first whole segments of `path`. */
-bool door_path_covers(const char *prefix, const char *path);
 /* Decodes percent escapes in place, and returns the new size. */
 size_t door_percent_decode(char *text, size_t size);

@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "plan/draft.h"
 #include "plan/manifest_text.h"
 
 #define GAPS " \t\r\n"
@@ -29,18 +30,15 @@ static const struct {
 
 static enum shape shape_of(const struct option_spec *need)
 {
-    static const char *const lists[] = {"hide", "only",    "allow", "tool",
-                                        "door", "publish", "env",   "copy"};
-    for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
-        if (strcmp(need->name, lists[i]) == 0)
-            return SHAPE_LIST;
+    if (need_is_list(need))
+        return SHAPE_LIST;
     return !need->value ? SHAPE_FLAG : strcmp(need->value, "N") == 0 ? SHAPE_COUNT : SHAPE_TEXT;
 }
 
 /* One manifest cannot name another. */
 static bool is_key(const struct option_spec *need)
 {
-    return strcmp(need->name, "manifest") != 0;
+    return need->detail != NULL;
 }
 
 static const struct option_spec *find_need(const char *key, struct error *err)
@@ -211,7 +209,7 @@ static bool add_given(cJSON *json, const struct option_spec *need, const char *v
     if (shape == SHAPE_COUNT)
         return json_set_number(json, need->name, strtod(value, NULL));
     if (shape == SHAPE_TEXT)
-        return json_set_text(json, need->name, value);
+        return json_set(json, need->name, json_bytes(value, strlen(value)));
     cJSON *list = cJSON_GetObjectItemCaseSensitive(json, need->name);
     return cJSON_AddItemToArray(list ? list : cJSON_AddArrayToObject(json, need->name),
                                 json_bytes(value, strlen(value)));

@@ -1,4 +1,6 @@
 plan_sources = files(
+  'agents.c',
+  'check.c',
   'door.c',
   'door_describe.c',
   'door_keys.c',
@@ -14,6 +16,8 @@ plan_sources = files(
   'preset_settings.c',
   'reach.c',
   'reach_within.c',
+  'resolve.c',
+  'written.c',
 )
 
 plan = declare_dependency(

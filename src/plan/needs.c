@@ -1,5 +1,5 @@
 /* The table of needs, and setting one from its text. */
-#include "plan/plan.h"
+#include "plan/draft.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -11,46 +11,6 @@
 #include "base/text.h"
 #include "plan/door.h"
 
-const struct option_spec plan_options[] = {
-    {"workspace", "DIR", "the one folder that the guest sees (default: the current one)"},
-    {"no-workspace", NULL, "mount no folder"},
-    {"read-only", NULL, "refuse writes to the workspace rather than stage them"},
-    {"hide", "GLOB", "leave matching files out of the workspace; !GLOB brings them back"},
-    {"only", "GLOB", "leave out all but matching files"},
-    {"apply", NULL, "apply the staged changes if the command exits with 0"},
-    {"allow", "GLOB", "let --apply write matching held or ignored files"},
-    {"discard", NULL, "drop the staged changes at exit"},
-    {"stage-size", "SIZE", "the most that the stage holds (default: 16G)"},
-    {"stage-files", "N", "the most files that it holds (default: 1000000)"},
-    {"image", "NAME", "the root: base (BusyBox; the default), nothing, or an imported one"},
-    {"tool", "NAME", "add one of the host's programs, with what it needs to run"},
-    {"door", "SPEC", "a way out: '[METHODS ]URL[,key=value...]', or a preset's name"},
-    {"publish", "PORT[:GUEST_PORT]", "a way in, from the host's loopback"},
-    {"tripwire", NULL, "stop the run at the first refused request, undeclared name or decoy used"},
-    {"watch", NULL, "log the programs, names, connections and files, for `scant report`"},
-    {"decoys", NULL, "plant fake credentials, and watch what becomes of them"},
-    {"sinkhole", NULL, "answer undeclared HTTP and HTTPS names, log the requests, forward none"},
-    {"env", "NAME[=VALUE]", "set a variable, or copy it from the host"},
-    {"copy", "HOST_PATH:GUEST_PATH", "copy a file or folder to the guest's own disk, one way"},
-    {"root", NULL, "run as root in the guest rather than as an unprivileged user"},
-    {"cpus", "N", "virtual CPUs (default: 2)"},
-    {"memory", "SIZE", "guest memory (default: 1G)"},
-    {"disk", "SIZE", "free space on the guest's own disk (default: 8G)"},
-    {"log-size", "SIZE", "stop the run when its log is this large (default: 256M)"},
-    {"timeout", "TIME", "stop the run after this long (default: none)"},
-    {"cpu-time", "TIME", "stop the run when the VM has used this much CPU time"},
-    {"lease", "TIME", "stop the run unless `scant renew` comes this often"},
-    {"kill-file", "PATH", "stop the run when this path appears"},
-    {"require-drill", "TIME", "refuse to start unless `scant drill` passed this recently"},
-    {"engine", "NAME", "kvm, qemu, libvirt, or auto (the default): kvm if it works, else qemu"},
-    {"no-template", NULL, "boot the kernel rather than resume a saved guest"},
-    {"name", "NAME", "a name to call the run by"},
-    {"quiet", NULL, "print only errors and warnings of scant's own", 'q'},
-    {"verbose", NULL, "also print the guest kernel's log and the log's last hash", 'v'},
-    {"manifest", "FILE", "read needs from a JSON file; flags override it"},
-    {0},
-};
-
 struct setting {
     const struct need *need;
     struct plan *plan;
@@ -59,10 +19,10 @@ struct setting {
 };
 
 struct need {
-    const char *name;
     int (*set)(const struct setting *setting, struct error *err);
     size_t offset;
     uint64_t least, most;
+    bool is_list; /* each value adds to those before it */
 };
 
 static int set_flag(const struct setting *s, struct error *err)
@@ -222,65 +182,118 @@ static int add_published_port(const struct setting *s, struct error *err)
 
 #define FIELD(name) offsetof(struct plan, name)
 
-static const struct need needs[] = {
-    {"workspace", set_path, FIELD(workspace)},
-    {"no-workspace", set_flag, FIELD(no_workspace)},
-    {"read-only", set_flag, FIELD(read_only)},
-    {"hide", add_to_list, FIELD(hide)},
-    {"only", add_to_list, FIELD(only)},
-    {"apply", set_fate, 0, STAGE_APPLY},
-    {"allow", add_to_list, FIELD(allow)},
-    {"discard", set_fate, 0, STAGE_DISCARD},
-    {"stage-size", set_size, FIELD(stage_bytes), MIB, 4096 * GIB},
-    {"stage-files", set_count, FIELD(stage_files), 1, 100000000},
-    {"image", set_text, FIELD(image)},
-    {"tool", add_tool, FIELD(tools)},
-    {"door", add_door},
-    {"publish", add_published_port},
-    {"tripwire", set_flag, FIELD(tripwire)},
-    {"watch", set_flag, FIELD(watch)},
-    {"decoys", set_flag, FIELD(decoys)},
-    {"sinkhole", set_flag, FIELD(sinkhole)},
-    {"env", add_variable},
-    {"copy", add_copy},
-    {"root", set_flag, FIELD(root)},
-    {"cpus", set_count, FIELD(cpus), 1, PLAN_CPUS_MAX},
-    {"memory", set_size, FIELD(memory), 64 * MIB, 512 * GIB},
-    {"disk", set_size, FIELD(disk), 16 * MIB, 192 * GIB},
-    {"log-size", set_size, FIELD(log_bytes), 4 * KIB, 1024 * GIB},
-    {"timeout", set_duration, FIELD(timeout)},
-    {"cpu-time", set_duration, FIELD(cpu_time)},
-    {"lease", set_duration, FIELD(lease)},
-    {"kill-file", set_path, FIELD(kill_file)},
-    {"require-drill", set_duration, FIELD(require_drill)},
-    {"engine", set_engine},
-    {"no-template", set_flag, FIELD(no_template)},
-    {"name", set_name, FIELD(name)},
-    {"quiet", set_flag, FIELD(quiet)},
-    {"verbose", set_flag, FIELD(verbose)},
+#define NEED(...) (&(const struct need){__VA_ARGS__})
+
+const struct option_spec plan_options[] = {
+    {"workspace", "DIR", "the one folder that the guest sees (default: the current one)",
+     .detail = NEED(set_path, FIELD(workspace))},
+    {"no-workspace", NULL, "mount no folder", .detail = NEED(set_flag, FIELD(no_workspace))},
+    {"read-only", NULL, "refuse writes to the workspace rather than stage them",
+     .detail = NEED(set_flag, FIELD(read_only))},
+    {"hide", "GLOB", "leave matching files out of the workspace; !GLOB brings them back",
+     .detail = NEED(add_to_list, FIELD(hide), .is_list = true)},
+    {"only", "GLOB", "leave out all but matching files",
+     .detail = NEED(add_to_list, FIELD(only), .is_list = true)},
+    {"apply", NULL, "apply the staged changes if the command exits with 0",
+     .detail = NEED(set_fate, 0, STAGE_APPLY)},
+    {"allow", "GLOB", "let --apply write matching held or ignored files",
+     .detail = NEED(add_to_list, FIELD(allow), .is_list = true)},
+    {"discard", NULL, "drop the staged changes at exit",
+     .detail = NEED(set_fate, 0, STAGE_DISCARD)},
+    {"stage-size", "SIZE", "the most that the stage holds (default: 16G)",
+     .detail = NEED(set_size, FIELD(stage_bytes), MIB, 4096 * GIB)},
+    {"stage-files", "N", "the most files that it holds (default: 1000000)",
+     .detail = NEED(set_count, FIELD(stage_files), 1, 100000000)},
+    {"image", "NAME", "the root: base (BusyBox; the default), nothing, or an imported one",
+     .detail = NEED(set_text, FIELD(image))},
+    {"tool", "NAME", "add one of the host's programs, with what it needs to run",
+     .detail = NEED(add_tool, FIELD(tools), .is_list = true)},
+    {"door", "SPEC", "a way out: '[METHODS ]URL[,key=value...]', or a preset's name",
+     .detail = NEED(add_door, .is_list = true)},
+    {"publish", "PORT[:GUEST_PORT]", "a way in, from the host's loopback",
+     .detail = NEED(add_published_port, .is_list = true)},
+    {"tripwire", NULL, "stop the run at the first refused request, undeclared name or decoy used",
+     .detail = NEED(set_flag, FIELD(tripwire))},
+    {"watch", NULL, "log the programs, names, connections and files, for `scant report`",
+     .detail = NEED(set_flag, FIELD(watch))},
+    {"decoys", NULL, "plant fake credentials, and watch what becomes of them",
+     .detail = NEED(set_flag, FIELD(decoys))},
+    {"sinkhole", NULL, "answer undeclared HTTP and HTTPS names, log the requests, forward none",
+     .detail = NEED(set_flag, FIELD(sinkhole))},
+    {"env", "NAME[=VALUE]", "set a variable, or copy it from the host",
+     .detail = NEED(add_variable, .is_list = true)},
+    {"copy", "HOST_PATH:GUEST_PATH", "copy a file or folder to the guest's own disk, one way",
+     .detail = NEED(add_copy, .is_list = true)},
+    {"root", NULL, "run as root in the guest rather than as an unprivileged user",
+     .detail = NEED(set_flag, FIELD(root))},
+    {"cpus", "N", "virtual CPUs (default: 2)",
+     .detail = NEED(set_count, FIELD(cpus), 1, PLAN_CPUS_MAX)},
+    {"memory", "SIZE", "guest memory (default: 1G)",
+     .detail = NEED(set_size, FIELD(memory), 64 * MIB, 512 * GIB)},
+    {"disk", "SIZE", "free space on the guest's own disk (default: 8G)",
+     .detail = NEED(set_size, FIELD(disk), 16 * MIB, 192 * GIB)},
+    {"log-size", "SIZE", "stop the run when its log is this large (default: 256M)",
+     .detail = NEED(set_size, FIELD(log_bytes), 4 * KIB, 1024 * GIB)},
+    {"timeout", "TIME", "stop the run after this long (default: none)",
+     .detail = NEED(set_duration, FIELD(timeout))},
+    {"cpu-time", "TIME", "stop the run when the VM has used this much CPU time",
+     .detail = NEED(set_duration, FIELD(cpu_time))},
+    {"lease", "TIME", "stop the run unless `scant renew` comes this often",
+     .detail = NEED(set_duration, FIELD(lease))},
+    {"kill-file", "PATH", "stop the run when this path appears",
+     .detail = NEED(set_path, FIELD(kill_file))},
+    {"require-drill", "TIME", "refuse to start unless `scant drill` passed this recently",
+     .detail = NEED(set_duration, FIELD(require_drill))},
+    {"engine", "NAME", "kvm, qemu, libvirt, or auto (the default): kvm if it works, else qemu",
+     .detail = NEED(set_engine)},
+    {"no-template", NULL, "boot the kernel rather than resume a saved guest",
+     .detail = NEED(set_flag, FIELD(no_template))},
+    {"name", "NAME", "a name to call the run by", .detail = NEED(set_name, FIELD(name))},
+    {"quiet", NULL, "print only errors and warnings of scant's own", 'q',
+     .detail = NEED(set_flag, FIELD(quiet))},
+    {"verbose", NULL, "also print the guest kernel's log and the log's last hash", 'v',
+     .detail = NEED(set_flag, FIELD(verbose))},
+    {"manifest", "FILE", "read needs from a JSON file; flags override it"},
+    {0},
 };
 
-static const struct need *find_need(const char *name)
+const struct option_spec *need_named(const char *name)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
-        if (strcmp(needs[i].name, name) == 0)
-            return &needs[i];
+    for (const struct option_spec *spec = plan_options; spec->name; spec++)
+        if (spec->detail && strcmp(spec->name, name) == 0)
+            return spec;
     return NULL;
 }
 
-bool plan_has_need(const char *name)
+bool need_is_list(const struct option_spec *spec)
 {
-    return find_need(name) != NULL;
+    return ((const struct need *)spec->detail)->is_list;
+}
+
+bool need_is_path(const struct option_spec *spec)
+{
+    return ((const struct need *)spec->detail)->set == set_path;
 }
 
 int plan_set(struct plan *plan, const char *name, const char *value, const char *base,
              struct error *err)
 {
-    const struct need *need = find_need(name);
-    if (!need)
+    const struct option_spec *spec = need_named(name);
+    if (!spec)
         return fail(err, "there is no need called '%s'", name);
-    if (!value[0] && need->set != set_flag && need->set != set_fate)
+    if (!value[0] && spec->value)
         return fail(err, "the value is empty. Give one, or leave the option out");
+    const struct need *need = spec->detail;
     struct setting setting = {need, plan, (char *)plan + need->offset, value, base};
     return need->set(&setting, err);
+}
+
+int plan_read_need(struct plan *values, const struct arguments *arguments, const char *name,
+                   struct error *err)
+{
+    for (size_t i = 0; i < arguments->option_count; i++)
+        if (strcmp(arguments->options[i].spec->name, name) == 0 &&
+            plan_set(values, name, arguments->options[i].value, NULL, err) < 0)
+            return fail_within(err, "--%s", name);
+    return 0;
 }

@@ -1,4 +1,4 @@
-#include "plan/plan.h"
+#include "plan/draft.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -11,7 +11,6 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "plan/door.h"
-#include "plan/manifest.h"
 
 void plan_init(struct plan *plan)
 {
@@ -25,13 +24,17 @@ void plan_init(struct plan *plan)
     };
 }
 
-void plan_free(struct plan *plan)
+void plan_clear(struct plan *plan)
 {
     free(plan->workspace);
     free(plan->archive);
     free(plan->image);
     free(plan->kill_file);
     free(plan->name);
+    free(plan->result);
+    free(plan->hook);
+    strings_free(&plan->command);
+    strings_free(&plan->settings);
     strings_free(&plan->hide);
     strings_free(&plan->only);
     strings_free(&plan->allow);
@@ -40,6 +43,26 @@ void plan_free(struct plan *plan)
     strings_free(&plan->copies);
     door_list_free(plan->doors);
     *plan = (struct plan){0};
+}
+
+const struct plan *plan_seal(struct plan *plan, struct error *err)
+{
+    struct plan *sealed = malloc(sizeof *sealed);
+    if (!sealed) {
+        error_set(err, "out of memory");
+        return NULL;
+    }
+    *sealed = *plan;
+    *plan = (struct plan){0};
+    return sealed;
+}
+
+void plan_free(const struct plan **plan)
+{
+    AUTO_FREE struct plan *own = (struct plan *)*plan;
+    if (own)
+        plan_clear(own);
+    *plan = NULL;
 }
 
 const char *plan_engine_text(enum engine_name engine)
@@ -59,8 +82,7 @@ static bool lies_under(const char *path, const char *folder)
             return false;
         *slash = '\0';
     }
-    size_t length = strlen(folder);
-    return strncmp(real, folder, length) == 0 && (real[length] == '/' || real[length] == '\0');
+    return path_is_within(real, folder);
 }
 
 static int check_implicit_workspace(const char *folder, struct error *err)
@@ -119,28 +141,14 @@ int plan_finish(struct plan *plan, struct error *err)
 {
     if (!plan->image && plan_set(plan, "image", "base", NULL, err) < 0)
         return -1;
+    if (plan->lasting && !plan->timeout && !plan->lease &&
+        plan_set(plan, "timeout", PLAN_LASTING_TIMEOUT, NULL, err) < 0)
+        return -1;
     plan->watch |= plan->decoys;
     plan->memory = round_up(plan->memory, PLAN_MEMORY_UNIT);
     if (check_contradictions(plan, err) < 0 || door_list_finish(plan->doors, err) < 0)
         return -1;
     return plan->no_workspace ? 0 : settle_workspace(plan, err);
-}
-
-int plan_from_arguments(struct plan *plan, const struct arguments *arguments, struct error *err)
-{
-    plan_init(plan);
-    for (size_t i = 0; i < arguments->option_count; i++) {
-        const struct option_given *given = &arguments->options[i];
-        if (strcmp(given->spec->name, "manifest") == 0 &&
-            manifest_load(plan, given->value, err) < 0)
-            return -1;
-    }
-    for (size_t i = 0; i < arguments->option_count; i++) {
-        const char *name = arguments->options[i].spec->name;
-        if (plan_has_need(name) && plan_set(plan, name, arguments->options[i].value, NULL, err) < 0)
-            return fail_within(err, "--%s", name);
-    }
-    return plan_finish(plan, err);
 }
 
 static bool describe_limits(cJSON *limits, const struct plan *plan)

@@ -1,5 +1,5 @@
-/* The plan: all that one run may have, from flags and a manifest. It is built by plan_set, closed
- * by plan_finish, and passed as const from then on. Nothing in it is read from the workspace. */
+/* The plan: all that one run may have and is to do. It is resolved once, from flags, a manifest and
+ * a preset, and never changes. Nothing in it is read from the workspace. */
 #pragma once
 
 #include <stdint.h>
@@ -10,7 +10,12 @@
 
 #define PLAN_CPUS_MAX 64
 #define PLAN_NAME_MAX 64
-#define PLAN_MEMORY_UNIT (2u << 20) /* memory is rounded up to whole huge pages */
+#define PLAN_LASTING_TIMEOUT "1h"
+#define PLAN_AGENT_TIMEOUT "2h"
+#define PLAN_AGENT_MEMORY "4G"
+#define PLAN_COPY_BYTES_MAX (256u << 20) /* of all copies together */
+#define PLAN_COPY_ENTRY_BYTES 4096       /* that each file counts for, beside its content */
+#define PLAN_MEMORY_UNIT (2u << 20)      /* memory is rounded up to whole huge pages */
 
 enum engine_name {
     ENGINE_AUTO,
@@ -51,26 +56,68 @@ struct plan {
     enum engine_name engine;
     char *name;
     bool no_template, quiet, verbose;
+
+    /* These are no needs, so no manifest can set them. */
+    bool has_command;       /* which the run ends with */
+    struct strings command; /* empty for the image's own */
+    struct strings
+        settings; /* pairs: a path in the guest, and its content unless a file is there */
+    bool lasting; /* it outlives what started it, and so has a timeout or a lease */
+    bool keep_output;
+    char *result, *hook;
 };
 
 /* One row for each need. Its name is the flag and the manifest's key. */
 extern const struct option_spec plan_options[];
 
-/* Fills in the defaults. */
-void plan_init(struct plan *plan);
-void plan_free(struct plan *plan);
-#define AUTO_PLAN __attribute__((cleanup(plan_free)))
+/* Rows for the tables of the commands that take them. plan_resolve reads them beside the needs. */
+/* clang-format off */
+#define PLAN_RESULT {"result", "FILE", "write the outcome there as JSON"}
+#define PLAN_HOOK {"on-exit", "COMMAND", "run this shell command on the host, in /, once the VM is gone"}
+#define PLAN_OUTPUT {"keep-output", NULL, "also keep stdout and stderr with the run's record"}
+#define PLAN_DETACH {"detach", NULL, "print the run's id and leave it going, for `scant attach`"}
+/* clang-format on */
 
-/* Whether plan_set knows this name: every row of plan_options but "manifest". */
-bool plan_has_need(const char *name);
-/* Sets one need from its text; `value` is "" for a need that takes none. A relative path is taken
- * from the folder `base`, or from the current one if that is NULL. */
-int plan_set(struct plan *plan, const char *need, const char *value, const char *base,
-             struct error *err);
-/* Checks the needs against each other and settles the workspace. */
-int plan_finish(struct plan *plan, struct error *err);
-/* All three steps for a command line. A manifest is read first, so that flags override it. */
-int plan_from_arguments(struct plan *plan, const struct arguments *arguments, struct error *err);
+/* Of two sources that set one need, the later in this struct wins. Any may be NULL. */
+struct plan_sources {
+    const char *agent;
+    const char *const *defaults; /* pairs of a need and its value, ending with NULL */
+    const char *manifest;
+    const struct arguments *arguments; /* their manifests first, and then their flags */
+    const char *const *overrides;
+    char *const *command; /* after the agent's own words; NULL if the run has none */
+    bool lasting;
+    bool is_bound; /* it is only compared with, so the files that it names need not be there */
+};
+
+const struct plan *plan_resolve(const struct plan_sources *sources, struct error *err);
+void plan_free(const struct plan **plan);
+#define AUTO_PLAN __attribute__((cleanup(plan_free)))
+/* Fails, naming the package, unless that agent is known and is on PATH. */
+int plan_find_agent(const char *name, struct error *err);
+
+/* The written form is a list of words, KEY=VALUE, and holds no secret: those go to a list of their
+ * own. The values of variables, and the lines of commands for the host, count as secrets. */
+int plan_write(const struct plan *plan, struct strings *words, struct strings *secrets,
+               struct error *err);
+const struct plan *plan_load(const struct strings *words, const struct strings *secrets,
+                             struct error *err);
+/* Each returns another plan, which is the same but for that. */
+const struct plan *plan_with_timeout(const struct plan *plan, uint64_t timeout, struct error *err);
+const struct plan *plan_with_archive(const struct plan *plan, const char *archive, const char *tree,
+                                     struct error *err);
+
+/* Adds one file of a --copy to `spent`. Fails if it cannot be copied, or is past the limit. */
+struct walk_place;
+int plan_count_copy(const struct walk_place *place, uint64_t *spent, struct error *err);
+
 /* For the log. It holds the names of variables, and no value or secret. */
 cJSON *plan_describe(const struct plan *plan);
 const char *plan_engine_text(enum engine_name engine);
+
+/* For a command with an option that is spelt as a need is: reads it into `values`, which starts as
+ * {0} and is no plan. */
+int plan_read_need(struct plan *values, const struct arguments *arguments, const char *name,
+                   struct error *err);
+void plan_clear(struct plan *values);
+#define AUTO_PLAN_VALUES __attribute__((cleanup(plan_clear)))

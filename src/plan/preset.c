@@ -38,6 +38,14 @@ static const struct preset presets[] = {
                {"POST {}/git-upload-pack", .exact = true}}},
 };
 
+const struct preset *preset_named(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(presets); i++)
+        if (strcmp(presets[i].name, name) == 0)
+            return &presets[i];
+    return NULL;
+}
+
 static const struct preset *find_preset(const char *target, struct error *err)
 {
     size_t length = strcspn(target, ":");

@@ -29,6 +29,8 @@ struct preset {
     const char *basic_user; /* a secret with no header goes as Basic, with this user by default */
 };
 
+/* Or NULL. */
+const struct preset *preset_named(const char *name);
 /* Adds the doors that `target` stands for to an empty list. */
 int preset_expand(struct door_list *fresh, const char *target, struct error *err);
 /* Fills in what depends on the keys that the user gave. */

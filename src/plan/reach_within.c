@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "plan/door.h"
 
 static bool same_text(const char *one, const char *other)
@@ -79,7 +80,7 @@ static void check_workspace(struct strings *out, const struct plan *needs,
     bool has_patterns = allowed->hide.count > 0 || allowed->only.count > 0;
     if (!allowed->workspace ||
         !(has_patterns ? same_text(allowed->workspace, needs->workspace)
-                       : door_path_covers(allowed->workspace, needs->workspace))) {
+                       : path_is_within(needs->workspace, allowed->workspace))) {
         strings_printf(out, "the workspace %s is not allowed", needs->workspace);
         return;
     }

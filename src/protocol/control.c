@@ -12,6 +12,7 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "base/process.h"
 #include "base/text.h"
 
 void control_message_free(struct control_message *message)
@@ -119,22 +120,36 @@ int control_listen(const struct record *record, struct error *err)
     return take_fd(&fd);
 }
 
+static bool is_suspended(int socket)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    struct process_facts facts;
+    struct error ignored;
+    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           process_describe(peer.pid, &facts, &ignored) == 0 && facts.is_suspended;
+}
+
 int control_connect(const struct record *record, struct error *err)
 {
     struct sockaddr_un address = address_of(record);
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (fd >= 0 &&
-        TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof address)) == 0)
-        return take_fd(&fd);
-    errno = errno == ECONNREFUSED ? ENOENT : errno;
-    return fail_errno(err, "reach run %.*s", RECORD_SHORT_ID, record->id);
+    if (fd < 0 ||
+        TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof address)) < 0) {
+        errno = errno == ECONNREFUSED ? ENOENT : errno;
+        return fail_errno(err, "reach run %.*s", RECORD_SHORT_ID, record->id);
+    }
+    if (is_suspended(fd))
+        return fail(err, "run %.*s is suspended, so it cannot answer. Use fg or bg in its shell",
+                    RECORD_SHORT_ID, record->id);
+    return take_fd(&fd);
 }
 
-int control_checkpoint(const struct record *record, struct error *err)
+int control_pause(const struct record *record, struct error *err)
 {
     AUTO_CLOSE int fd = control_connect(record, err);
     AUTO_CONTROL struct control_message answer = {0};
-    struct control_message request = {.header.type = CONTROL_CHECKPOINT};
+    struct control_message request = {.header.type = CONTROL_PAUSE};
     if (fd >= 0 && control_ask(fd, &request, &answer, err) == 0)
         return take_fd(&fd);
     err->code = err->code == ECONNRESET ? ENOENT : err->code;

@@ -1,4 +1,4 @@
-/* The control socket of a lasting run, and the link to a supervisor that is being started. Both
+/* A run's control socket, and the link to a supervisor that is being started. Both
  * ends are the same user's. A connection carries one request and what follows from it, and closing
  * it takes the request back. */
 #pragma once
@@ -8,19 +8,26 @@
 #include "guest_protocol.h"
 #include "record/record.h"
 
+#define SUPERVISOR_PROGRAM "scant-supervisor"
+#define CONTROL_WHY_NONE "an older scant started it, or the state folder can hold no socket"
 #define CONTROL_VERSION 1
 #define CONTROL_WORDS_MAX (8u << 20) /* bytes */
 
+/* The numbers stay as they are, since a run may outlive the scant that started it. */
 enum control_type {
-    /* Requests, each answered by CONTROL_DONE or CONTROL_REFUSED. */
-    CONTROL_START = 1,  /* on the link. Words: options. The answer's: the id */
-    CONTROL_EXEC,       /* words: folder, `number` arguments, variables. The answer has 3 streams */
-    CONTROL_CHECKPOINT, /* the VM stands still from the answer until the connection closes */
-    CONTROL_FINISH,     /* end the run in good order */
-    /* After CONTROL_EXEC; not answered. */
-    CONTROL_SIGNAL,
-    CONTROL_RESIZE,
-    CONTROL_CANCEL,
+    /* Requests on the link, answered by CONTROL_DONE with the run's id, or by CONTROL_REFUSED. */
+    CONTROL_START = 1,      /* words: options, which the supervisor resolves */
+    CONTROL_START_PLAN = 8, /* words: `number` of a written plan, then its secrets; `window` */
+    /* Requests on the socket, answered by one of the same two. */
+    CONTROL_EXEC = 2, /* words: folder, `number` arguments, variables. The answer has 3 streams */
+    CONTROL_EXEC_AS_ROOT = 9,
+    CONTROL_ATTACH = 10, /* the answer has the input and the output of the run's own command */
+    CONTROL_PAUSE = 3,   /* the VM stands still from the answer until the connection closes */
+    CONTROL_FINISH = 4,  /* end the run in good order */
+    /* After an answer with streams; not answered. */
+    CONTROL_SIGNAL = 5,
+    CONTROL_RESIZE = 6,
+    CONTROL_CANCEL = 7,
     /* From the supervisor. */
     CONTROL_DONE = 64,
     CONTROL_REFUSED, /* words: why */
@@ -66,4 +73,4 @@ int control_listen(const struct record *record, struct error *err);
 int control_connect(const struct record *record, struct error *err);
 /* Has the guest write out its changes, and stops the VM until the descriptor that is returned is
  * closed. Meanwhile the stage is as a kill would leave it. Fails as control_connect does. */
-int control_checkpoint(const struct record *record, struct error *err);
+int control_pause(const struct record *record, struct error *err);

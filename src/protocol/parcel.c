@@ -1,67 +1,15 @@
 #include "protocol/parcel.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <fts.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/fd.h"
 #include "base/memory.h"
+#include "base/walk.h"
 
 #define COPY_STEP 65536
-
-static int compare_names(const FTSENT **a, const FTSENT **b)
-{
-    return strcmp((*a)->fts_name, (*b)->fts_name);
-}
-
-static int visit_all(FTS *tree, size_t top_size, parcel_visitor *visit, void *context,
-                     struct error *err)
-{
-    for (FTSENT *at; errno = 0, (at = fts_read(tree));) {
-        if (at->fts_info == FTS_DP)
-            continue;
-        bool lost = at->fts_info == FTS_DNR || at->fts_info == FTS_ERR || at->fts_info == FTS_NS;
-        const char *relative = at->fts_level ? at->fts_path + top_size : "";
-        struct parcel_place place = {at->fts_path, relative + strspn(relative, "/"), at->fts_name,
-                                     lost ? NULL : at->fts_statp, (unsigned)at->fts_level};
-        errno = at->fts_errno;
-        int verdict = visit(context, &place, err);
-        if (verdict < 0)
-            return -1;
-        if (verdict == PARCEL_SKIP)
-            fts_set(tree, at, FTS_SKIP);
-    }
-    return errno ? fail_errno(err, "walk the tree") : 0;
-}
-
-int parcel_walk(const char *top, parcel_visitor *visit, void *context, struct error *err)
-{
-    FTS *tree = fts_open((char *[]){(char *)top, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
-                         compare_names);
-    if (!tree)
-        return fail_errno(err, "%s", top);
-    int result = visit_all(tree, strlen(top), visit, context, err);
-    fts_close(tree);
-    return result;
-}
-
-int parcel_open_file(const struct parcel_place *place, struct error *err)
-{
-    int fd = open(place->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | (place->depth ? O_NOFOLLOW : 0));
-    return fd < 0 ? fail_errno(err, "%s", place->path) : fd;
-}
-
-int parcel_read_link(const struct parcel_place *place, char target[PATH_MAX], struct error *err)
-{
-    ssize_t size = readlink(place->path, target, PATH_MAX - 1);
-    if (size < 0)
-        return fail_errno(err, "%s", place->path);
-    target[size] = '\0';
-    return 0;
-}
 
 static int take(int from, void *data, size_t size, struct error *err)
 {
@@ -87,15 +35,15 @@ int parcel_copy(int from, int to, uint64_t size, struct error *err)
     return 0;
 }
 
-static int write_entry(void *context, const struct parcel_place *place, struct error *err)
+static int write_entry(void *context, const struct walk_place *place, struct error *err)
 {
     int to = *(int *)context;
     if (!place->status)
         return fail_errno(err, "%s", place->path);
     mode_t mode = place->status->st_mode;
     char target[PATH_MAX] = "";
-    AUTO_CLOSE int file = S_ISREG(mode) ? parcel_open_file(place, err) : -1;
-    if ((S_ISREG(mode) && file < 0) || (S_ISLNK(mode) && parcel_read_link(place, target, err) < 0))
+    AUTO_CLOSE int file = S_ISREG(mode) ? walk_open_file(place, err) : -1;
+    if ((S_ISREG(mode) && file < 0) || (S_ISLNK(mode) && walk_read_link(place, target, err) < 0))
         return -1;
     struct parcel_header header = {mode, (uint32_t)strlen(place->relative),
                                    file >= 0 ? (uint64_t)place->status->st_size : strlen(target)};
@@ -107,12 +55,12 @@ static int write_entry(void *context, const struct parcel_place *place, struct e
         return fail_errno(err, "send %s", place->path);
     if (file >= 0 && parcel_copy(file, to, header.size, err) < 0)
         return fail_within(err, "%s", place->path);
-    return PARCEL_GO_ON;
+    return WALK_GO_ON;
 }
 
 int parcel_write(int to, const char *top, struct error *err)
 {
-    if (parcel_walk(top, write_entry, &to, err) < 0)
+    if (walk_tree(top, write_entry, &to, err) < 0)
         return -1;
     struct parcel_header end = {0};
     return write_full(to, &end, sizeof end) < 0 ? fail_errno(err, "send %s", top) : 0;

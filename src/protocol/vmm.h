@@ -4,10 +4,10 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
-#include "fuse/fuse.h"
 
 /* In the libexec folder. */
 #define VMM_PROGRAM "scant-vmm"
@@ -41,6 +41,16 @@ enum vmm_mode {
     VMM_TRY_JAIL, /* enter a jail and exit */
 };
 
+#define FUSE_PATTERNS_MAX 16384
+
+/* For the workspace's server. */
+struct fuse_settings {
+    uint32_t owner; /* the guest's user and group */
+    uint64_t stage_bytes, stage_files;
+    char patterns[FUSE_PATTERNS_MAX];
+    bool tells_reads;
+};
+
 struct vmm_config {
     uint32_t mode, cpus, port_count;
     bool has_workspace, has_extra, has_template;
@@ -60,15 +70,14 @@ static inline int vmm_device_count(const struct vmm_config *config)
 /* After the configuration, the only request is one byte and a file to export the disk to. */
 
 enum vmm_event_type {
-    VMM_FAILED = 1,   /* it could not start, or could not do as asked */
-    VMM_FAULT,        /* a device has halted; `kind` is the kill switch's reason */
-    VMM_STOPPED,      /* the guest stopped; `text` is "" if it reset itself */
-    VMM_NOTICE,       /* from the FUSE server */
-    VMM_BAD_TEMPLATE, /* it was not saved, or the guest boots cold instead */
-    VMM_SAVED,        /* the template or the disk is written */
-    /* Only from scant-libvirt */
-    VMM_QEMU_STARTED, /* with QEMU's descriptors */
-    VMM_DOMAIN_ENDED, /* `kind` is the kill switch's reason */
+    VMM_FAILED = 1,       /* it could not start, or could not do as asked */
+    VMM_FAULT,            /* the guest has misused a device, which has halted */
+    VMM_STOPPED,          /* the guest stopped; `text` is "" if it reset itself */
+    VMM_NOTICE,           /* from the FUSE server */
+    VMM_BAD_TEMPLATE,     /* it was not saved, or the guest boots cold instead */
+    VMM_SAVED,            /* the template or the disk is written */
+    VMM_DISK_FULL,        /* the disk has halted at a hard cap */
+    VMM_ENGINES_OWN = 32, /* from here on, they are between an engine and its own helper */
 };
 
 /* The `kind` of a bad template, if no other would fare better on this host. */

@@ -7,9 +7,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-static bool field_is(const struct record *record, const char *key, const char *wanted)
+static bool is_same(const char *text, const char *wanted)
 {
-    const char *text = json_text(record->json, key, NULL);
     return text && strcmp(text, wanted) == 0;
 }
 
@@ -22,8 +21,8 @@ static const struct record *find_latest_here(const struct records *all, struct e
         return NULL;
     }
     for (size_t i = all->count; i-- > 0;)
-        if (field_is(&all->items[i], "workspace", stored->valuestring) ||
-            field_is(&all->items[i], "directory", stored->valuestring))
+        if (is_same(all->items[i].workspace, stored->valuestring) ||
+            is_same(all->items[i].directory, stored->valuestring))
             return &all->items[i];
     error_set(err, "no run was started in %s. Name a run; `scant ps -a` lists them", current);
     return NULL;
@@ -35,7 +34,7 @@ static const struct record *find_named(const struct records *all, const char *ru
     const struct record *found = NULL;
     size_t matches = 0;
     for (size_t i = all->count; i-- > 0;) {
-        if (field_is(&all->items[i], "name", run))
+        if (is_same(all->items[i].name, run))
             return &all->items[i];
         if (run[0] && text_starts_with(all->items[i].id, run)) {
             found = &all->items[i];

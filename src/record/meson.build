@@ -5,6 +5,7 @@ record = declare_dependency(
     'find.c',
     'log.c',
     'record.c',
+    'write.c',
     dependencies: [base, uuid],
   ),
   dependencies: [kill_switch, uuid],

@@ -1,4 +1,4 @@
-#include "record/record.h"
+#include "record/stored.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,7 +27,7 @@ void record_close(struct record *record)
     *record = RECORD_NONE;
 }
 
-static int set_id(struct record *record, const char *id, struct error *err)
+int record_set_id(struct record *record, const char *id, struct error *err)
 {
     char name[64];
     text_copy(record->id, sizeof record->id, id);
@@ -35,38 +35,52 @@ static int set_id(struct record *record, const char *id, struct error *err)
     return (record->path = paths_state(name, err)) ? 0 : -1;
 }
 
-static bool set_identity(struct record *record, const char *state)
+const char *record_state_text(enum record_state state)
 {
-    return json_set_number(record->json, "version", RECORD_VERSION) &&
-           json_set_text(record->json, "id", record->id) &&
-           json_set_text(record->json, "state", state);
+    static const char *const names[] = {"lost", "running", "ended"};
+    return names[state];
 }
 
-int record_create(struct record *record, struct marker *marker, cJSON *json, struct error *err)
+static void read_members(struct record *record)
 {
-    uuid_t raw;
-    char id[RECORD_ID_SIZE];
-    uuid_generate_random(raw);
-    uuid_unparse_lower(raw, id);
-    *record = (struct record){.dir = -1, .json = json};
-    if (set_id(record, id, err) < 0)
-        return -1;
-    if (!set_identity(record, "running") || !json_set_text(json, "started", text_timestamp().text))
-        return fail_memory(err);
-    /* The marker comes first, so that whatever a kill leaves half made is found and swept. */
-    if (marker_create(marker, id, err) == 0 &&
-        (record->dir = folder_make(AT_FDCWD, record->path, err)) >= 0 &&
-        record_save(record, err) == 0)
-        return 0;
-    struct error ignored;
-    record_remove(record, &ignored);
-    marker_remove(marker);
-    return fail_advise(err, "scant keeps a record of each run there; make room, or set "
-                            "XDG_STATE_HOME to a local folder that you can write");
+    const cJSON *json = record->json, *stop = cJSON_GetObjectItemCaseSensitive(json, "stop");
+    const cJSON *log = cJSON_GetObjectItemCaseSensitive(json, "log");
+    const cJSON *changes = cJSON_GetObjectItemCaseSensitive(json, "changes");
+    record->state = RECORD_ENDED;
+    while (record->state != RECORD_LOST &&
+           strcmp(json_text(json, "state", ""), record_state_text(record->state)) != 0)
+        record->state--;
+    record->name = json_text(json, "name", NULL);
+    record->workspace = json_text(json, "workspace", NULL);
+    record->directory = json_text(json, "directory", NULL);
+    record->archive = json_text(json, "archive", NULL);
+    record->started = json_text(json, "started", "");
+    record->ended = json_text(json, "ended", "");
+    record->serves = json_flag(json, "serves");
+    double status = json_number(json, "status", -1), lines = json_number(log, "lines", 0);
+    record->status = status >= 0 && status <= UINT8_MAX ? (int)status : EXIT_TRIPPED;
+    record->stop.trigger = trigger_named(json_text(stop, "reason", ""));
+    record->stop.detail = json_text(stop, "detail",
+                                    record_is_running(record) ? "its record is still being written"
+                                                              : "its supervisor is gone");
+    record->stop.at = json_text(stop, "at", "");
+    record->log.lines = lines >= 0 && lines < (double)INT64_MAX ? (uint64_t)lines : 0;
+    record->log.hash = json_text(log, "hash", "");
+    record->changes = cJSON_IsObject(changes) ? changes : NULL;
 }
 
-int record_save(const struct record *record, struct error *err)
+bool record_set_state(struct record *record, enum record_state state)
 {
+    bool whole = json_set_number(record->json, "version", RECORD_VERSION) &&
+                 json_set_text(record->json, "id", record->id) &&
+                 json_set_text(record->json, "state", record_state_text(state));
+    read_members(record);
+    return whole;
+}
+
+int record_save(struct record *record, struct error *err)
+{
+    read_members(record);
     if (json_write_file(record->dir, FILE_NAME, record->json, err) < 0)
         return fail_within(err, "%s", record->path);
     return 0;
@@ -74,7 +88,7 @@ int record_save(const struct record *record, struct error *err)
 
 bool record_is_running(const struct record *record)
 {
-    return strcmp(json_text(record->json, "state", ""), "running") == 0;
+    return record->state == RECORD_RUNNING;
 }
 
 bool record_has_stage(const struct record *record)
@@ -88,6 +102,7 @@ static int load(struct record *record, struct error *err)
 {
     cJSON_Delete(record->json);
     record->json = json_read_file(record->dir, FILE_NAME, FILE_MAX, err);
+    read_members(record);
     if (!record->json && err->code != 0)
         return fail_within(err, "%s", record->path);
     if (json_number(record->json, "version", 0) > RECORD_VERSION)
@@ -98,7 +113,7 @@ static int load(struct record *record, struct error *err)
     /* A power cut can leave the file empty. The log and the stage may still be worth reading. */
     cJSON_Delete(record->json);
     record->json = cJSON_CreateObject();
-    return set_identity(record, "lost") ? 0 : fail_memory(err);
+    return record_set_state(record, RECORD_LOST) ? 0 : fail_memory(err);
 }
 
 static bool supervisor_lives(const char *id)
@@ -124,7 +139,7 @@ static void remove_leftovers(const struct record *record)
 int record_open(struct record *record, const char *id, struct error *err)
 {
     *record = RECORD_NONE;
-    if (set_id(record, id, err) < 0)
+    if (record_set_id(record, id, err) < 0)
         return -1;
     record->dir = open(record->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (record->dir < 0)
@@ -138,7 +153,7 @@ int record_open(struct record *record, const char *id, struct error *err)
         return -1;
     if (!record_is_running(record))
         return 0;
-    if (!json_set_text(record->json, "state", "lost"))
+    if (!record_set_state(record, RECORD_LOST))
         return fail_memory(err);
     /* If the disk is full it is settled again next time; the caller sees "lost" either way. */
     struct error ignored;
@@ -150,19 +165,18 @@ int record_open(struct record *record, const char *id, struct error *err)
 int record_remove_unpacked(const char *path, struct error *err)
 {
     AUTO_FREE char *runs = paths_state(FOLDER, err), *real = runs ? realpath(runs, NULL) : NULL;
-    size_t start = real ? strlen(real) + 1 : 0, end = start + RECORD_ID_SIZE - 1;
-    if (!real || !text_starts_with(path, real) || strlen(path) <= end || path[start - 1] != '/' ||
-        strspn(path + start, "0123456789abcdef-") != end - start ||
-        strcmp(path + end, "/" RECORD_UNPACKED) != 0)
+    const char *below = real ? path_below(path, real) : NULL;
+    if (!below || below[0] != '/' || strspn(below + 1, "0123456789abcdef-") != RECORD_ID_SIZE - 1 ||
+        strcmp(below + RECORD_ID_SIZE, "/" RECORD_UNPACKED) != 0)
         return 0;
+    size_t end = (size_t)(below - path) + RECORD_ID_SIZE;
     AUTO_FREE char *folder = strndup(path, end);
     return folder ? tree_remove(AT_FDCWD, folder, err) : fail_memory(err);
 }
 
 int record_remove(struct record *record, struct error *err)
 {
-    if (json_text(record->json, "archive", NULL) &&
-        record_remove_unpacked(json_text(record->json, "workspace", ""), err) < 0)
+    if (record->archive && record->workspace && record_remove_unpacked(record->workspace, err) < 0)
         return -1;
     return tree_remove(AT_FDCWD, record->path, err);
 }
@@ -191,8 +205,7 @@ int records_settle(struct strings *running, struct error *err)
 
 static int compare_starts(const void *a, const void *b)
 {
-    return strcmp(json_text(((const struct record *)a)->json, "started", ""),
-                  json_text(((const struct record *)b)->json, "started", ""));
+    return strcmp(((const struct record *)a)->started, ((const struct record *)b)->started);
 }
 
 int records_open(struct records *records, const struct strings *ids, struct error *err)

@@ -6,22 +6,69 @@
 
 #include "base/buffer.h"
 #include "base/json.h"
+#include "plan/plan.h"
+#include "switch/marker.h"
 
 #define RECORD_VERSION 1
 #define RECORD_ID_SIZE 37
-#define RECORD_SHORT_ID 8 /* how much of the id messages show */
+#define RECORD_SHORT_ID MARKER_SHORT_ID
 #define RECORD_STAGE "stage"
 #define RECORD_APPLY_PREFIX "apply." /* of the files that an unfinished apply keeps */
-#define RECORD_UNPACKED                                                                            \
-    "unpacked" /* the files of an archive, which are another run's workspace                       \
-                */
+/* The files of an archive, which are another run's workspace. */
+#define RECORD_UNPACKED "unpacked"
 #define RECORD_SOCKET "control"
+
+enum record_state {
+    RECORD_LOST, /* its supervisor died before it could write the end */
+    RECORD_RUNNING,
+    RECORD_ENDED,
+};
 
 struct record {
     char id[RECORD_ID_SIZE];
     char *path;
     int dir;
-    cJSON *json; /* "state" is "running", "ended" or "lost"; "workspace" is a path or null */
+    cJSON *json; /* all of it, to print. Only src/record changes it */
+
+    /* As it was last read or saved. The texts point into `json`. */
+    enum record_state state;
+    const char *name, *workspace, *directory, *archive; /* each may be NULL */
+    const char *started, *ended;                        /* times, or "" */
+    bool serves;                                        /* it has, or had, a control socket */
+    int status;                                         /* EXIT_TRIPPED unless it has ended */
+    struct {
+        enum trigger trigger; /* TRIGGER_NONE unless it has ended */
+        const char *detail, *at;
+    } stop;
+    struct {
+        uint64_t lines;
+        const char *hash;
+    } log;
+    const cJSON *changes; /* as the log's event of that name has them, or NULL */
+};
+
+/* How a run was started, as far as its plan does not say. */
+struct record_start {
+    const struct plan *plan;
+    char *const *command; /* or NULL */
+    const char *directory, *engine, *image_digest;
+    const char *engine_fallback, *template_fallback; /* why, or NULL */
+    bool has_template;
+};
+
+struct record_stop {
+    enum trigger trigger;
+    const char *detail;
+    uint64_t at;                  /* nanoseconds since 1970 */
+    uint64_t doors_dead, vm_dead; /* nanoseconds after that */
+};
+
+/* What one of the supervisor's modules has to say at the end. */
+enum record_part {
+    RECORD_STOP,
+    RECORD_DOORS,
+    RECORD_CHANGES,
+    RECORD_OUTPUT,
 };
 
 #define RECORD_NONE ((struct record){.dir = -1})
@@ -29,10 +76,23 @@ struct record {
 void record_close(struct record *record);
 #define AUTO_RECORD __attribute__((cleanup(record_close)))
 
-/* Makes a new record in the state "running", and its marker. Takes `json`, its first fields. */
-struct marker;
-int record_create(struct record *record, struct marker *marker, cJSON *json, struct error *err);
-int record_save(const struct record *record, struct error *err);
+/* write.c, for the supervisor. Makes a new record's marker and folder. No one finds the record
+ * before it is published; if either fails, nothing is left. */
+int record_create(struct record *record, struct marker *marker, const struct record_start *start,
+                  struct error *err);
+int record_publish(struct record *record, struct marker *marker, bool serves, struct error *err);
+/* The members that the record and the log share, or NULL. */
+cJSON *record_describe_start(const struct record_start *start);
+cJSON *record_describe_stop(const struct record_stop *stop);
+void record_lose_template(struct record *record, const char *why);
+const char *record_part_name(enum record_part part);
+/* Takes `value`, which may be NULL. */
+void record_set_part(struct record *record, enum record_part part, cJSON *value);
+int record_end(struct record *record, int status, uint64_t log_lines, const char *log_hash,
+               struct error *err);
+
+/* record.c */
+const char *record_state_text(enum record_state state);
 /* Opens a record by its whole id. One whose supervisor has died is settled as "lost". */
 int record_open(struct record *record, const char *id, struct error *err);
 /* Opens the run with this name or unique id prefix; with NULL, the current directory's latest. */

@@ -105,6 +105,7 @@ void draft_copy(struct draft *draft, cJSON *row, const cJSON *event, const char 
             !json_set(row, *keys,
                       cJSON_IsString(value) ? draft_text(value->valuestring, REPORT_TEXT_MAX)
                       : value               ? cJSON_Duplicate(value, true)
-                                            : cJSON_CreateNull());
+                                            : cJSON_CreateNull()) ||
+            !json_copy_exact(row, event, *keys, 2 * REPORT_TEXT_MAX);
     }
 }

@@ -22,7 +22,7 @@ struct draft {
     double now;     /* seconds into the run, of the event in hand */
     double ready;   /* and of the first command */
     size_t alike[RULE_COUNT][LEVEL_COUNT];
-    size_t askers;
+    size_t askers, root_commands;
     int log, programs; /* `programs` is a nameless file that says where each is in the log */
     uint32_t program_count;
 };

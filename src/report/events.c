@@ -265,7 +265,7 @@ static void on_start(struct draft *draft, const cJSON *event)
 
 static void on_command(struct draft *draft, const cJSON *event)
 {
-    (void)event;
+    draft->root_commands += json_flag(event, "root");
     draft->ready = draft->ready > 0 ? draft->ready : draft->now;
 }
 

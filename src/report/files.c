@@ -12,12 +12,12 @@
 
 static const cJSON *first_file(const struct draft *draft)
 {
-    return first_of(member(draft->record->json, "changes"), "files");
+    return first_of(draft->record->changes, "files");
 }
 
 void files_list(struct draft *draft)
 {
-    double left = json_number(member(draft->record->json, "changes"), "count", 0);
+    double left = json_number(draft->record->changes, "count", 0);
     for (const cJSON *file = first_file(draft); file; file = file->next, left--) {
         cJSON *row = draft_add_row(draft, "changes", 0);
         draft_copy(

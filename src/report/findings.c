@@ -135,8 +135,8 @@ static void name_program(struct draft *draft, cJSON *finding, int top)
 
 void findings_finish(struct draft *draft)
 {
-    AUTO_CLOSE int top =
-        open(json_text(draft->record->json, "workspace", ""), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    const char *workspace = draft->record->workspace;
+    AUTO_CLOSE int top = open(workspace ? workspace : "", O_PATH | O_DIRECTORY | O_CLOEXEC);
     cJSON *findings = member(draft->report, "findings");
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
         size_t count = 0;

@@ -45,7 +45,7 @@ static int begin(struct draft *draft, struct error *err)
     draft_copy(draft, member(report, "run"), draft->record->json,
                (const char *[]){"id", "name", "state", "started", "ended", "command", "workspace",
                                 "archive", "engine", "status", "stop", NULL});
-    draft->started = seconds_since_1970(json_text(draft->record->json, "started", ""));
+    draft->started = seconds_since_1970(draft->record->started);
     return programs_open(draft, err);
 }
 
@@ -89,6 +89,11 @@ static void add_notes(struct draft *draft)
     if (json_flag(run, "root"))
         draft_note(draft, "The command ran as root, so it could silence or forge all that is "
                           "guest-reported.");
+    if (draft->root_commands > 0)
+        draft_note(draft,
+                   "`scant exec --root` ran %zu command%s as root, which could silence or forge "
+                   "all that is guest-reported from then on.",
+                   draft->root_commands, draft->root_commands == 1 ? "" : "s");
     if (member_is(run, "state", "running"))
         draft_note(draft, "The run has not ended. Its changes are known only once it has.");
     else if (!member_is(run, "state", "ended"))
@@ -120,6 +125,7 @@ cJSON *report_make(const struct record *record, bool with_diff, struct error *er
         return NULL;
     json_set_number(member(draft.report, "run"), "seconds", draft.now);
     json_set_number(member(draft.report, "run"), "ready", draft.ready);
+    json_set_number(member(draft.report, "run"), "root_commands", (double)draft.root_commands);
     double dropped = json_number(draft.report, "dropped", 0);
     if (dropped > 0)
         findings_add(&draft, (struct sighting){RULE_EVENTS_DROPPED, LEVEL_MEDIUM, false, 0, ""},

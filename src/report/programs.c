@@ -89,6 +89,7 @@ static bool copy_arguments(cJSON *row, const cJSON *event)
 {
     cJSON *arguments = cJSON_AddArrayToObject(row, "arguments");
     size_t room = REPORT_TEXT_MAX, count = 0;
+    json_copy_exact(row, event, "arguments", 2 * REPORT_TEXT_MAX);
     for (const cJSON *item = first_of(event, "arguments"); item; item = item->next) {
         const char *word = cJSON_IsString(item) ? item->valuestring : "";
         if (++count > ARGUMENTS_MAX)

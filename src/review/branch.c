@@ -76,9 +76,8 @@ static void read_as_left(const struct import *import, const char *name, struct b
 /* A change's path as seen from the repository's folder, or NULL if it is elsewhere. */
 static const char *inside_repository(const struct import *import, const struct item *item)
 {
-    const char *path = item->change->path;
-    size_t size = strlen(import->folder);
-    return text_starts_with(path, import->folder) && path[size] == '/' ? path + size + 1 : NULL;
+    const char *rest = path_below(item->change->path, import->folder);
+    return rest && *rest == '/' ? rest + 1 : NULL;
 }
 
 /* The guest worked in a linked worktree if it changed that one's files and not the main index. */

@@ -30,13 +30,15 @@ static int check_ended(const struct review *review, struct error *err)
 }
 
 /* Held while a running guest stands still for this command. */
-static int checkpoint = -1;
+static int paused = -1;
 
 static int pause_guest(struct review *review, struct error *err)
 {
     review->live = record_is_running(&review->record);
-    if (!review->live || (checkpoint = control_checkpoint(&review->record, err)) >= 0)
+    if (!review->live || (paused = control_pause(&review->record, err)) >= 0)
         return 0;
+    if (err->code == ENOENT && review->record.serves)
+        return fail(err, "run %s is just ending. Try again", review_id(review).text);
     return err->code == ENOENT ? check_ended(review, err) : -1;
 }
 
@@ -48,7 +50,7 @@ static FILE *open_output(const struct review *review)
 
 static int resume_guest(FILE *output, struct error *err)
 {
-    close_fd(&checkpoint);
+    close_fd(&paused);
     if (output == stdout)
         return 0;
     char chunk[16 * KIB];
@@ -140,7 +142,7 @@ static void say_no_changes(const struct review *review)
     for (size_t i = 0; review->workspace && i < all.count; i++) {
         const struct record *record = &all.items[i];
         char stage[PATH_MAX];
-        if (strcmp(json_text(record->json, "workspace", ""), review->workspace) == 0 &&
+        if (record->workspace && strcmp(record->workspace, review->workspace) == 0 &&
             strcmp(record->id, review->record.id) != 0 && !record_is_running(record) &&
             host_path_join(stage, record->path, RECORD_STAGE) == 0 && access(stage, F_OK) == 0)
             other = record->id;

@@ -37,7 +37,7 @@ int review_open(struct review *review, const char *run, struct error *err)
 {
     if (record_find(&review->record, run, err) < 0)
         return -1;
-    review->workspace = json_text(review->record.json, "workspace", NULL);
+    review->workspace = review->record.workspace;
     review->stage = host_open_folder(review->record.dir, RECORD_STAGE);
     if (review->stage < 0 && errno != ENOENT)
         return fail_errno(err, "open the stage of run %s", review_id(review).text);
@@ -116,8 +116,7 @@ int review_open_workspace(struct review *review, struct error *err)
             return fail_memory(err);
     }
     /* An archive chose its own .git, and with it every path that git's settings name. */
-    review->in_repository &=
-        !json_text((review->run ? review->run : &review->record)->json, "archive", NULL);
+    review->in_repository &= !(review->run ? review->run : &review->record)->archive;
     return view->hide.failed || view->only.failed ? fail_memory(err) : 0;
 }
 

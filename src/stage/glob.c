@@ -104,12 +104,6 @@ bool glob_covers(const struct strings *patterns, const char *path, bool is_folde
     }
 }
 
-bool path_is_within(const char *path, const char *folder)
-{
-    size_t size = strlen(folder);
-    return strncmp(path, folder, size) == 0 && (!size || path[size] == '/' || !path[size]);
-}
-
 bool path_go_up(char *path)
 {
     char *slash = strrchr(path, '/');

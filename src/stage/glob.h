@@ -15,8 +15,6 @@ const char *glob_last_match(const struct strings *patterns, const char *path, bo
  * by a pattern with no "!". */
 bool glob_covers(const struct strings *patterns, const char *path, bool is_folder);
 
-/* Whether `path` is `folder` or lies inside it. Everything lies inside "". */
-bool path_is_within(const char *path, const char *folder);
 /* Cuts off the last name. Returns whether anything is left. */
 bool path_go_up(char *path);
 

@@ -1,4 +1,4 @@
-/* The supervisor's end of the agent channel; see guest_protocol.h. It never blocks, and it trusts
+/* The supervisor's end of init's channel; see guest_protocol.h. It never blocks, and it trusts
  * nothing that the guest sends. */
 #pragma once
 
@@ -6,36 +6,37 @@
 #include "base/loop.h"
 #include "guest_protocol.h"
 
-#define AGENT_BACKLOG_MAX (512u << 20) /* of frames that the guest has not taken */
+#define CHANNEL_BACKLOG_MAX (512u << 20) /* of frames that the guest has not taken */
 
-struct agent;
+struct channel;
 
-struct agent_handlers {
+struct channel_handlers {
     /* The guest has connected. What is sent from here goes ahead of all that was queued before. */
-    void (*ready)(struct agent *agent);
+    void (*ready)(struct channel *channel);
     /* `body` has frame->size bytes and then a NUL. */
-    void (*frame)(struct agent *agent, const struct guest_frame *frame, const char *body);
-    void (*broken)(struct agent *agent, const char *why);
+    void (*frame)(struct channel *channel, const struct guest_frame *frame, const char *body);
+    void (*broken)(struct channel *channel, const char *why);
 };
 
-struct agent {
+struct channel {
     struct loop *loop;
-    const struct agent_handlers *handlers;
-    struct watch port, channel;
+    const struct channel_handlers *handlers;
+    struct watch port, socket;
     bool connected;
     struct buffer inbox, outbox;
     size_t sent; /* of the outbox */
 };
 
-#define AGENT_NONE ((struct agent){.port.fd = -1, .channel.fd = -1})
+#define CHANNEL_NONE ((struct channel){.port.fd = -1, .socket.fd = -1})
 
-/* Returns the VMM's end of the agent port's channel. */
-int agent_open(struct agent *agent, struct loop *loop, const struct agent_handlers *handlers,
-               struct error *err);
-void agent_close(struct agent *agent);
+/* Returns the VMM's end of its port. */
+int channel_open(struct channel *channel, struct loop *loop,
+                 const struct channel_handlers *handlers, struct error *err);
+void channel_close(struct channel *channel);
 /* Queues a frame. */
-void agent_send(struct agent *agent, uint32_t type, uint32_t id, const void *body, size_t size);
+void channel_send(struct channel *channel, uint32_t type, uint32_t id, const void *body,
+                  size_t size);
 /* Sends what the socket takes now; the loop sends the rest. */
-void agent_flush(struct agent *agent);
+void channel_flush(struct channel *channel);
 /* Returns a connection to one standard stream of a command. */
-int agent_open_stream(struct agent *agent, uint32_t id, int fd, struct error *err);
+int channel_open_stream(struct channel *channel, uint32_t id, int fd, struct error *err);

@@ -4,18 +4,9 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "supervisor/internal.h"
+#include "supervisor/state.h"
 
 #define STATUS_MAX 255
-
-cJSON *run_describe_command(char *const *arguments)
-{
-    AUTO_JSON cJSON *list = cJSON_CreateArray();
-    for (; list && *arguments; arguments++)
-        if (!cJSON_AddItemToArray(list, json_bytes(*arguments, strlen(*arguments))))
-            return NULL;
-    return take_pointer(&list);
-}
 
 void run_set_variables(struct strings *environment, const struct strings *more)
 {
@@ -30,14 +21,13 @@ static void add_words(struct buffer *body, char *const *words, uint32_t *count)
 }
 
 /* A run that is started below the top of its workspace starts at the same place in the guest. */
-static void add_folder(struct buffer *body, const struct run *run, const char *wanted)
+static void add_folder(struct buffer *body, const struct run *run, const char *wanted, bool is_root)
 {
     const char *top = run->plan->workspace;
-    const char *started_in = json_text(run->record.json, "directory", "");
     if (!wanted || wanted[0] != '/') {
-        buffer_add_text(body, top ? GUEST_WORKSPACE : run->plan->root ? "/root" : GUEST_HOME);
-        if (top && text_starts_with(started_in, top) && started_in[strlen(top)] == '/')
-            buffer_add_text(body, started_in + strlen(top));
+        const char *below = top && run->directory ? path_below(run->directory, top) : NULL;
+        buffer_add_text(body, top ? GUEST_WORKSPACE : is_root ? "/root" : GUEST_HOME);
+        buffer_add_text(body, below ? below : "");
         buffer_add_text(body, wanted ? "/" : "");
     }
     buffer_add_text(body, wanted ? wanted : "");
@@ -50,12 +40,16 @@ static int build_request(const struct run *run, const struct run_command *comman
     AUTO_STRINGS struct strings variables = {0};
     run_set_variables(&variables, command->defaults);
     run_set_variables(&variables, &run->environment);
+    if (command->as_root) {
+        strings_set_variable(&variables, "HOME=/root");
+        strings_set_variable(&variables, "USER=root");
+    }
     run_set_variables(&variables, command->variables);
-    struct guest_exec request = {.flags = command->flags,
-                                 .user = run->plan->root ? 0 : GUEST_UID,
-                                 .window = command->window};
+    bool is_root = run->plan->root || command->as_root;
+    struct guest_exec request = {
+        .flags = command->flags, .user = is_root ? 0 : GUEST_UID, .window = command->window};
     buffer_add(body, &request, sizeof request);
-    add_folder(body, run, command->folder);
+    add_folder(body, run, command->folder, is_root);
     add_words(body, command->arguments, &request.argument_count);
     add_words(body, variables.items, &request.variable_count);
     if (body->failed || variables.failed)
@@ -75,12 +69,14 @@ static int log_command(struct run *run, const struct run_command *command, struc
 {
     cJSON *fields = cJSON_CreateObject();
     json_set_number(fields, "command", command->id);
-    if (!json_set(fields, "arguments", run_describe_command(command->arguments))) {
+    if (!json_set_words(fields, "arguments", command->arguments)) {
         cJSON_Delete(fields);
         return fail_memory(err);
     }
     if (command->flags & GUEST_EXEC_BUILTIN)
         cJSON_AddTrueToObject(fields, "builtin");
+    if (command->as_root)
+        cJSON_AddTrueToObject(fields, "root");
     if (command->folder)
         json_set_text(fields, "folder", command->folder);
     return run_log(run, "command", fields) < 0 ? fail(err, "the log cannot be written") : 0;
@@ -89,6 +85,8 @@ static int log_command(struct run *run, const struct run_command *command, struc
 int run_start_command(struct run *run, struct run_command *command, int streams[3],
                       struct error *err)
 {
+    if (run->lead.exited)
+        return fail(err, "the run is ending, since its own command has");
     size_t running = 0;
     for (const struct run_command *other = run->commands; other; other = other->next)
         running++;
@@ -100,9 +98,10 @@ int run_start_command(struct run *run, struct run_command *command, int streams[
     if (build_request(run, command, &body, err) < 0 || log_command(run, command, err) < 0)
         return -1;
     for (int fd = 0; fd < 3; fd++) {
-        if ((streams[fd] = agent_open_stream(&run->agent, command->id, fd, err)) >= 0)
+        streams[fd] = channel_open_stream(&run->channel, command->id, fd, err);
+        if (streams[fd] >= 0 && (fd == 0 || tap_stream(run, command, fd, &streams[fd], err) == 0))
             continue;
-        while (fd-- > 0)
+        for (; fd >= 0; fd--)
             close_fd(&streams[fd]);
         return -1;
     }
@@ -115,8 +114,8 @@ int run_start_command(struct run *run, struct run_command *command, int streams[
 void run_tell_command(struct run *run, const struct run_command *command, uint32_t type,
                       const void *body, size_t size)
 {
-    agent_send(&run->agent, type, command->id, body, size);
-    agent_flush(&run->agent);
+    channel_send(&run->channel, type, command->id, body, size);
+    channel_flush(&run->channel);
 }
 
 void run_command_exited(struct run *run, uint32_t id, const struct guest_exit *how)

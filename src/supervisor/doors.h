@@ -2,26 +2,8 @@
  * Every function takes NULL for a run with no doors. */
 #pragma once
 
-#include "base/loop.h"
-#include "base/process.h"
-#include "decoy/decoy.h"
 #include "plan/door_rules.h"
-#include "plan/plan.h"
-
-/* What the supervisor lends to the doors. All of it is used on its one thread. */
-struct door_host {
-    struct loop *loop;
-    void *context;
-    /* Takes `fields`. On failure the switch has tripped, and the request must not go on. */
-    int (*log)(void *context, const char *event, cJSON *fields);
-    /* `reason` is "budget" or "tripwire". */
-    void (*trip)(void *context, const char *reason, const char *detail);
-    /* Hands over a door's process: the switch kills and reaps it, and trips if it dies early. */
-    int (*adopt)(void *context, struct process *process, struct error *err);
-    /* Queues a frame of guest_protocol.h, to reach init before any command. */
-    void (*send)(void *context, uint32_t type, const void *body, size_t size);
-    const struct decoys *decoys; /* to search requests for, or NULL */
-};
+#include "supervisor/host.h"
 
 struct doors;
 
@@ -31,9 +13,8 @@ int doors_check_secrets(const struct plan *plan, struct error *err);
 /* `ports` gets the VMM's end of one channel per door, in the order of their vsock ports; see
  * virtio/vsock.h for what passes on them. The variables that the guest needs (placeholders, the CA)
  * are added to `environment`. */
-int doors_start(struct doors **doors, const struct plan *plan, const struct door_host *host,
-                int ports[DOORS_MAX], size_t *port_count, struct strings *environment,
-                struct error *err);
+int doors_start(struct doors **doors, const struct host *host, int ports[DOORS_MAX],
+                size_t *port_count, struct strings *environment, struct error *err);
 /* A GUEST_REPORT from init, both parts untrusted. */
 void doors_guest_report(struct doors *doors, const char *kind, const char *text);
 /* Once the doors are dead: logs what they left unread, prints the summary of refusals unless the

@@ -25,8 +25,8 @@ static const char *const ca_variables[] = {
 static uint32_t address_of(const struct doors *doors, const char *host, size_t *first)
 {
     *first = 0;
-    while (doors->gates[*first].entry->door.kind == DOOR_INWARD ||
-           strcmp(doors->gates[*first].entry->door.at.host, host) != 0)
+    while (doors->list[*first].entry->door.kind == DOOR_INWARD ||
+           strcmp(doors->list[*first].entry->door.at.host, host) != 0)
         ++*first;
     struct in_addr literal;
     if (inet_pton(AF_INET, host, &literal) == 1)
@@ -45,11 +45,11 @@ static void add_row(struct buffer *table, struct guest_door row, const char *nam
 }
 
 /* Only fronts have a vsock port. */
-static uint32_t vsock_port_of(const struct doors *doors, const struct gate *gate)
+static uint32_t vsock_port_of(const struct doors *doors, const struct live_door *live)
 {
     uint32_t port = GUEST_FIRST_DOOR_PORT;
-    for (size_t i = 0; i < gate->entry->front; i++)
-        port += gate_is_front(&doors->gates[i]);
+    for (size_t i = 0; i < live->entry->front; i++)
+        port += live_door_is_front(&doors->list[i]);
     return port;
 }
 
@@ -59,12 +59,12 @@ static void add_host(const struct doors *doors, struct buffer *table, const char
                      uint32_t address)
 {
     add_row(table, (struct guest_door){GUEST_DOOR_NAME, address}, host);
-    for (const struct gate *gate = doors->gates; gate < doors->gates + doors->count; gate++) {
-        const struct door *door = &gate->entry->door;
+    for (const struct live_door *live = doors->list; live < doors->list + doors->count; live++) {
+        const struct door *door = &live->entry->door;
         if (door->kind != DOOR_INWARD && door_host_covers(door->at.host, host))
             add_row(table,
                     (struct guest_door){GUEST_DOOR_OUT, address, door->at.port,
-                                        vsock_port_of(doors, gate)},
+                                        vsock_port_of(doors, live)},
                     host);
     }
 }
@@ -73,12 +73,12 @@ static int send_table(const struct doors *doors, struct error *err)
 {
     AUTO_BUFFER struct buffer table = {0};
     for (size_t i = 0, first; i < doors->count; i++) {
-        const struct gate *gate = &doors->gates[i];
-        const struct door *door = &gate->entry->door;
+        const struct live_door *live = &doors->list[i];
+        const struct door *door = &live->entry->door;
         if (door->kind == DOOR_INWARD) {
             add_row(
                 &table,
-                (struct guest_door){GUEST_DOOR_IN, 0, door->to.port, vsock_port_of(doors, gate)},
+                (struct guest_door){GUEST_DOOR_IN, 0, door->to.port, vsock_port_of(doors, live)},
                 "a published port");
             continue;
         }
@@ -134,7 +134,7 @@ static int send_authority(const struct doors *doors, const struct buffer *author
     /* Through a raw door the guest meets the real server's certificate. */
     bool has_raw = false;
     for (size_t i = 0; i < doors->count; i++)
-        has_raw = has_raw || doors->gates[i].entry->door.kind == DOOR_TCP;
+        has_raw = has_raw || doors->list[i].entry->door.kind == DOOR_TCP;
     if (has_raw)
         add_host_authorities(&bundle);
     for (size_t i = 0; i < ARRAY_SIZE(ca_variables); i++)

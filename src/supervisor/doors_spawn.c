@@ -79,28 +79,28 @@ static int set_proxy(struct door_setup *setup, const struct door *door, struct e
     return 0;
 }
 
-static bool ends_tls(const struct gate *gate)
+static bool ends_tls(const struct live_door *live)
 {
-    return gate_is_front(gate) && gate->entry->door.kind == DOOR_HTTPS;
+    return live_door_is_front(live) && live->entry->door.kind == DOOR_HTTPS;
 }
 
-static bool is_behind(const struct gate *gate, const struct gate *front)
+static bool is_behind(const struct live_door *live, const struct live_door *front)
 {
-    return gate != front && gate->entry->front == front->number - 1;
+    return live != front && live->entry->front == front->number - 1;
 }
 
-static int fill_setup(struct door_setup *setup, const struct gate *gate, const cJSON *identity,
+static int fill_setup(struct door_setup *setup, const struct live_door *live, const cJSON *identity,
                       struct error *err)
 {
-    const struct door *door = &gate->entry->door;
-    const struct doors *doors = gate->doors;
-    setup->ends_tls = ends_tls(gate);
+    const struct door *door = &live->entry->door;
+    const struct doors *doors = live->doors;
+    setup->ends_tls = ends_tls(live);
     text_copy(setup->certificate, DOOR_PEM_SIZE, json_text(identity, "certificate", ""));
     text_copy(setup->key, DOOR_PEM_SIZE, json_text(identity, "key", ""));
-    text_copy(setup->secret, sizeof setup->secret, gate->secret);
+    text_copy(setup->secret, sizeof setup->secret, live->secret);
     setup->doors[setup->count++] = *door;
-    for (const struct gate *other = gate; other < doors->gates + doors->count; other++)
-        if (is_behind(other, gate))
+    for (const struct live_door *other = live; other < doors->list + doors->count; other++)
+        if (is_behind(other, live))
             setup->doors[setup->count++] = other->entry->door;
     if ((setup->has_decoys = doors->host.decoys))
         setup->decoys = *doors->host.decoys;
@@ -111,13 +111,13 @@ static int fill_setup(struct door_setup *setup, const struct gate *gate, const c
     return door_is_http(door) && !door->to.port ? set_proxy(setup, door, err) : 0;
 }
 
-static int open_setup(const struct gate *gate, const cJSON *identity, struct error *err)
+static int open_setup(const struct live_door *live, const cJSON *identity, struct error *err)
 {
-    size_t capacity = sizeof(struct door_setup) + gate->doors->count * sizeof(struct door);
+    size_t capacity = sizeof(struct door_setup) + live->doors->count * sizeof(struct door);
     AUTO_FREE struct door_setup *setup = calloc(1, capacity);
     if (!setup)
         return fail_memory(err);
-    if (fill_setup(setup, gate, identity, err) < 0)
+    if (fill_setup(setup, live, identity, err) < 0)
         return -1;
     AUTO_CLOSE int fd = memfd_create("door-setup", MFD_CLOEXEC);
     if (fd < 0 || write_full(fd, setup, sizeof *setup + setup->count * sizeof(struct door)) < 0)
@@ -127,16 +127,16 @@ static int open_setup(const struct gate *gate, const cJSON *identity, struct err
 }
 
 /* Sealed, so that the door cannot shrink it under the supervisor's mapping. */
-static int open_meter(struct gate *gate, struct error *err)
+static int open_meter(struct live_door *live, struct error *err)
 {
     AUTO_CLOSE int fd = memfd_create("door-meter", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     void *meter = MAP_FAILED;
-    if (fd >= 0 && ftruncate(fd, sizeof *gate->meter) == 0 &&
+    if (fd >= 0 && ftruncate(fd, sizeof *live->meter) == 0 &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        meter = mmap(NULL, sizeof *gate->meter, PROT_READ, MAP_SHARED, fd, 0);
+        meter = mmap(NULL, sizeof *live->meter, PROT_READ, MAP_SHARED, fd, 0);
     if (meter == MAP_FAILED)
         return fail_errno(err, "make a door's meter");
-    gate->meter = meter;
+    live->meter = meter;
     return take_fd(&fd);
 }
 
@@ -154,43 +154,43 @@ static int open_listener(const struct door *door, struct error *err)
                        door->to.port);
 }
 
-static int spawn_one(struct gate *gate, const struct channels *channels, const cJSON *identity,
+static int spawn_one(struct live_door *live, const struct channels *channels, const cJSON *identity,
                      struct error *err)
 {
-    const struct doors *doors = gate->doors;
-    bool inward = gate->entry->door.kind == DOOR_INWARD;
+    const struct doors *doors = live->doors;
+    bool inward = live->entry->door.kind == DOOR_INWARD;
     AUTO_FREE char *path = paths_libexec(DOOR_PROGRAM, err);
     AUTO_CLOSE int setup = -1, meter = -1, listener = -1, control = -1;
-    if (!path || (setup = open_setup(gate, identity, err)) < 0 ||
-        (meter = open_meter(gate, err)) < 0 ||
-        (inward && (listener = open_listener(&gate->entry->door, err)) < 0))
+    if (!path || (setup = open_setup(live, identity, err)) < 0 ||
+        (meter = open_meter(live, err)) < 0 ||
+        (inward && (listener = open_listener(&live->entry->door, err)) < 0))
         return -1;
-    if (message_pair(&gate->control.fd, &control) < 0)
+    if (message_pair(&live->control.fd, &control) < 0)
         return fail_errno(err, "make a door's control channel");
     int fds[DOOR_FD_FIRST_PEER + DOORS_MAX] = {
-        -1, -1, -1, control, channels->near[gate->number - 1], setup, meter, listener};
+        -1, -1, -1, control, channels->near[live->number - 1], setup, meter, listener};
     size_t count = DOOR_FD_FIRST_PEER;
     for (size_t i = 0; i < doors->count; i++)
-        if (is_behind(&doors->gates[i], gate))
+        if (is_behind(&doors->list[i], live))
             fds[count++] = channels->far[i];
     struct process_spec spec = {.path = path,
                                 .argv = (char *[]){DOOR_PROGRAM, "serve", NULL},
                                 .fds = fds,
                                 .fd_count = count};
     struct process process;
-    if (jail_spawn(&spec, !inward && !gate->entry->door.sinkhole, &process, err) < 0)
+    if (jail_spawn(&spec, !inward && !live->entry->door.sinkhole, &process, err) < 0)
         return -1;
     return doors->host.adopt(doors->host.context, &process, err);
 }
 
-static int await_ready(const struct gate *gate, struct error *err)
+static int await_ready(const struct live_door *live, struct error *err)
 {
     struct door_notice notice = {0};
-    if (wait_for(gate->control.fd, POLLIN, READY_WAIT_MS))
-        message_receive(gate->control.fd, &notice, sizeof notice - 1, NULL, 0);
+    if (wait_for(live->control.fd, POLLIN, READY_WAIT_MS))
+        message_receive(live->control.fd, &notice, sizeof notice - 1, NULL, 0);
     if (notice.type == DOOR_READY)
         return 0;
-    return fail(err, "the door to %s did not start: %s", gate->entry->door.at.host,
+    return fail(err, "the door to %s did not start: %s", live->entry->door.at.host,
                 notice.type == DOOR_FAILED ? notice.texts + DOOR_TEXT_REASON
                                            : "its process ended or hung. Run `scant doctor`");
 }
@@ -201,13 +201,13 @@ static int make_identities(const struct doors *doors, cJSON **identities, struct
     AUTO_STRINGS struct strings argv = {0};
     strings_add(&argv, DOOR_PROGRAM);
     strings_add(&argv, "authority");
-    for (const struct gate *gate = doors->gates; gate < doors->gates + doors->count; gate++) {
-        if (!ends_tls(gate))
+    for (const struct live_door *live = doors->list; live < doors->list + doors->count; live++) {
+        if (!ends_tls(live))
             continue;
         AUTO_BUFFER struct buffer names = {0};
-        buffer_add_text(&names, gate->entry->door.at.host);
-        for (const struct gate *other = gate; other < doors->gates + doors->count; other++)
-            if (is_behind(other, gate))
+        buffer_add_text(&names, live->entry->door.at.host);
+        for (const struct live_door *other = live; other < doors->list + doors->count; other++)
+            if (is_behind(other, live))
                 buffer_printf(&names, ",%s", other->entry->door.at.host);
         strings_add(&argv, buffer_text(&names));
         argv.failed |= names.failed;
@@ -237,16 +237,16 @@ int doors_spawn(struct doors *doors, int ports[DOORS_MAX], size_t *port_count,
             return fail_errno(err, "make a door's channel");
     const cJSON *list = cJSON_GetObjectItemCaseSensitive(identities, "doors");
     for (size_t i = 0, used = 0; i < doors->count; i++) {
-        struct gate *gate = &doors->gates[i];
-        const cJSON *identity = ends_tls(gate) ? cJSON_GetArrayItem(list, (int)used++) : NULL;
-        if (spawn_one(gate, &channels, identity, err) < 0)
+        struct live_door *live = &doors->list[i];
+        const cJSON *identity = ends_tls(live) ? cJSON_GetArrayItem(list, (int)used++) : NULL;
+        if (spawn_one(live, &channels, identity, err) < 0)
             return -1;
     }
     for (size_t i = 0; i < doors->count; i++)
-        if (await_ready(&doors->gates[i], err) < 0)
+        if (await_ready(&doors->list[i], err) < 0)
             return -1;
     for (size_t i = 0; i < doors->count; i++)
-        if (gate_is_front(&doors->gates[i]))
+        if (live_door_is_front(&doors->list[i]))
             ports[(*port_count)++] = take_fd(&channels.far[i]);
     return 0;
 }

@@ -15,7 +15,7 @@ struct secret_command {
 };
 
 /* One door, as the supervisor knows it. */
-struct gate {
+struct live_door {
     struct doors *doors;
     const struct door_entry *entry;
     size_t number; /* from 1, as in the log */
@@ -31,18 +31,18 @@ struct gate {
 
 struct doors {
     const struct plan *plan;
-    struct door_host host;
-    struct gate *gates;
+    struct host host;
+    struct live_door *list;
     size_t count;
-    struct door_entry *sinkholes; /* the entries of the last gates, or NULL */
+    struct door_entry *sinkholes; /* the entries of the last list, or NULL */
     uint64_t last_request;
     bool stopped; /* nothing more is let through, and the switch is not pulled again */
     struct tally refusals, failures, names;
 };
 
-static inline bool gate_is_front(const struct gate *gate)
+static inline bool live_door_is_front(const struct live_door *live)
 {
-    return gate->entry->front == gate->number - 1;
+    return live->entry->front == live->number - 1;
 }
 
 /* doors_spawn.c: starts every door and waits until each is in its jail. `authority` gets the run's
@@ -57,15 +57,15 @@ int doors_equip_guest(const struct doors *doors, const struct buffer *authority,
                       struct strings *environment, struct error *err);
 
 /* doors_events.c: handles the notices that are waiting. */
-void gate_read_notices(struct gate *gate, size_t most);
+void live_door_read_notices(struct live_door *live, size_t most);
 /* Lets the request that the door is waiting with go on, or not. `secret` may be "". */
-void gate_answer(struct gate *gate, bool proceed, const char *secret);
+void live_door_answer(struct live_door *live, bool proceed, const char *secret);
 /* Logs the end of each request that was under way when the door was killed. */
-void gate_close_requests(struct gate *gate);
-void doors_trip(struct doors *doors, const char *reason, const char *format, ...) PRINTF_LIKE(3);
+void live_door_close_requests(struct live_door *live);
+void doors_trip(struct doors *doors, enum trigger trigger, const char *format, ...) PRINTF_LIKE(3);
 
 /* doors_command.c: runs a secret-command to its end. */
-int gate_fetch_secret(struct gate *gate, struct error *err);
+int live_door_fetch_secret(struct live_door *live, struct error *err);
 /* The same in the background. It answers the door when it is done. */
-void gate_renew_secret(struct gate *gate);
-void gate_stop_command(struct gate *gate);
+void live_door_renew_secret(struct live_door *live);
+void live_door_stop_command(struct live_door *live);

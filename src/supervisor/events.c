@@ -1,45 +1,39 @@
-/* What happens to a run while it lives: deaths, and words from the VMM and from init. */
-#include <poll.h>
-#include <signal.h>
-#include <stdio.h>
+/* What happens to a run while it lives: deaths, and words from its guest and its modules. */
 #include <string.h>
 #include <sys/random.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "base/fd.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "stage/stage.h"
-#include "supervisor/internal.h"
+#include "supervisor/server.h"
+#include "supervisor/state.h"
 #include "switch/warden.h"
-
-#define EVENTS_PER_TURN 256
-#define CONSOLE_PIPE_SIZE 65536
-#define LIBVIRT_PATIENCE_MS 10000
 
 bool run_is_over(const struct run *run)
 {
     return switch_trigger(&run->kill_switch) != TRIGGER_NONE;
 }
 
-void run_check_requests(struct run *run)
+/* Obeys a `scant kill` or `scant halt` that has been asked for. */
+static void check_requests(struct run *run)
 {
     struct marker_content content;
     struct error ignored;
-    if (marker_read(&run->marker, &content, &ignored) == 0 && content.stop.time)
-        switch_trip(&run->kill_switch, trigger_named(content.stop.reason, TRIGGER_KILL),
-                    content.stop.time);
+    if (marker_read(&run->marker, &content, &ignored) < 0 || !content.stop.time)
+        return;
+    enum trigger asked = trigger_named(content.stop.reason);
+    switch_trip(&run->kill_switch, asked ? asked : TRIGGER_KILL, content.stop.time);
 }
 
-void run_stop(struct run *run, enum trigger trigger, const char *detail)
+bool run_stop(struct run *run, enum trigger trigger, const char *detail)
 {
     /* A kill from outside shows here first as something else: a death, a failure, or an end. */
     if (trigger == TRIGGER_EXIT || trigger == TRIGGER_FAILURE || trigger == TRIGGER_HELPER)
-        run_check_requests(run);
-    if (switch_trip(&run->kill_switch, trigger, clock_now()) && detail)
+        check_requests(run);
+    bool is_first = switch_trip(&run->kill_switch, trigger, clock_now());
+    if (is_first && detail)
         error_set(&run->detail, "%s", detail);
+    return is_first;
 }
 
 int run_log(struct run *run, const char *event, cJSON *fields)
@@ -57,227 +51,113 @@ void run_step(struct run *run, int timeout_ms)
         run_stop(run, TRIGGER_FAILURE, "the supervisor's event loop failed");
 }
 
-void run_show_console_line(const char *line)
-{
-    say("guest: %s", line);
-}
-
-static void hear_console(struct run *run)
-{
-    static char data[CONSOLE_PIPE_SIZE];
-    ssize_t got = read(run->guest.console, data, sizeof data);
-    if (got > 0)
-        console_feed(&run->console, data, (size_t)got);
-    else if (got == 0)
-        loop_watch(&run->loop, &run->console_watch.watch, 0);
-}
-
-/* `why` is the VMM's word, or "" if the guest stopped of its own accord. */
-static void guest_stopped(struct run *run, const char *why)
-{
-    struct error text;
-    hear_console(run);
-    const char *cause = run->console.cause;
-    bool lacked_memory = !why[0] && strstr(cause, "memory");
-    if (why[0])
-        error_set(&text, "the guest stopped: %s. Try --engine qemu", why);
-    else if (lacked_memory)
-        error_set(&text,
-                  "the guest ran out of memory and stopped (guest-reported: %s). Raise "
-                  "--memory",
-                  cause);
-    else if (cause[0])
-        error_set(&text, "the guest stopped (guest-reported: %s)", cause);
-    else
-        error_set(&text, "the guest shut itself down before the command ended");
-    if (!run->agent.connected) {
-        boot_fail(run, text.text);
-        return;
-    }
-    if (!why[0] && !lacked_memory)
-        error_append(&text, "--verbose shows its log");
-    run_stop(run, TRIGGER_FAILURE, text.text);
-}
-
-static void adopt_qemu(struct run *run);
-
-static void handle_event(struct run *run, const struct vmm_event *event)
-{
-    switch (event->type) {
-    case VMM_FAILED:
-        run_stop(run, TRIGGER_FAILURE, event->text);
-        break;
-    case VMM_STOPPED:
-        guest_stopped(run, event->text);
-        break;
-    case VMM_NOTICE:
-        if (strcmp(event->kind, STAGE_NOTICE_READ) == 0) {
-            watching_note_read(run, event->text);
-        } else if (run->has_workspace &&
-                   workspace_notice(&run->workspace, run->plan, event->kind, event->text)) {
-            struct error text;
-            error_set(&text, "the stage: %s", event->text);
-            run_stop(run, TRIGGER_STAGE, text.text);
-        }
-        break;
-    case VMM_BAD_TEMPLATE:
-        boot_lose_template(run, strcmp(event->kind, VMM_HOSTS_FAULT) == 0, event->text);
-        break;
-    case VMM_SAVED:
-        run->disk_saved = true;
-        break;
-    case VMM_QEMU_STARTED:
-        adopt_qemu(run);
-        break;
-    case VMM_DOMAIN_ENDED:
-        run_stop(run, trigger_named(event->kind, TRIGGER_HELPER),
-                 event->text[0] ? event->text : NULL);
-        break;
-    default:
-        run_stop(run, strcmp(event->kind, "disk") == 0 ? TRIGGER_DISK : TRIGGER_DEVICE,
-                 event->text);
-    }
-}
-
-void run_hear_guest(struct run *run)
-{
-    for (size_t i = 0; i < run->guest.count; i++) {
-        struct vmm_event event;
-        int more = 1;
-        for (int turn = 0; (turn < EVENTS_PER_TURN || run->ended) && more > 0; turn++)
-            if ((more = guest_next_event(&run->guest, i, &event)) > 0)
-                handle_event(run, &event);
-        if (more < 0)
-            loop_watch(&run->loop, &run->events[i].watch, 0);
-    }
-}
-
-static struct run *run_of(struct watch *watch)
-{
-    return CONTAINER_OF(watch, struct run_watch, watch)->run;
-}
-
-static void on_events(struct watch *watch, uint32_t events)
-{
-    (void)events;
-    run_hear_guest(run_of(watch));
-}
-
-static void on_console(struct watch *watch, uint32_t events)
-{
-    (void)events;
-    struct run *run = run_of(watch);
-    hear_console(run);
-    if (run->console.halted)
-        guest_stopped(run, "");
-}
-
 static void on_death(struct watch *watch, uint32_t events)
 {
     (void)events;
-    struct run *run = run_of(watch);
+    struct run *run = CONTAINER_OF(watch, struct run_watch, watch)->run;
     loop_watch(&run->loop, watch, 0);
-    run_hear_guest(run);
-    siginfo_t death = {0};
-    waitid(P_PIDFD, (id_t)watch->fd, &death, WEXITED | WNOWAIT | WNOHANG);
-    bool is_qemu = !run->guest.managed && run->guest.count > GUEST_QEMU &&
-                   death.si_pid == run->guest.processes[GUEST_QEMU].pid;
-    const char *name = guest_process_name(&run->guest, death.si_pid);
-    if (!name)
-        name = death.si_pid == run->warden.pid ? "the warden" : "a door";
+    guest_hear(run->guest);
+    const char *name = watch == &run->warden_death.watch ? "the warden" : "a door";
     struct error text;
-    if (death.si_code != CLD_EXITED) {
-        error_set(&text, "%s died of SIG%s", name, sigabbrev_np(death.si_status));
-        run_stop(run, TRIGGER_HELPER, text.text);
-    } else if (is_qemu && death.si_status == 0) {
-        guest_stopped(run, "");
-    } else {
-        hear_console(run);
-        const char *last = console_last(&run->console);
-        error_set(&text, "%s exited with status %d%s%s. `scant doctor` checks this host", name,
-                  death.si_status, last[0] ? " after: " : "", last);
-        run_stop(run, run->agent.connected ? TRIGGER_HELPER : TRIGGER_FAILURE, text.text);
-    }
+    bool exited = process_explain_death(watch->fd, name, &text) >= 0;
+    if (exited)
+        error_append(&text, "`scant doctor` checks this host");
+    run_stop(run, exited && !run->channel.connected ? TRIGGER_FAILURE : TRIGGER_HELPER, text.text);
 }
 
-/* Only libvirt knows how its child ended. Its client says so and exits, which trips the switch. The
- * guest is dead meanwhile, and any other trip ends the wait, since it kills that client. */
-static void on_death_under_libvirt(struct watch *watch, uint32_t events)
+static int watch_death(struct run *run, struct run_watch *slot, int pidfd, struct error *err)
 {
-    (void)events;
-    struct run *run = run_of(watch);
-    loop_watch(&run->loop, watch, 0);
-    if (!run_is_over(run) &&
-        !wait_for(run->guest.controls[GUEST_LIBVIRT], POLLIN, LIBVIRT_PATIENCE_MS))
-        run_stop(run, TRIGGER_HELPER, "QEMU died, and libvirt did not say why");
-    run_hear_guest(run);
-}
-
-static int watch(struct run *run, struct run_watch *slot, int fd,
-                 void (*ready)(struct watch *, uint32_t), struct error *err)
-{
-    *slot = (struct run_watch){{fd, ready}, run};
-    if (fd >= 0 && loop_watch(&run->loop, &slot->watch, EPOLLIN) < 0)
+    *slot = (struct run_watch){{pidfd, on_death}, run};
+    if (pidfd >= 0 && loop_watch(&run->loop, &slot->watch, EPOLLIN) < 0)
         return fail_errno(err, "watch a helper process");
     return 0;
 }
 
-int run_hold(struct run *run, enum marker_role role, struct process *process, struct error *err)
+static int host_log(void *run, const char *event, cJSON *fields)
 {
-    size_t index = run->kill_switch.count;
-    int pidfd = process->pidfd;
-    bool is_child = process != &run->guest.qemu;
-    if (switch_hold(&run->kill_switch, &run->marker, role, process, err) < 0)
-        return -1;
-    return watch(run, &run->deaths[index], pidfd, is_child ? on_death : on_death_under_libvirt,
-                 err);
+    return run_log(run, event, fields);
 }
 
-int run_watch_guest(struct run *run, struct error *err)
+static void host_trip(void *run, enum trigger trigger, const char *detail)
 {
-    run->console.show = run->plan->verbose ? run_show_console_line : NULL;
-    for (size_t i = 0; i < run->guest.count; i++)
-        if (watch(run, &run->events[i], run->guest.controls[i], on_events, err) < 0)
-            return -1;
-    if (watch(run, &run->deaths[MARKER_PROCESSES_MAX], run->warden.pidfd, on_death, err) < 0)
+    run_stop(run, trigger, detail);
+}
+
+static int host_adopt(void *context, struct process *process, struct error *err)
+{
+    struct run *run = context;
+    size_t index = run->kill_switch.count;
+    int pidfd = process->pidfd;
+    if (switch_hold(&run->kill_switch, &run->marker, MARKER_DOOR, process, err) < 0)
         return -1;
-    return watch(run, &run->console_watch, run->guest.console, on_console, err);
+    return watch_death(run, &run->door_deaths[index], pidfd, err);
+}
+
+static void host_send(void *run, uint32_t type, const void *body, size_t size)
+{
+    channel_send(&((struct run *)run)->channel, type, 0, body, size);
+}
+
+static int hold_vm(void *context, struct process *process, struct error *err)
+{
+    struct run *run = context;
+    return switch_hold(&run->kill_switch, &run->marker, MARKER_VM, process, err);
 }
 
 /* A warden knows only the processes that the switch held when it was forked, so a new one takes
- * over. No guest code has run yet. */
-static int hold_qemu(struct run *run, struct error *err)
+ * over whenever there are more. No guest code has run yet. */
+static int may_run(void *context, struct error *err)
 {
-    struct run_watch *wardens = &run->deaths[MARKER_PROCESSES_MAX];
-    if (run_hold(run, MARKER_VM, &run->guest.qemu, err) < 0)
-        return -1;
-    loop_watch(&run->loop, &wardens->watch, 0);
-    loop_watch(&run->loop, &run->console_watch.watch, 0);
+    struct run *run = context;
+    loop_watch(&run->loop, &run->warden_death.watch, 0);
     process_end(&run->warden);
-    if (warden_start(&run->warden, run->plan, run->started, &run->kill_switch, &run->marker, err) <
-            0 ||
-        watch(run, wardens, run->warden.pidfd, on_death, err) < 0 ||
-        watch(run, &run->console_watch, run->guest.console, on_console, err) < 0)
+    int started =
+        warden_start(&run->warden, run->plan, run->started, &run->kill_switch, &run->marker, err);
+    if (started < 0 || watch_death(run, &run->warden_death, run->warden.pidfd, err) < 0)
         return -1;
-    run_check_requests(run);
-    return run_is_over(run) ? 0 : guest_resume(&run->guest, err);
+    check_requests(run);
+    return !run_is_over(run);
 }
 
-static void adopt_qemu(struct run *run)
+static bool on_guest_stopped(void *run, enum trigger trigger, const char *detail)
 {
-    struct error err;
-    if (run->ended) {
-        process_signal(run->guest.qemu.pidfd, SIGKILL);
-        wait_for(run->guest.qemu.pidfd, POLLIN, -1);
-        close_fd(&run->guest.qemu.pidfd);
-    } else if (hold_qemu(run, &err) < 0) {
-        run_stop(run, TRIGGER_FAILURE, err.text);
+    return run_stop(run, trigger, detail);
+}
+
+static void on_notice(void *context, const char *kind, const char *text)
+{
+    struct run *run = context;
+    struct error detail;
+    if (strcmp(kind, STAGE_NOTICE_READ) == 0) {
+        watching_note_read(&run->watching, text);
+    } else if (run->has_workspace && workspace_notice(&run->workspace, run->plan, kind, text)) {
+        error_set(&detail, "the stage: %s", text);
+        run_stop(run, TRIGGER_STAGE, detail.text);
     }
 }
 
-static void on_ready(struct agent *agent)
+static void on_lost_template(void *context, const char *why)
 {
-    struct run *run = CONTAINER_OF(agent, struct run, agent);
+    struct run *run = context;
+    record_lose_template(&run->record, why);
+    cJSON *fields = cJSON_CreateObject();
+    json_set_text(fields, "fallback", why);
+    run_log(run, "template", fields);
+}
+
+void run_lend(struct run *run)
+{
+    const struct decoys *decoys = run->plan->decoys ? &run->watching.decoys : NULL;
+    run->host = (struct host){run->plan, &run->loop, run,       host_log,
+                              host_trip, host_adopt, host_send, decoys};
+    run->listener = (struct guest_listener){&run->loop,       run,       hold_vm,         may_run,
+                                            on_guest_stopped, on_notice, on_lost_template};
+}
+
+static void on_ready(struct channel *channel)
+{
+    struct run *run = CONTAINER_OF(channel, struct run, channel);
+    guest_is_up(run->guest);
     struct guest_setup setup = {
         .time = clock_read(CLOCK_REALTIME),
         .flags = (run->has_workspace ? GUEST_HAS_WORKSPACE : 0) |
@@ -285,12 +165,12 @@ static void on_ready(struct agent *agent)
     };
     if (getrandom(setup.seed, sizeof setup.seed, 0) != sizeof setup.seed)
         run_stop(run, TRIGGER_FAILURE, "the host gave no random bytes for the guest");
-    agent_send(agent, GUEST_SETUP, 0, &setup, sizeof setup);
+    channel_send(channel, GUEST_SETUP, 0, &setup, sizeof setup);
 }
 
-static void on_frame(struct agent *agent, const struct guest_frame *frame, const char *body)
+static void on_frame(struct channel *channel, const struct guest_frame *frame, const char *body)
 {
-    struct run *run = CONTAINER_OF(agent, struct run, agent);
+    struct run *run = CONTAINER_OF(channel, struct run, channel);
     size_t first_text = strlen(body);
     struct guest_exit how;
     struct error text;
@@ -300,22 +180,21 @@ static void on_frame(struct agent *agent, const struct guest_frame *frame, const
     } else if (frame->type == GUEST_REPORT && first_text < frame->size) {
         doors_guest_report(run->doors, body, body + first_text + 1);
     } else if (frame->type == GUEST_EVENTS) {
-        if (!watching_hear(run, body, frame->size))
+        if (!watching_hear(&run->watching, body, frame->size))
             run_stop(run, TRIGGER_DEVICE, "the guest reported an event that cannot be");
     } else if (frame->type == GUEST_SYNCED) {
-        if (run->synced)
-            run->synced(run, frame->id);
+        server_synced(run->server, frame->id);
     } else if (frame->type == GUEST_FAILED) {
         error_set(&text, "the guest could not be set up (guest-reported: %s)", body);
         run_stop(run, TRIGGER_FAILURE, text.text);
     } else {
-        run_stop(run, TRIGGER_DEVICE, "the guest sent a misshapen frame on the agent channel");
+        run_stop(run, TRIGGER_DEVICE, "the guest sent a misshapen frame on init's channel");
     }
 }
 
-static void on_broken(struct agent *agent, const char *why)
+static void on_broken(struct channel *channel, const char *why)
 {
-    run_stop(CONTAINER_OF(agent, struct run, agent), TRIGGER_DEVICE, why);
+    run_stop(CONTAINER_OF(channel, struct run, channel), TRIGGER_DEVICE, why);
 }
 
-const struct agent_handlers run_agent_handlers = {on_ready, on_frame, on_broken};
+const struct channel_handlers run_channel_handlers = {on_ready, on_frame, on_broken};

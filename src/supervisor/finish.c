@@ -1,5 +1,4 @@
 /* Closing a run: death first, then the stage, the log and the record. */
-#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <unistd.h>
@@ -7,17 +6,22 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/memory.h"
-#include "base/text.h"
-#include "supervisor/internal.h"
+#include "protocol/outcome.h"
+#include "supervisor/seat.h"
+#include "supervisor/server.h"
+#include "supervisor/state.h"
 
 #define READER_PATIENCE_MS 200
 
-static int vmm_of(const struct run *run)
+static void pass_last_output(struct run *run)
 {
-    for (size_t i = 0; i < run->kill_switch.count; i++)
-        if (run->kill_switch.held[i].process.pid == run->guest.processes[GUEST_VMM].pid)
-            return run->kill_switch.held[i].process.pidfd;
-    return -1;
+    uint64_t end = clock_now() + READER_PATIENCE_MS * MILLISECOND;
+    for (;;) {
+        bool tapped = taps_move(run), seated = seat_move(run->lead.seat);
+        if ((!tapped && !seated) || clock_now() > end)
+            return;
+        clock_sleep(MILLISECOND / 4);
+    }
 }
 
 void run_end(struct run *run)
@@ -26,42 +30,36 @@ void run_end(struct run *run)
         return;
     run->ended = true;
     /* A dying VMM closes the command's streams before its death shows. That is no clean end. */
-    while (!run_is_over(run) && process_is_dying(vmm_of(run)))
+    while (!run_is_over(run) && guest_is_dying(run->guest))
         run_step(run, -1);
-    run_stop(run, TRIGGER_EXIT, NULL);
+    struct error why;
+    bool explained =
+        run->lead.exited && run_explain_exit(&run->lead.how, lead_arguments(run)[0], &why);
+    run_stop(run, TRIGGER_EXIT, explained ? why.text : NULL);
     switch_confirm(&run->kill_switch);
     process_end(&run->warden);
-    run_hear_guest(run);
+    guest_end(run->guest);
+    server_stop(run->server);
+    pass_last_output(run);
+    taps_free(run);
+    seat_free(take_pointer(&run->lead.seat));
 }
 
-static double milliseconds(uint64_t nanoseconds)
+static struct record_stop describe_stop(const struct run *run)
 {
-    uint64_t microseconds = nanoseconds / 1000;
-    return (double)microseconds / 1000;
-}
-
-static cJSON *describe_stop(const struct run *run, enum trigger trigger)
-{
-    uint64_t tripped = run->kill_switch.state->time, ago = tripped ? clock_now() - tripped : 0;
-    cJSON *stop = cJSON_CreateObject();
-    json_set_text(stop, "reason", trigger_info(trigger)->reason);
-    json_set_text(stop, "detail",
-                  run->detail.text[0] ? run->detail.text : trigger_info(trigger)->message);
-    cJSON_AddBoolToObject(stop, "tripped", trigger > TRIGGER_FAILURE);
-    json_set_text(stop, "at", text_time(clock_read(CLOCK_REALTIME) - ago).text);
-    json_set_number(stop, "doors_dead_ms", milliseconds(run->kill_switch.doors_dead));
-    json_set_number(stop, "vm_dead_ms", milliseconds(run->kill_switch.vm_dead));
-    return stop;
+    const struct kill_switch *kill_switch = &run->kill_switch;
+    enum trigger trigger = switch_trigger(kill_switch);
+    uint64_t tripped = kill_switch->state->time, ago = tripped ? clock_now() - tripped : 0;
+    const char *detail = run->detail.text[0] ? run->detail.text : trigger_info(trigger)->message;
+    return (struct record_stop){trigger, detail, clock_read(CLOCK_REALTIME) - ago,
+                                kill_switch->doors_dead, kill_switch->vm_dead};
 }
 
 /* After a trip, a reader that has stalled must not keep the record from being settled. */
 static void stop_waiting_for_reader(void)
 {
-    if (wait_for(STDERR_FILENO, POLLOUT, READER_PATIENCE_MS))
-        return;
-    AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    if (nowhere >= 0)
-        dup2(nowhere, STDERR_FILENO);
+    if (!wait_for(STDERR_FILENO, POLLOUT, READER_PATIENCE_MS))
+        silence_fd(STDERR_FILENO);
 }
 
 /* Keeps the first failure, which then decides the status. */
@@ -73,14 +71,14 @@ static void note_failure(int *status, const struct error *err)
 }
 
 /* Puts `value` in the record and in the log. Takes it. */
-static void keep(struct run *run, const char *key, cJSON *value, int *status)
+static void keep(struct run *run, enum record_part part, cJSON *value, int *status)
 {
     struct error err;
     if (value && run->log.fd >= 0 &&
-        log_append(&run->log, key, cJSON_Duplicate(value, true), &err) < 0 &&
+        log_append(&run->log, record_part_name(part), cJSON_Duplicate(value, true), &err) < 0 &&
         switch_trigger(&run->kill_switch) == TRIGGER_EXIT)
         note_failure(status, &err);
-    json_set(run->record.json, key, value ? value : cJSON_CreateNull());
+    record_set_part(&run->record, part, value);
 }
 
 static void settle_stage(struct run *run, int *status)
@@ -91,27 +89,21 @@ static void settle_stage(struct run *run, int *status)
     if (run->has_workspace &&
         workspace_finish(&run->workspace, run->plan, &run->record, succeeded, &changes, &err) < 0)
         note_failure(status, &err);
-    keep(run, "changes", changes, status);
+    keep(run, RECORD_CHANGES, changes, status);
 }
 
 static void close_books(struct run *run, int *status)
 {
     struct error err;
-    cJSON *json = run->record.json, *last = cJSON_CreateObject();
+    cJSON *last = cJSON_CreateObject();
     json_set_number(last, "status", *status);
     if (run->log.fd < 0)
         cJSON_Delete(last);
     else if (log_append(&run->log, LOG_LAST_EVENT, last, &err) < 0 &&
              switch_trigger(&run->kill_switch) == TRIGGER_EXIT)
         note_failure(status, &err);
-    cJSON *log = cJSON_AddObjectToObject(json, "log");
-    json_set_number(log, "lines", (double)run->log.lines);
-    json_set_text(log, "hash", run->log.last.hex);
-    json_set_number(json, "status", *status);
-    json_set_text(json, "ended", text_timestamp().text);
-    json_set_text(json, "state", "ended");
     /* Without its record saved, the run keeps its marker, and the next command settles it. */
-    if (record_save(&run->record, &err) == 0)
+    if (record_end(&run->record, *status, run->log.lines, run->log.last.hex, &err) == 0)
         marker_remove(&run->marker);
     else if (!err.code || !strstr(run->detail.text, strerror(err.code))) /* not said already */
         note_failure(status, &err);
@@ -119,29 +111,32 @@ static void close_books(struct run *run, int *status)
         say("the log's last hash is %s", run->log.last.hex);
 }
 
-int run_close(struct run *run, cJSON **result)
+int run_close(struct run *run, struct record *record)
 {
     run_end(run);
-    enum trigger trigger = switch_trigger(&run->kill_switch);
-    int status = trigger == TRIGGER_EXIT ? run->status : trigger_info(trigger)->status;
-    cJSON *stop = describe_stop(run, trigger);
-    if (trigger != TRIGGER_EXIT)
+    struct record_stop stop = describe_stop(run);
+    int status = stop.trigger == TRIGGER_EXIT ? run->status : trigger_info(stop.trigger)->status;
+    if (stop.trigger != TRIGGER_EXIT)
         stop_waiting_for_reader();
     say_hold(false);
-    if (trigger == TRIGGER_FAILURE)
-        say("%s", run->detail.text);
-    else if (trigger != TRIGGER_EXIT)
-        say("run %.*s was stopped: %s", RECORD_SHORT_ID, run->record.id,
-            json_text(stop, "detail", ""));
+    if (trigger_is_trip(stop.trigger))
+        say("run %.*s was stopped: %s", RECORD_SHORT_ID, run->record.id, stop.detail);
+    else if (stop.trigger == TRIGGER_FAILURE || (run->lead.exited && run->detail.text[0]))
+        say("%s", stop.detail);
+    cJSON *output = lead_describe_output(run);
+    if (output)
+        record_set_part(&run->record, RECORD_OUTPUT, output);
     /* The few lines that close a log are written even past its cap. */
     run->log.limit = UINT64_MAX;
     cJSON *door_totals = doors_finish(run->doors);
-    keep(run, "stop", stop, &status);
-    keep(run, "doors", door_totals, &status);
+    keep(run, RECORD_STOP, record_describe_stop(&stop), &status);
+    keep(run, RECORD_DOORS, door_totals, &status);
     settle_stage(run, &status);
     close_books(run, &status);
-    if (result)
-        *result = take_pointer(&run->record.json);
+    if (record) {
+        *record = run->record;
+        run->record = RECORD_NONE;
+    }
     run_free(run);
     return status;
 }
@@ -150,20 +145,23 @@ void run_free(struct run *run)
 {
     say_hold(false);
     doors_free(run->doors);
-    agent_close(&run->agent);
-    guest_close(&run->guest);
+    channel_close(&run->channel);
+    guest_close(run->guest);
     if (run->has_workspace)
         workspace_free(&run->workspace);
     switch_close(&run->kill_switch);
     close_fd(&run->wall_clock.fd);
-    loop_close(&run->loop);
+    close_fd(&run->lead.kept[0].file);
+    close_fd(&run->lead.kept[1].file);
     strings_free(&run->environment);
-    free(run->watching.index);
+    watching_free(&run->watching);
     log_close(&run->log);
     marker_close(&run->marker);
+    server_free(run->server);
+    loop_close(&run->loop);
     record_close(&run->record);
-    template_close(&run->cached);
     root_image_close(&run->image);
-    engine_close(&run->engine);
+    engine_free(&run->engine);
+    free(run->directory);
     free(run);
 }

@@ -9,15 +9,20 @@ door_module_sources = files(
 supervisor = declare_dependency(
   link_with: static_library(
     'supervisor',
-    'boot.c',
     'channel.c',
     'command.c',
     'copy.c',
+    'ending.c',
     'events.c',
     'finish.c',
     'foreground.c',
+    'lead.c',
+    'relay.c',
+    'requests.c',
+    'seat.c',
     'server.c',
     'start.c',
+    'tap.c',
     'wall_clock.c',
     'watching.c',
     'workspace.c',
@@ -31,6 +36,6 @@ supervisor = declare_dependency(
 
 helper_programs += {
   'name': 'scant-supervisor',
-  'sources': files('../cli/unattended.c', 'main.c'),
+  'sources': files('main.c'),
   'dependencies': supervisor,
 }

@@ -1,23 +1,21 @@
-/* The supervisor's end of a lasting run's control socket; see control/control.h. It serves only
- * this user, and waits for no client. */
+/* The supervisor's end of a run's control socket; see protocol/control.h. It serves only this user,
+ * and waits for no caller. All but the first of these take NULL, for a run that has no socket. */
 #pragma once
 
-#include "supervisor/run.h"
+#include "supervisor/state.h"
 
-#define SERVER_CLIENTS_MAX 256
+#define SERVER_CALLERS_MAX 256
 #define SERVER_SYNC_SECONDS 10   /* that a checkpoint waits for the guest */
 #define SERVER_CANCEL_SECONDS 60 /* after which a guest that kills no command is itself killed */
 
-struct server {
-    struct run *run;
-    struct watch listener;
-    struct client *clients;
-    uint32_t last_sync;
-    size_t holders; /* of a checkpoint */
-};
-
-int server_open(struct server *server, struct run *run, struct error *err);
-/* Call the first before run_close and the second after it, so that a client whose connection ends
- * finds the reason in the record. */
+/* Callers wait from the first of these until the second. */
+struct server *server_open(struct run *run, struct error *err);
+int server_listen(struct server *server, struct error *err);
+/* From now on a caller may take the lead's seat. */
+void server_offer_seat(struct server *server);
+/* init has answered a GUEST_SYNC. */
+void server_synced(struct server *server, uint32_t id);
+/* Call the first when the VM is dead and the second once the record is saved, so that a caller
+ * whose connection ends finds the reason there. */
 void server_stop(struct server *server);
-void server_close(struct server *server);
+void server_free(struct server *server);

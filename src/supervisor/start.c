@@ -11,7 +11,8 @@
 #include "base/text.h"
 #include "record/drill.h"
 #include "supervisor/copy.h"
-#include "supervisor/internal.h"
+#include "supervisor/server.h"
+#include "supervisor/state.h"
 #include "switch/halt.h"
 #include "switch/warden.h"
 
@@ -28,7 +29,7 @@ static int check_name(const char *name, struct error *err)
     for (size_t i = 0; name && i < running.count; i++) {
         AUTO_RECORD struct record other = RECORD_NONE;
         if (record_open(&other, running.items[i], err) == 0 && record_is_running(&other) &&
-            strcmp(json_text(other.json, "name", ""), name) == 0)
+            other.name && strcmp(other.name, name) == 0)
             return fail(err,
                         "a run called %s is still running. Choose another name, or stop it "
                         "with: scant kill %s",
@@ -39,7 +40,7 @@ static int check_name(const char *name, struct error *err)
 
 static int check_drill(const struct run *run, struct error *err)
 {
-    const char *engine = plan_engine_text(run->engine.name);
+    const char *engine = plan_engine_text(engine_facts(run->engine).name);
     struct digest build;
     if (!run->plan->require_drill)
         return 0;
@@ -78,47 +79,37 @@ static int admit(struct run *run, struct error *err)
                     "name another",
                     plan->kill_file);
     if (check_name(plan->name, err) < 0 || halt_check(err) < 0 ||
-        doors_check_secrets(plan, err) < 0 || engine_choose(&run->engine, plan->engine, err) < 0 ||
+        doors_check_secrets(plan, err) < 0 || !(run->engine = engine_choose(plan->engine, err)) ||
         check_drill(run, err) < 0 || root_image_open(&run->image, plan, err) < 0)
         return -1;
-    if (run->engine.fallback.text[0] && run->engine.name == ENGINE_LIBVIRT)
-        say("libvirt will emulate the guest outside scant's jail, which is no security boundary: "
-            "%s",
-            run->engine.fallback.text);
-    else if (run->engine.fallback.text[0])
-        say("using the slower qemu engine: %s", run->engine.fallback.text);
-    boot_choose_template(run);
-    return 0;
-}
-
-static cJSON *describe_run(const struct run *run)
-{
-    const char *fallback = run->engine.fallback.text, *cold = run->cached.why.text;
-    AUTO_JSON cJSON *json = cJSON_CreateObject();
-    bool whole = json_set_text(json, "name", run->plan->name) &&
-                 json_set_text(json, "engine", plan_engine_text(run->engine.name)) &&
-                 json_set_text(json, "engine_fallback", fallback[0] ? fallback : NULL) &&
-                 json_set_text(json, "image", run->plan->image) &&
-                 json_set_text(json, "image_digest", run->image.digest.hex) &&
-                 cJSON_AddBoolToObject(json, "template", run->cached.fd >= 0) &&
-                 json_set_text(json, "template_fallback", cold[0] ? cold : NULL);
-    return whole ? take_pointer(&json) : NULL;
-}
-
-static int create_record(struct run *run, char *const *command, struct error *err)
-{
-    if (command && !command[0])
-        command = run->image.command.items ? run->image.command.items : command;
-    if (command && !command[0])
+    if (lead_arguments(run) && !lead_arguments(run)[0])
         return fail(err, "there is no command to run. Put one after the options, as in: scant run "
                          "-- sh");
-    AUTO_FREE char *directory = getcwd(NULL, 0);
-    AUTO_JSON cJSON *json = describe_run(run);
-    if (!json || !json_set_text(json, "workspace", run->plan->workspace) ||
-        (run->plan->archive && !json_set_text(json, "archive", run->plan->archive)) ||
-        !json_set_text(json, "directory", directory) ||
-        !json_set(json, "command", command ? run_describe_command(command) : cJSON_CreateNull()))
-        return fail_memory(err);
+    struct engine_facts engine = engine_facts(run->engine);
+    if (engine.fallback)
+        say("%s: %s", engine.warning, engine.fallback);
+    run->guest =
+        guest_open(run->engine, plan, run->image.fd, &run->image.digest, &run->listener, err);
+    return run->guest ? 0 : -1;
+}
+
+static struct record_start describe_start(const struct run *run)
+{
+    struct engine_facts engine = engine_facts(run->engine);
+    struct record_start start = {.plan = run->plan,
+                                 .command = lead_arguments(run),
+                                 .directory = run->directory,
+                                 .engine = plan_engine_text(engine.name),
+                                 .image_digest = run->image.digest.hex,
+                                 .engine_fallback = engine.fallback};
+    start.has_template = guest_has_template(run->guest, &start.template_fallback);
+    return start;
+}
+
+/* The socket comes before the record shows, so whoever finds the run can call it. */
+static int create_record(struct run *run, struct error *err)
+{
+    run->directory = getcwd(NULL, 0);
     if (loop_open(&run->loop, err) < 0 || switch_open(&run->kill_switch, err) < 0)
         return -1;
     /* Writes report these as errors. */
@@ -127,39 +118,26 @@ static int create_record(struct run *run, char *const *command, struct error *er
     say_hold(true);
     switch_catch_signals(&run->kill_switch);
     run->started = clock_now();
-    return record_create(&run->record, &run->marker, take_pointer(&json), err);
+    struct record_start start = describe_start(run);
+    if (record_create(&run->record, &run->marker, &start, err) < 0)
+        return -1;
+    /* Some file systems hold no socket. A run in the foreground does its work without one. */
+    if (!(run->server = server_open(run, err)) && (run->plan->lasting || !run->plan->has_command))
+        run_stop(run, TRIGGER_FAILURE, err->text);
+    return record_publish(&run->record, &run->marker, run->server != NULL, err);
 }
 
 static int open_log(struct run *run, struct error *err)
 {
     if (log_create(&run->log, &run->record, run->plan->log_bytes, err) < 0)
         return -1;
-    AUTO_JSON cJSON *fields = describe_run(run);
+    struct record_start start = describe_start(run);
+    AUTO_JSON cJSON *fields = record_describe_start(&start);
     if (!fields || !json_set_text(fields, "run", run->record.id) ||
         !json_set_text(fields, "scant", SCANT_VERSION) ||
         !json_set(fields, "plan", plan_describe(run->plan)))
         return fail_memory(err);
     return log_append(&run->log, "start", take_pointer(&fields), err);
-}
-
-static int door_log(void *run, const char *event, cJSON *fields)
-{
-    return run_log(run, event, fields);
-}
-
-static void door_trip(void *run, const char *reason, const char *detail)
-{
-    run_stop(run, trigger_named(reason, TRIGGER_HELPER), detail);
-}
-
-static int door_adopt(void *run, struct process *process, struct error *err)
-{
-    return run_hold(run, MARKER_DOOR, process, err);
-}
-
-static void door_send(void *run, uint32_t type, const void *body, size_t size)
-{
-    agent_send(&((struct run *)run)->agent, type, 0, body, size);
 }
 
 /* Of the variables, later ones win: the image's, scant's own, decoys, the doors', the user's. */
@@ -170,12 +148,8 @@ static int start_doors(struct run *run, int *ports, size_t *count, struct error 
     run_set_variables(&run->environment, &run->image.environment);
     strings_set_variable(&run->environment, root ? "HOME=/root" : "HOME=" GUEST_HOME);
     strings_set_variable(&run->environment, root ? "USER=root" : "USER=" GUEST_USER);
-    if (watching_prepare(run, err) < 0)
-        return -1;
-    run->door_host =
-        (struct door_host){&run->loop, run, door_log, door_trip, door_adopt, door_send};
-    run->door_host.decoys = run->plan->decoys ? &run->watching.decoys : NULL;
-    if (doors_start(&run->doors, run->plan, &run->door_host, ports, count, &run->environment, err))
+    if (watching_prepare(&run->watching, &run->host, run->record.dir, &run->environment, err) < 0 ||
+        doors_start(&run->doors, &run->host, ports, count, &run->environment, err) < 0)
         return -1;
     run_set_variables(&run->environment, &run->plan->environment);
     return run->environment.failed ? fail_memory(err) : 0;
@@ -184,10 +158,7 @@ static int start_doors(struct run *run, int *ports, size_t *count, struct error 
 static int spawn_guest(struct run *run, const int *ports, size_t port_count, struct error *err)
 {
     struct guest_parts parts = {
-        .plan = run->plan,
         .id = run->record.id,
-        .image = run->image.fd,
-        .template_file = run->cached.fd,
         .folder = run->record.dir,
         .ports = ports,
         .port_count = port_count,
@@ -195,18 +166,14 @@ static int spawn_guest(struct run *run, const int *ports, size_t port_count, str
         .stage = run->has_workspace ? run->workspace.stage_path : NULL,
         .extra = run->has_workspace ? run->workspace.extra : -1,
     };
-    int result = guest_spawn(&run->guest, &run->engine, &parts, err);
-    for (size_t i = 0; i < run->guest.count; i++)
-        if (run_hold(run, MARKER_VM, &run->guest.processes[i], err) < 0)
-            result = -1;
-    return result;
+    return guest_spawn(run->guest, &parts, err);
 }
 
 static int spawn_all(struct run *run, struct error *err)
 {
     int ports[1 + DOORS_MAX];
     size_t door_count = 0;
-    if ((ports[0] = agent_open(&run->agent, &run->loop, &run_agent_handlers, err)) < 0)
+    if ((ports[0] = channel_open(&run->channel, &run->loop, &run_channel_handlers, err)) < 0)
         return -1;
     int result = start_doors(run, ports + 1, &door_count, err);
     if (result == 0)
@@ -222,7 +189,9 @@ static int launch(struct run *run, struct error *err)
     if (open_log(run, err) < 0 ||
         (plan->lease && marker_start_lease(&run->marker, plan->lease, err) < 0))
         return -1;
-    /* Again, now that the marker exists: see record/halt.h. */
+    if (run_is_over(run))
+        return 0;
+    /* Again, now that the marker exists: see switch/halt.h. */
     if (halt_check(err) < 0) {
         if (err->code != 0)
             return -1;
@@ -232,40 +201,58 @@ static int launch(struct run *run, struct error *err)
     if (plan->workspace && workspace_prepare(&run->workspace, plan, &run->record, err) < 0)
         return -1;
     run->has_workspace = plan->workspace != NULL;
-    if (spawn_all(run, err) < 0 || run_send_copies(run, err) < 0 || watching_start(run, err) < 0 ||
-        warden_start(&run->warden, plan, run->started, &run->kill_switch, &run->marker, err) < 0 ||
-        run_watch_guest(run, err) < 0 || wall_clock_watch(run, err) < 0)
+    if (spawn_all(run, err) < 0 || copies_send(&run->host, err) < 0 ||
+        watching_start(&run->watching, err) < 0 || wall_clock_watch(run, err) < 0)
         return -1;
-    run_check_requests(run);
-    return run_is_over(run) ? 0 : guest_release(&run->guest, err);
+    return guest_release(run->guest, err);
 }
 
-struct run *run_open(const struct plan *plan, char *const *command, struct error *err)
+static void await_guest(struct run *run)
+{
+    /* This clock stands still while the host sleeps, as the boot does. */
+    uint64_t deadline = clock_read(CLOCK_MONOTONIC) + GUEST_BOOT_SECONDS * SECOND;
+    while (!run->channel.connected && !run_is_over(run)) {
+        if (clock_read(CLOCK_MONOTONIC) < deadline)
+            run_step(run, 1000);
+        else
+            guest_fail_boot(run->guest, "the guest did not finish booting");
+    }
+}
+
+struct run *run_new(const struct plan *plan)
 {
     struct run *run = malloc(sizeof *run);
-    if (!run) {
-        error_set(err, "out of memory");
+    if (!run)
         return NULL;
-    }
     *run = (struct run){.plan = plan,
-                        .engine = ENGINE_NONE,
                         .image.fd = -1,
-                        .cached.fd = -1,
                         .record = RECORD_NONE,
                         .marker = MARKER_NONE,
                         .log.fd = -1,
                         .loop.fd = -1,
                         .wall_clock.fd = -1,
                         .warden.pidfd = -1,
-                        .guest.console = -1,
-                        .agent = AGENT_NONE};
-    if (admit(run, err) < 0 || create_record(run, command, err) < 0) {
+                        .channel = CHANNEL_NONE,
+                        .lead.kept = {{-1}, {-1}}};
+    run_lend(run);
+    return run;
+}
+
+struct run *run_open(const struct plan *plan, struct error *err)
+{
+    struct run *run = run_new(plan);
+    if (!run) {
+        error_set(err, "out of memory");
+        return NULL;
+    }
+    if (admit(run, err) < 0 || create_record(run, err) < 0) {
         run_free(run);
         return NULL;
     }
     if (launch(run, err) < 0)
         run_stop(run, TRIGGER_FAILURE, err->text);
-    else
-        boot_await(run);
+    await_guest(run);
+    if (!run_is_over(run) && server_listen(run->server, err) < 0)
+        run_stop(run, TRIGGER_FAILURE, err->text);
     return run;
 }

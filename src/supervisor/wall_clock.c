@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "supervisor/internal.h"
+#include "supervisor/state.h"
 
 /* The timer is never due. The kernel cancels it when the clock is set, and on waking. */
 static int arm(int timer)
@@ -19,10 +19,10 @@ static void on_jump(struct watch *watch, uint32_t events)
     struct run *run = CONTAINER_OF(watch, struct run, wall_clock);
     arm(watch->fd); /* it reports the jump as ECANCELED, and is armed all the same */
     uint64_t now = clock_read(CLOCK_REALTIME);
-    if (!run->agent.connected)
+    if (!run->channel.connected)
         return;
-    agent_send(&run->agent, GUEST_CLOCK, 0, &now, sizeof now);
-    agent_flush(&run->agent);
+    channel_send(&run->channel, GUEST_CLOCK, 0, &now, sizeof now);
+    channel_flush(&run->channel);
 }
 
 int wall_clock_watch(struct run *run, struct error *err)

@@ -3,16 +3,16 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "guest_protocol.h"
 #include "guest_watch.h"
-#include "supervisor/run.h"
 
-int watching_prepare(struct run *run, struct error *err)
+int watching_prepare(struct watching *watching, const struct host *host, int record,
+                     struct strings *environment, struct error *err)
 {
-    struct watching *watching = &run->watching;
-    if (!run->plan->decoys)
+    watching->host = host;
+    if (!watching->host->plan->decoys)
         return 0;
-    if (decoys_make(&watching->decoys, err) < 0 ||
-        decoys_save(&watching->decoys, run->record.dir, err) < 0)
+    if (decoys_make(&watching->decoys, err) < 0 || decoys_save(&watching->decoys, record, err) < 0)
         return -1;
     for (size_t i = 0; i < DECOY_COUNT; i++) {
         if (decoy_is_file(i))
@@ -20,15 +20,15 @@ int watching_prepare(struct run *run, struct error *err)
         AUTO_BUFFER struct buffer assignment = {0};
         buffer_printf(&assignment, "%s=", decoy_kinds[i].place + 1);
         decoy_add_content(&assignment, &watching->decoys, i);
-        strings_set_variable(&run->environment, buffer_text(&assignment));
-        run->environment.failed |= assignment.failed;
+        strings_set_variable(environment, buffer_text(&assignment));
+        environment->failed |= assignment.failed;
     }
     return (watching->index = decoy_index_make(&watching->decoys)) ? 0 : fail_memory(err);
 }
 
-int watching_start(struct run *run, struct error *err)
+int watching_start(struct watching *watching, struct error *err)
 {
-    const struct plan *plan = run->plan;
+    const struct plan *plan = watching->host->plan;
     if (!plan->watch)
         return 0;
     AUTO_BUFFER struct buffer body = {0};
@@ -37,21 +37,21 @@ int watching_start(struct run *run, struct error *err)
     for (size_t i = 0; plan->decoys && i < DECOY_COUNT && decoy_is_file(i); i++) {
         buffer_printf(&body, "%s%s%c", plan->root ? "/root" : GUEST_HOME, decoy_kinds[i].place + 1,
                       '\0');
-        decoy_add_content(&body, &run->watching.decoys, i);
+        decoy_add_content(&body, &watching->decoys, i);
         buffer_add(&body, "", 1);
     }
     if (body.failed)
         return fail_memory(err);
-    agent_send(&run->agent, GUEST_WATCH, 0, body.data, body.size);
+    watching->host->send(watching->host->context, GUEST_WATCH, body.data, body.size);
     return 0;
 }
 
-static void pull_tripwire(struct run *run, size_t decoy, const char *what)
+static void pull_tripwire(struct watching *watching, size_t decoy, const char *what)
 {
     struct error detail;
     error_set(&detail, "the decoy %s %s", decoy_kinds[decoy].place, what);
-    if (run->plan->tripwire)
-        run_stop(run, TRIGGER_TRIPWIRE, detail.text);
+    if (watching->host->plan->tripwire)
+        watching->host->trip(watching->host->context, TRIGGER_TRIPWIRE, detail.text);
 }
 
 static cJSON *describe_sighting(size_t decoy, enum decoy_encoding encoding, const char *in)
@@ -63,24 +63,33 @@ static cJSON *describe_sighting(size_t decoy, enum decoy_encoding encoding, cons
     return fields;
 }
 
-void watching_note_output(struct run *run, int fd, size_t decoy, enum decoy_encoding encoding)
+static void note(const struct watching *watching, const char *event, cJSON *fields)
 {
-    pull_tripwire(run, decoy, "was in the command's output");
-    run_log(run, "decoy_seen", describe_sighting(decoy, encoding, fd == 1 ? "stdout" : "stderr"));
+    watching->host->log(watching->host->context, event, fields);
 }
 
-void watching_note_read(struct run *run, const char *path)
+void watching_note_output(struct watching *watching, uint32_t command, int fd, size_t decoy,
+                          enum decoy_encoding encoding)
+{
+    pull_tripwire(watching, decoy, "was in the command's output");
+    cJSON *fields = describe_sighting(decoy, encoding, fd == 1 ? "stdout" : "stderr");
+    json_set_number(fields, "command", command);
+    note(watching, "decoy_seen", fields);
+}
+
+void watching_note_read(struct watching *watching, const char *path)
 {
     cJSON *fields = cJSON_CreateObject();
     json_set_text(fields, "path", path);
-    run_log(run, "file_read", fields);
+    note(watching, "file_read", fields);
 }
 
-static void log_reported(struct run *run, const char *name, uint32_t program, cJSON *fields)
+static void log_reported(struct watching *watching, const char *name, uint32_t program,
+                         cJSON *fields)
 {
     json_set(fields, "program", program ? cJSON_CreateNumber(program) : cJSON_CreateNull());
     cJSON_AddTrueToObject(fields, "guest_reported");
-    run_log(run, name, fields);
+    note(watching, name, fields);
 }
 
 struct heard {
@@ -90,9 +99,8 @@ struct heard {
     cJSON *fields;
 };
 
-static bool add_program(struct run *run, const struct heard *heard)
+static bool add_program(struct watching *watching, const struct heard *heard)
 {
-    struct watching *watching = &run->watching;
     const struct guest_event *event = &heard->event;
     if (event->number >= event->program)
         return false;
@@ -119,24 +127,23 @@ static bool add_program(struct run *run, const struct heard *heard)
     return true;
 }
 
-static bool add_lookup(struct run *run, const struct heard *heard)
+static bool add_lookup(struct watching *watching, const struct heard *heard)
 {
     cJSON_AddBoolToObject(heard->fields, "declared", heard->event.flags & GUEST_EVENT_DECLARED);
-    struct decoy_scan scan = {run->watching.index};
+    struct decoy_scan scan = {watching->index};
     for (uint32_t found = decoy_scan_feed(&scan, heard->texts[0], strlen(heard->texts[0]));
          found;) {
         size_t decoy = decoy_take_first(&found);
-        pull_tripwire(run, decoy, "was in a name that was looked up (guest-reported)");
+        pull_tripwire(watching, decoy, "was in a name that was looked up (guest-reported)");
         cJSON *fields = describe_sighting(decoy, scan.encodings[decoy], "name");
         json_set_text(fields, "name", heard->texts[0]);
-        log_reported(run, "decoy_seen", heard->event.program, fields);
+        log_reported(watching, "decoy_seen", heard->event.program, fields);
     }
     return true;
 }
 
-static bool add_decoy(struct run *run, const struct heard *heard)
+static bool add_decoy(struct watching *watching, const struct heard *heard)
 {
-    const struct watching *watching = &run->watching;
     uint32_t decoy = heard->event.number;
     if (!watching->index || decoy >= DECOY_COUNT)
         return false;
@@ -145,7 +152,7 @@ static bool add_decoy(struct run *run, const struct heard *heard)
         expected |= watching->readers[i].program == heard->event.program &&
                     (watching->readers[i].decoys >> decoy & 1);
     if (!expected)
-        pull_tripwire(run, decoy, "was opened (guest-reported)");
+        pull_tripwire(watching, decoy, "was opened (guest-reported)");
     json_set_text(heard->fields, "decoy", decoy_kinds[decoy].place);
     cJSON_AddBoolToObject(heard->fields, "expected", expected);
     return true;
@@ -154,7 +161,7 @@ static bool add_decoy(struct run *run, const struct heard *heard)
 static const struct kind {
     const char *name;
     const char *texts[3], *number; /* the fields that they go in */
-    bool (*add)(struct run *run, const struct heard *heard);
+    bool (*add)(struct watching *watching, const struct heard *heard);
 } kinds[GUEST_EVENT_KINDS] = {
     [GUEST_EVENT_PROGRAM] = {"program", {"path", "folder"}, NULL, add_program},
     [GUEST_EVENT_EXIT] = {"program_exit", {NULL}, "status"},
@@ -167,10 +174,10 @@ static const struct kind {
 };
 
 /* Programs come in the order of their numbers, and no event names one that is yet to come. */
-static bool hear_one(struct run *run, struct heard *heard)
+static bool hear_one(struct watching *watching, struct heard *heard)
 {
     const struct guest_event *event = &heard->event;
-    uint32_t known = run->watching.programs;
+    uint32_t known = watching->programs;
     if (event->kind >= GUEST_EVENT_KINDS || !kinds[event->kind].name ||
         (event->kind == GUEST_EVENT_PROGRAM ? event->program != known + 1 : event->program > known))
         return false;
@@ -185,25 +192,30 @@ static bool hear_one(struct run *run, struct heard *heard)
     }
     if (kind->number)
         json_set_number(fields, kind->number, event->number);
-    if (kind->add && !kind->add(run, heard))
+    if (kind->add && !kind->add(watching, heard))
         return false;
-    log_reported(run, kind->name, event->program, take_pointer(&fields));
+    log_reported(watching, kind->name, event->program, take_pointer(&fields));
     return true;
 }
 
-bool watching_hear(struct run *run, const char *body, size_t size)
+bool watching_hear(struct watching *watching, const char *body, size_t size)
 {
     for (const char *end = body + size; body < end;) {
         struct heard heard = {0};
-        if (!run->plan->watch || (size_t)(end - body) < sizeof heard.event)
+        if (!watching->host->plan->watch || (size_t)(end - body) < sizeof heard.event)
             return false;
         memcpy(&heard.event, body, sizeof heard.event);
         heard.rest = body + sizeof heard.event;
         if (heard.event.size > (size_t)(end - heard.rest))
             return false;
         body = heard.end = heard.rest + heard.event.size;
-        if ((heard.event.size && heard.end[-1]) || !hear_one(run, &heard))
+        if ((heard.event.size && heard.end[-1]) || !hear_one(watching, &heard))
             return false;
     }
     return true;
+}
+
+void watching_free(struct watching *watching)
+{
+    free(take_pointer(&watching->index));
 }

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "decoy/scan.h"
+#include "supervisor/host.h"
 
 #define WATCHING_READERS_MAX 256
 
-struct run;
-
 /* Starts as {0}. */
 struct watching {
+    const struct host *host;
     struct decoys decoys;
     struct decoy_index *index; /* NULL if the run has no decoys */
     uint32_t programs;         /* how many the guest has reported */
@@ -21,12 +21,15 @@ struct watching {
 };
 
 /* Makes the run's decoys, if it has any, and sets their variables. */
-int watching_prepare(struct run *run, struct error *err);
+int watching_prepare(struct watching *watching, const struct host *host, int record,
+                     struct strings *environment, struct error *err);
 /* Queues the request to init. It goes after all files, since a decoy replaces none. */
-int watching_start(struct run *run, struct error *err);
+int watching_start(struct watching *watching, struct error *err);
 /* The body of a GUEST_EVENTS frame. Returns false if it is misshapen. */
-bool watching_hear(struct run *run, const char *body, size_t size);
+bool watching_hear(struct watching *watching, const char *body, size_t size);
 /* The guest has read this file of the workspace for the first time. */
-void watching_note_read(struct run *run, const char *path);
-/* A decoy's value has come on the command's stream 1 or 2. */
-void watching_note_output(struct run *run, int fd, size_t decoy, enum decoy_encoding encoding);
+void watching_note_read(struct watching *watching, const char *path);
+/* A decoy's value has come on a command's stream 1 or 2. */
+void watching_note_output(struct watching *watching, uint32_t command, int fd, size_t decoy,
+                          enum decoy_encoding encoding);
+void watching_free(struct watching *watching);

@@ -18,37 +18,6 @@
 /* The stage takes at most this share of what is free on its disk when the run starts. */
 #define FREE_SPACE_PERCENT 80
 
-/* Patterns go into the record as JSON text, and must come back from it unchanged. */
-static int check_patterns(const struct strings *patterns, const char *flag, struct error *err)
-{
-    for (size_t i = 0; i < patterns->count; i++) {
-        const char *pattern = patterns->items[i];
-        AUTO_JSON cJSON *stored = json_bytes(pattern, strlen(pattern));
-        if (!stored)
-            return fail_memory(err);
-        if (strcmp(stored->valuestring, pattern) != 0)
-            return fail(err, "%s %s is not UTF-8. Write ? for each such byte", flag, pattern);
-        const char *path = pattern + (*pattern == '!');
-        if (!path[strspn(path, "./")] || text_starts_with(path, "../") || strstr(path, "/../"))
-            return fail(err,
-                        "%s '%s' can match nothing. Give a pattern as in a .gitignore file at the "
-                        "top of the workspace, such as 'secrets/' or '*.pem'",
-                        flag, pattern);
-    }
-    return 0;
-}
-
-/* A whole host path would quietly match nothing, and leave in view what was meant to be hidden. */
-static int check_not_absolute(const struct strings *patterns, const char *top, struct error *err)
-{
-    size_t size = strlen(top);
-    for (size_t i = 0; i < patterns->count; i++)
-        if (text_starts_with(patterns->items[i], top) && patterns->items[i][size] == '/')
-            return fail(err, "patterns start at the workspace: write '%s' for '%s'",
-                        patterns->items[i] + size, patterns->items[i]);
-    return 0;
-}
-
 static void tell_secret(struct workspace *workspace, const struct plan *plan, const char *path)
 {
     if (!plan->quiet && !workspace->told_secret)
@@ -70,11 +39,6 @@ static void tell_usual_secret(struct workspace *workspace, const struct plan *pl
 
 static int prepare_view(struct workspace *workspace, const struct plan *plan, struct error *err)
 {
-    if (check_patterns(&plan->hide, "--hide", err) < 0 ||
-        check_patterns(&plan->only, "--only", err) < 0 ||
-        check_not_absolute(&plan->hide, plan->workspace, err) < 0 ||
-        check_not_absolute(&plan->only, plan->workspace, err) < 0)
-        return -1;
     AUTO_CLOSE int top = open(plan->workspace, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (top < 0)
         return fail_errno(err, "open the workspace %s", plan->workspace);
@@ -89,18 +53,13 @@ static int prepare_view(struct workspace *workspace, const struct plan *plan, st
     return view_pack(&view, workspace->settings.patterns, sizeof workspace->settings.patterns, err);
 }
 
-static int prepare_stage(struct workspace *workspace, const struct plan *plan,
-                         struct record *record, struct error *err)
+static int prepare_stage(struct workspace *workspace, const struct record *record,
+                         struct error *err)
 {
-    if (!json_set_strings(record->json, "hide", &plan->hide) ||
-        !json_set_strings(record->json, "only", &plan->only) ||
-        asprintf(&workspace->stage_path, "%s/" RECORD_STAGE, record->path) < 0) {
+    if (asprintf(&workspace->stage_path, "%s/" RECORD_STAGE, record->path) < 0) {
         workspace->stage_path = NULL;
         return fail_memory(err);
     }
-    /* A review after a crash must hide what the run hid. */
-    if (plan->hide.count + plan->only.count > 0 && record_save(record, err) < 0)
-        return -1;
     struct statvfs disk;
     if (mkdirat(record->dir, RECORD_STAGE, 0700) < 0 || fstatvfs(record->dir, &disk) < 0)
         return fail_errno(err, "make the stage %s", workspace->stage_path);
@@ -115,8 +74,8 @@ static int prepare_stage(struct workspace *workspace, const struct plan *plan,
     return 0;
 }
 
-int workspace_prepare(struct workspace *workspace, const struct plan *plan, struct record *record,
-                      struct error *err)
+int workspace_prepare(struct workspace *workspace, const struct plan *plan,
+                      const struct record *record, struct error *err)
 {
     *workspace = (struct workspace){
         .settings = {plan->root ? 0 : GUEST_UID, plan->stage_bytes, plan->stage_files,
@@ -125,7 +84,7 @@ int workspace_prepare(struct workspace *workspace, const struct plan *plan, stru
     };
     if (prepare_view(workspace, plan, err) < 0)
         return -1;
-    return plan->read_only ? 0 : prepare_stage(workspace, plan, record, err);
+    return plan->read_only ? 0 : prepare_stage(workspace, record, err);
 }
 
 static void tell_full(const struct workspace *workspace, const struct plan *plan, const char *what)

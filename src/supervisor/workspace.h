@@ -13,9 +13,9 @@ struct workspace {
     bool told_secret, told_full, told_stale;
 };
 
-/* On the start path of every run, so it never walks the tree. May add fields to the record. */
-int workspace_prepare(struct workspace *workspace, const struct plan *plan, struct record *record,
-                      struct error *err);
+/* On the start path of every run, so it never walks the tree. */
+int workspace_prepare(struct workspace *workspace, const struct plan *plan,
+                      const struct record *record, struct error *err);
 /* Handles a notice from the server, whose text is untrusted. Returns whether to trip the switch. */
 bool workspace_notice(struct workspace *workspace, const struct plan *plan, const char *kind,
                       const char *text);

@@ -126,7 +126,7 @@ int marker_read(const struct marker *marker, struct marker_content *content, str
     return 0;
 }
 
-int marker_ask_stop(const struct marker *marker, const char *reason, struct error *err)
+int marker_ask_stop(const struct marker *marker, enum trigger trigger, struct error *err)
 {
     struct marker_content content;
     if (marker_read(marker, &content, err) < 0)
@@ -134,7 +134,7 @@ int marker_ask_stop(const struct marker *marker, const char *reason, struct erro
     if (content.stop.time)
         return 0;
     struct marker_stop stop = {.time = clock_now()};
-    text_copy(stop.reason, sizeof stop.reason, reason);
+    text_copy(stop.reason, sizeof stop.reason, trigger_info(trigger)->reason);
     return write_part(marker, offsetof(struct marker_content, stop), &stop, sizeof stop, err);
 }
 

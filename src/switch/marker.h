@@ -8,9 +8,11 @@
 
 #include "base/buffer.h"
 #include "base/process.h"
+#include "switch/trigger.h"
 
 #define MARKER_VERSION 1
 #define MARKER_PROCESSES_MAX 40
+#define MARKER_SHORT_ID 8 /* how much of an id messages show */
 
 /* In the order in which a stop kills them. */
 enum marker_role {
@@ -60,7 +62,7 @@ int marker_open(struct marker *marker, const char *id, struct error *err);
 /* Whether the supervisor lives. If not, the caller now holds off any new owner until it closes. */
 bool marker_is_held(const struct marker *marker);
 int marker_read(const struct marker *marker, struct marker_content *content, struct error *err);
-int marker_ask_stop(const struct marker *marker, const char *reason, struct error *err);
+int marker_ask_stop(const struct marker *marker, enum trigger trigger, struct error *err);
 /* Fails if the run has none, or it has lapsed. */
 int marker_renew(const struct marker *marker, struct error *err);
 /* A pidfd for that very process. Fails with ESRCH, through errno, if it is gone. */

@@ -9,5 +9,5 @@ kill_switch = declare_dependency(
     'warden.c',
     dependencies: base,
   ),
-  dependencies: base,
+  dependencies: plan,
 )

@@ -11,7 +11,6 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/memory.h"
-#include "record/record.h"
 #include "switch/halt.h"
 
 #define DEATH_SECONDS 60
@@ -60,7 +59,7 @@ static int strike(struct marker *marker, const char *id, enum trigger trigger, s
         return reach_processes(marker, true, err) < 0 ? -1 : 0;
     }
     /* If the reason cannot be written, the run dies all the same. */
-    marker_ask_stop(marker, trigger_info(trigger)->reason, err);
+    marker_ask_stop(marker, trigger, err);
     return reach_processes(marker, false, err) < 0 ? -1 : 1;
 }
 
@@ -99,7 +98,7 @@ int switch_trip_runs(const struct strings *ids, enum trigger trigger, struct err
             else if (live[i] && problem.code != ENOENT)
                 result = -1;
             if (result < 0) {
-                error_set(err, "run %.*s: %s", RECORD_SHORT_ID, ids->items[i], problem.text);
+                error_set(err, "run %.*s: %s", MARKER_SHORT_ID, ids->items[i], problem.text);
                 failed = true;
             }
         }

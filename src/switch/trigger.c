@@ -36,10 +36,10 @@ const struct trigger_info *trigger_info(enum trigger trigger)
     return &triggers[trigger];
 }
 
-enum trigger trigger_named(const char *reason, enum trigger otherwise)
+enum trigger trigger_named(const char *reason)
 {
-    for (enum trigger trigger = TRIGGER_KILL; trigger < TRIGGER_COUNT; trigger++)
+    for (enum trigger trigger = TRIGGER_EXIT; trigger < TRIGGER_COUNT; trigger++)
         if (strcmp(triggers[trigger].reason, reason) == 0)
             return trigger;
-    return otherwise;
+    return TRIGGER_NONE;
 }

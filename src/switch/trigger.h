@@ -1,6 +1,8 @@
 /* Every way in which a run can end: the one place that lists the kill switch's triggers. */
 #pragma once
 
+#include <stdbool.h>
+
 enum trigger {
     TRIGGER_NONE,
     /* These two end a run through the same switch, but are not trips. */
@@ -38,4 +40,10 @@ struct trigger_info {
 };
 
 const struct trigger_info *trigger_info(enum trigger trigger);
-enum trigger trigger_named(const char *reason, enum trigger otherwise);
+/* For what was stored. TRIGGER_NONE if there is none of that name. */
+enum trigger trigger_named(const char *reason);
+
+static inline bool trigger_is_trip(enum trigger trigger)
+{
+    return trigger > TRIGGER_FAILURE;
+}

@@ -112,7 +112,7 @@ static _Noreturn void become_warden(struct warden *warden, pid_t supervisor)
     struct error ignored;
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != supervisor)
         _exit(EXIT_REFUSED);
-    prctl(PR_SET_NAME, "scant-warden");
+    prctl(PR_SET_NAME, WARDEN_NAME);
     close_others(warden);
     if ((warden->plan->kill_file && thread_start(&thread, watch_kill_file, warden, &ignored) < 0) ||
         (warden->plan->lease && thread_start(&thread, watch_lease, warden, &ignored) < 0))

@@ -6,6 +6,8 @@
 #include "plan/plan.h"
 #include "switch/switch.h"
 
+#define WARDEN_NAME "scant-warden"
+
 /* Forks, so call it before any thread starts, and after the switch holds every other process.
  * Leaves `warden->pidfd` at -1 if the plan has none of those limits. */
 int warden_start(struct process *warden, const struct plan *plan, uint64_t started,

@@ -159,11 +159,22 @@ void filter_feed(struct filter *filter, const char *data, size_t size, struct bu
     }
 }
 
-void filter_restore(const struct filter *filter, struct buffer *shown)
+static void put_modes(const struct filter *filter, bool at_rest, struct buffer *shown)
 {
     for (size_t i = 0; i < ARRAY_SIZE(modes); i++)
         if (filter->modes >> i & 1)
-            buffer_printf(shown, "\033[?%u%c", modes[i].number, modes[i].usual ? 'h' : 'l');
+            buffer_printf(shown, "\033[?%u%c", modes[i].number,
+                          modes[i].usual == at_rest ? 'h' : 'l');
+}
+
+void filter_resume(const struct filter *filter, struct buffer *shown)
+{
+    put_modes(filter, false, shown);
+}
+
+void filter_restore(const struct filter *filter, struct buffer *shown)
+{
+    put_modes(filter, true, shown);
     /* Colours, character set, keypad, insertion, and the scrolling region with the cursor kept. */
     if (filter->styled)
         buffer_add_text(shown, "\033[m\033(B\033>\033[4l\0337\033[r\0338");

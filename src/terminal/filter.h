@@ -30,3 +30,5 @@ void filter_feed(struct filter *filter, const char *data, size_t size, struct bu
                  struct buffer *answers);
 /* Adds what puts the terminal back as it was. */
 void filter_restore(const struct filter *filter, struct buffer *shown);
+/* Adds what puts a terminal at rest into the modes that the guest has set. */
+void filter_resume(const struct filter *filter, struct buffer *shown);

@@ -2,8 +2,11 @@ terminal = declare_dependency(
   link_with: static_library(
     'terminal',
     'filter.c',
+    'keys.c',
+    'screen.c',
+    'stand_in.c',
     'streams.c',
     dependencies: base,
   ),
-  dependencies: [base, decoy],
+  dependencies: base,
 )

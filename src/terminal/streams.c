@@ -1,7 +1,6 @@
 #include "terminal/streams.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -17,8 +16,9 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/thread.h"
-#include "supervisor/run.h"
+#include "switch/marker.h"
 #include "terminal/filter.h"
+#include "terminal/keys.h"
 
 #define CHUNK 65536
 #define TYPED_AHEAD_MAX (16 * MIB)
@@ -31,14 +31,6 @@ struct output {
     struct filter filter;
     atomic_bool done;
     atomic_int failure;
-    struct decoy_scan search;
-    _Atomic uint32_t untold; /* of the decoys that it has found */
-};
-
-struct kept {
-    int file; /* 0 for none */
-    _Atomic uint64_t size;
-    atomic_bool cut;
 };
 
 /* Static, because a thread that is blocked on its reader is left behind until the process exits. */
@@ -48,11 +40,11 @@ static struct {
     struct watch news, signals;
     int input, stopping;
     struct output outputs[2];
-    struct kept kept[2];
     bool interactive, raw;
     struct termios usual_modes;
-    atomic_bool kill_keys, stopped;
-    struct decoy_index *decoy_index;
+    struct keys keys; /* the input thread's */
+    _Atomic enum keys_order order;
+    atomic_bool stopped;
 } streams;
 
 static bool is_in_background(void)
@@ -68,44 +60,14 @@ static struct guest_window current_window(void)
     return (struct guest_window){size.ws_row, size.ws_col};
 }
 
-uint32_t streams_describe(struct guest_window *window, struct strings *variables)
+struct streams_terminal streams_describe(void)
 {
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO) || is_in_background())
-        return 0;
+        return (struct streams_terminal){0, {24, 80}, GUEST_TERMINAL_NAME};
     const char *term = getenv("TERM");
-    strings_add(variables,
-                term && strcmp(term, "dumb") == 0 ? "TERM=dumb" : "TERM=" RUN_TERMINAL_NAME);
-    *window = current_window();
-    return GUEST_EXEC_TERMINAL | (isatty(STDERR_FILENO) ? GUEST_EXEC_TERMINAL_STDERR : 0);
-}
-
-int streams_keep(int folder, struct error *err)
-{
-    static const char *const names[] = {"stdout", "stderr"};
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        int file = open_beneath(folder, names[i], O_WRONLY | O_CREAT | O_EXCL, 0600);
-        if (file < 0)
-            return fail_errno(err, "keep the command's %s in the record", names[i]);
-        streams.kept[i].file = file;
-    }
-    return 0;
-}
-
-uint64_t streams_kept(int fd, bool *cut)
-{
-    *cut = streams.kept[fd - 1].cut;
-    return streams.kept[fd - 1].size;
-}
-
-static void keep(struct kept *kept, const char *data, size_t size)
-{
-    if (!kept->file || kept->cut)
-        return;
-    size_t fits = min_u64(size, STREAMS_KEPT_MAX - kept->size);
-    if (write_full(kept->file, data, fits) < 0)
-        fits = 0;
-    kept->size += fits;
-    kept->cut = fits < size;
+    return (struct streams_terminal){
+        GUEST_EXEC_TERMINAL | (isatty(STDERR_FILENO) ? GUEST_EXEC_TERMINAL_STDERR : 0),
+        current_window(), term && strcmp(term, "dumb") == 0 ? "dumb" : GUEST_TERMINAL_NAME};
 }
 
 static int show(struct output *output, const char *data, size_t size)
@@ -126,12 +88,6 @@ static void *copy_output(void *argument)
     char data[CHUNK];
     for (ssize_t got;
          (got = read(output->connection, data, sizeof data)) > 0 && !streams.stopped;) {
-        keep(&streams.kept[output->fd - 1], data, (size_t)got);
-        uint32_t found = decoy_scan_feed(&output->search, data, (size_t)got);
-        if (found) {
-            output->untold |= found;
-            eventfd_write(streams.news.fd, 1);
-        }
         if (show(output, data, (size_t)got) < 0) {
             output->failure = errno == EPIPE ? 0 : errno;
             break;
@@ -144,16 +100,18 @@ static void *copy_output(void *argument)
     return NULL;
 }
 
-static void count_kill_keys(const char *data, size_t size)
+/* Returns false if nothing more is for the command. */
+static bool take_keys(const char *data, size_t size, struct buffer *pending)
 {
-    static unsigned presses;
-    for (size_t i = 0; i < size; i++) {
-        presses = data[i] == STREAMS_KILL_KEY ? presses + 1 : 0;
-        if (presses == STREAMS_KILL_PRESSES) {
-            streams.kill_keys = true;
-            eventfd_write(streams.news.fd, 1);
-        }
+    size_t before = pending->size;
+    enum keys_order order = keys_feed(&streams.keys, data, size, pending);
+    if (before >= TYPED_AHEAD_MAX)
+        buffer_resize(pending, before);
+    if (order) {
+        streams.order = order;
+        eventfd_write(streams.news.fd, 1);
     }
+    return order != KEYS_ORDER_LEAVE;
 }
 
 /* Returns false at the end of the input. */
@@ -167,8 +125,8 @@ static bool read_input(struct buffer *pending)
     }
     ssize_t got = read(STDIN_FILENO, data, sizeof data);
     if (got > 0 && streams.interactive)
-        count_kill_keys(data, (size_t)got);
-    if (got > 0 && pending->size < TYPED_AHEAD_MAX)
+        return take_keys(data, (size_t)got, pending) && !pending->failed;
+    if (got > 0)
         buffer_add(pending, data, (size_t)got);
     return !pending->failed && (got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR)));
 }
@@ -183,8 +141,11 @@ static void *copy_input(void *argument)
         struct pollfd waited[] = {{streams.stopping, POLLIN},
                                   {reads ? STDIN_FILENO : -1, POLLIN},
                                   {pending.size > 0 ? streams.input : -1, POLLOUT}};
-        if (poll(waited, ARRAY_SIZE(waited), -1) < 0 || waited[0].revents)
+        int ready = poll(waited, ARRAY_SIZE(waited), streams.keys.held ? KEYS_HOLD_MS : -1);
+        if (ready < 0 || waited[0].revents)
             break;
+        if (ready == 0)
+            keys_release(&streams.keys, &pending);
         if (waited[1].revents)
             open = read_input(&pending);
         ssize_t put = pending.size == 0 ? 0
@@ -198,24 +159,13 @@ static void *copy_input(void *argument)
     return NULL;
 }
 
-static void tell_decoys(void)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(streams.outputs); i++) {
-        struct output *output = &streams.outputs[i];
-        for (uint32_t found = atomic_exchange(&output->untold, 0); found;) {
-            size_t decoy = decoy_take_first(&found);
-            streams.handlers.found(streams.handlers.context, output->fd, decoy,
-                                   output->search.encodings[decoy]);
-        }
-    }
-}
-
 static void on_news(struct watch *watch, uint32_t events)
 {
     (void)watch, (void)events;
-    if (streams.kill_keys)
+    if (streams.order == KEYS_ORDER_KILL)
         streams.handlers.kill_keys(streams.handlers.context);
-    tell_decoys();
+    else if (streams.order == KEYS_ORDER_LEAVE)
+        streams.handlers.leave_keys(streams.handlers.context);
 }
 
 static void enter_raw_mode(void)
@@ -274,16 +224,14 @@ static int start_threads(struct error *err)
 int streams_start(struct loop *loop, int connections[3], uint32_t flags,
                   const struct streams_handlers *handlers, struct error *err)
 {
-    if (handlers->decoys && !(streams.decoy_index = decoy_index_make(handlers->decoys)))
-        return fail_memory(err);
     sigset_t forwarded = forwarded_signals();
     pthread_sigmask(SIG_BLOCK, &forwarded, NULL);
     streams.loop = loop;
     streams.handlers = *handlers;
     streams.input = take_fd(&connections[STDIN_FILENO]);
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        streams.outputs[fd - 1] = (struct output){fd, take_fd(&connections[fd]), isatty(fd),
-                                                  .search.index = streams.decoy_index};
+        streams.outputs[fd - 1] = (struct output){fd, take_fd(&connections[fd]), isatty(fd)};
+    streams.keys = (struct keys){handlers->leave_keys != NULL};
     streams.news = (struct watch){eventfd(0, EFD_CLOEXEC), on_news};
     streams.signals =
         (struct watch){signalfd(-1, &forwarded, SFD_CLOEXEC | SFD_NONBLOCK), on_signals};
@@ -300,10 +248,7 @@ int streams_start(struct loop *loop, int connections[3], uint32_t flags,
 
 bool streams_are_done(void)
 {
-    bool done = streams.outputs[0].done && streams.outputs[1].done;
-    if (done)
-        tell_decoys();
-    return done;
+    return streams.outputs[0].done && streams.outputs[1].done;
 }
 
 int streams_stop(struct error *err)
@@ -314,7 +259,6 @@ int streams_stop(struct error *err)
          !streams_are_done() && clock_now() < end;)
         clock_sleep(MILLISECOND);
     streams.stopped = true;
-    tell_decoys();
     eventfd_write(streams.stopping, 1);
     loop_watch(streams.loop, &streams.news, 0);
     loop_drop(streams.loop, &streams.signals);
@@ -329,5 +273,13 @@ int streams_stop(struct error *err)
             result = fail_errno(err, "write the command's %s", i ? "stderr" : "stdout");
     }
     leave_raw_mode();
+    streams.loop = NULL;
     return result;
+}
+
+void streams_say_left(const char *id)
+{
+    (void)write_full(STDERR_FILENO, "\n", 1);
+    say("run %.*s goes on. To come back: scant attach %.*s", MARKER_SHORT_ID, id, MARKER_SHORT_ID,
+        id);
 }

@@ -22,7 +22,7 @@ static uint8_t transfer(struct blk *blk, const struct virtio_blk_outhdr *header,
     if ((header->type == VIRTIO_BLK_T_IN ? layer_read : layer_write)(blk->layer, block, data,
                                                                      &err) == 0)
         return VIRTIO_BLK_S_OK;
-    device_halt(&blk->device, "disk", err.text);
+    device_halt(&blk->device, DEVICE_FULL, err.text);
     return VIRTIO_BLK_S_IOERR;
 }
 

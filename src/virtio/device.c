@@ -128,10 +128,10 @@ void device_announce(struct device *device, unsigned index)
         eventfd_write(queue->interrupt, 1);
 }
 
-bool device_halt(struct device *device, const char *reason, const char *text)
+bool device_halt(struct device *device, enum device_cause cause, const char *text)
 {
     if (!atomic_exchange(&device->broken, true) && device->on_fault)
-        device->on_fault(device, reason, text);
+        device->on_fault(device, cause, text);
     return false;
 }
 
@@ -139,5 +139,5 @@ bool device_fault(struct device *device, const char *text)
 {
     char whole[256];
     snprintf(whole, sizeof whole, "the guest misused its %s device: %s", device->type->name, text);
-    return device_halt(device, "device", whole);
+    return device_halt(device, DEVICE_MISUSED, whole);
 }

@@ -11,7 +11,13 @@
 
 #define DEVICE_QUEUES_MAX 3
 #define DEVICE_CONFIG_MAX 96
-#define DEVICE_HOST_FAILED "failure" /* a reason to halt that the guest is not to blame for */
+
+/* Why a device has stopped for good. */
+enum device_cause {
+    DEVICE_MISUSED,
+    DEVICE_FULL,
+    DEVICE_HOST_FAILED, /* the guest is not to blame */
+};
 
 struct device;
 
@@ -45,8 +51,8 @@ struct device {
     struct device_queue queues[DEVICE_QUEUES_MAX];
     uint8_t config[DEVICE_CONFIG_MAX];
     atomic_bool broken;
-    /* Set by the owner. `reason` names the trigger for the kill switch. */
-    void (*on_fault)(struct device *device, const char *reason, const char *text);
+    /* Set by the owner. */
+    void (*on_fault)(struct device *device, enum device_cause cause, const char *text);
     struct chain chain; /* the one that device_next found */
 };
 
@@ -75,4 +81,4 @@ void device_revisit(struct device *device, unsigned queue);
 /* Stops the device for good, because the driver broke the protocol. Returns false. */
 bool device_fault(struct device *device, const char *text);
 /* The same for another cause. */
-bool device_halt(struct device *device, const char *reason, const char *text);
+bool device_halt(struct device *device, enum device_cause cause, const char *text);

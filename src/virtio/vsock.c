@@ -51,8 +51,9 @@ static void on_socket(struct watch *watch, uint32_t events)
 
 static bool has_room(const struct vsock *vsock, uint32_t service_port)
 {
-    return vsock->connection_count <
-           (service_port == GUEST_AGENT_PORT ? VSOCK_CONNECTIONS_MAX : VSOCK_DOOR_CONNECTIONS_MAX);
+    return vsock->connection_count < (service_port == GUEST_CHANNEL_PORT
+                                          ? VSOCK_CONNECTIONS_MAX
+                                          : VSOCK_DOOR_CONNECTIONS_MAX);
 }
 
 /* Takes `*socket` if it succeeds. Connections stay in the order in which they were made. */
@@ -87,7 +88,7 @@ static void remove_connection(struct vsock *vsock, struct connection **link)
 
 static bool accept_request(struct vsock *vsock, const struct virtio_vsock_hdr *header)
 {
-    uint32_t index = header->dst_port - GUEST_AGENT_PORT;
+    uint32_t index = header->dst_port - GUEST_CHANNEL_PORT;
     int ends[2];
     if (index >= vsock->channel_count || !has_room(vsock, header->dst_port))
         return false;
@@ -208,7 +209,7 @@ static void on_channel(struct watch *watch, uint32_t events)
     (void)events;
     struct channel *channel = CONTAINER_OF(watch, struct channel, watch);
     struct vsock *vsock = channel->vsock;
-    uint32_t port = GUEST_AGENT_PORT + (uint32_t)(channel - vsock->channels);
+    uint32_t port = GUEST_CHANNEL_PORT + (uint32_t)(channel - vsock->channels);
     for (int i = 0; i < PACKETS_PER_TURN; i++) {
         char byte;
         AUTO_FDS struct message_fds given = {0};

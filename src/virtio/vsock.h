@@ -10,9 +10,9 @@
 
 #define VSOCK_PORTS_MAX 40
 #define VSOCK_CONNECTIONS_MAX 512
-#define VSOCK_DOOR_CONNECTIONS_MAX 312 /* of those, so that the agent channel always has room */
+#define VSOCK_DOOR_CONNECTIONS_MAX 312 /* of those, so that init's channel always has room */
 
-/* Channel i serves port GUEST_AGENT_PORT + i. They are not taken. */
+/* Channel i serves port GUEST_CHANNEL_PORT + i. They are not taken. */
 struct device *vsock_open(const int *channels, size_t count, struct error *err);
 /* For making a template: leaves the guest's first packet in its queue, and calls `reached`. */
 void vsock_hold(struct device *device, void (*reached)(void));

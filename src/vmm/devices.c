@@ -15,10 +15,13 @@
 #define JAILED_WORKSPACE "/workspace"
 #define JAILED_STAGE "/stage"
 
-static void on_fault(struct device *device, const char *reason, const char *text)
+static void on_fault(struct device *device, enum device_cause cause, const char *text)
 {
     (void)device;
-    vmm_report(strcmp(reason, DEVICE_HOST_FAILED) == 0 ? VMM_FAILED : VMM_FAULT, reason, text);
+    static const enum vmm_event_type types[] = {[DEVICE_MISUSED] = VMM_FAULT,
+                                                [DEVICE_FULL] = VMM_DISK_FULL,
+                                                [DEVICE_HOST_FAILED] = VMM_FAILED};
+    vmm_report(types[cause], "", text);
     _exit(EXIT_TRIPPED);
 }
 
@@ -97,7 +100,7 @@ static void *run_device(void *argument)
     struct device *device = argument;
     while (loop_step(&device->loop, -1) >= 0)
         continue;
-    device_halt(device, "helper", "a device's event loop failed");
+    device_halt(device, DEVICE_HOST_FAILED, "a device's event loop failed");
     return NULL;
 }
 

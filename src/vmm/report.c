@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "vmm/vmm.h"
 
-void vmm_report_with(enum vmm_event_type type, const char *kind, const char *text,
+void vmm_report_with(uint32_t type, const char *kind, const char *text,
                      const struct message_fds *fds)
 {
     struct vmm_event event = {.type = type};
@@ -13,7 +13,7 @@ void vmm_report_with(enum vmm_event_type type, const char *kind, const char *tex
                  0);
 }
 
-void vmm_report(enum vmm_event_type type, const char *kind, const char *text)
+void vmm_report(uint32_t type, const char *kind, const char *text)
 {
     vmm_report_with(type, kind, text, NULL);
 }

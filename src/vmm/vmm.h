@@ -16,8 +16,8 @@ struct vmm_devices {
 };
 
 /* report.c: tells the supervisor, from any thread. */
-void vmm_report(enum vmm_event_type type, const char *kind, const char *text);
-void vmm_report_with(enum vmm_event_type type, const char *kind, const char *text,
+void vmm_report(uint32_t type, const char *kind, const char *text);
+void vmm_report_with(uint32_t type, const char *kind, const char *text,
                      const struct message_fds *fds);
 
 /* devices.c */

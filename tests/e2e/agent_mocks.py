@@ -23,6 +23,8 @@ class Mock(Handler):
 
 
 class Anthropic(Mock):
+    script = SCRIPT
+
     def serve_messages(self):
         body = self.take()
         calls = ("Bash" in [tool["name"] for tool in body.get("tools", [])]
@@ -32,7 +34,7 @@ class Anthropic(Mock):
         if calls:
             blocks.append(({"type": "tool_use", "id": "toolu_1", "name": "Bash", "input": {}},
                            [{"type": "input_json_delta",
-                             "partial_json": json.dumps({"command": SCRIPT})}]))
+                             "partial_json": json.dumps({"command": self.script})}]))
         usage = {"input_tokens": 1, "output_tokens": 1}
         events = [{"type": "message_start", "message": {
             "id": f"msg_{len(self.server.seen)}", "type": "message", "role": "assistant",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, IN_RIG, PATIENCE
+from harness import BUILD, IN_RIG, PATIENCE, strict
 
 
 class Machine:
@@ -23,11 +23,11 @@ class Machine:
         return self.scant("exec", self.id, *words, **options)
 
     def sh(self, script, *flags, **options):
-        return self.exec(*flags, "--", "sh", "-ec", script, **options)
+        return self.exec(*flags, "--", *strict(script), **options)
 
     def spawn_sh(self, script, *flags):
         """Starts a script, and returns once it has said "ready"."""
-        process = self.scant.spawn("exec", self.id, *flags, "--", "sh", "-ec", script)
+        process = self.scant.spawn("exec", self.id, *flags, "--", *strict(script))
         assert process.stdout.readline() == b"ready\n", process.stderr.read()
         return process
 

@@ -6,6 +6,8 @@ import pytest
 
 SAMPLES = Path(__file__).parent / "samples"
 
+from harness import strict
+
 
 def audit(scant, *words, target=(), **options):
     """Runs `scant audit`, and returns its result, with the JSON report as `report`."""
@@ -15,7 +17,7 @@ def audit(scant, *words, target=(), **options):
 
 
 def audit_sh(scant, script, *needs, **options):
-    return audit(scant, *needs, "--", "sh", "-ec", script, **options)
+    return audit(scant, *needs, "--", *strict(script), **options)
 
 
 def findings(report, rule):

@@ -15,13 +15,23 @@ PATIENCE = 900 if IN_RIG else 400
 EMULATION_NOTICE = "scant: libvirt will emulate the guest outside scant's jail"
 
 
-def wait_until(condition, what):
+def wait_until(condition, what, patience=PATIENCE):
     """Polls until `condition` gives a true value, and returns it."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.05)
     return value
+
+
+def strict(script):
+    """The words that run a script which fails at its first failing command.
+
+    `sh -e` passes over `! command`, so that could never fail a test. Write `refute command`.
+    """
+    assert not re.search(r"(^|[;{(]|&&) *! ", script, re.MULTILINE), "write refute, not !"
+    helper = 'refute() { if "$@"; then echo "it worked: $*" >&2; exit 99; fi; }\n'
+    return ["sh", "-ec", helper + script if "refute " in script else script]
 
 
 class Scant:
@@ -77,7 +87,7 @@ class Scant:
         return self("run", *self.needs(*words), **options)
 
     def sh(self, script, *needs, **options):
-        return self.run(*needs, "--", "sh", "-ec", script, **options)
+        return self.run(*needs, "--", *strict(script), **options)
 
     def json(self, *words, **options):
         return json.loads(self(*words, "--json", **options).stdout)
@@ -92,7 +102,7 @@ class Scant:
 
     def spawn_sh(self, script, *needs, **options):
         """Starts a script, and returns once it runs in the guest."""
-        words = self.needs(*needs, "--", "sh", "-ec", f"echo ready; {script}")
+        words = self.needs(*needs, "--", *strict(f"echo ready; {script}"))
         process = self.spawn("run", *words, **options)
         assert process.stdout.readline() == b"ready\n", process.stderr.read()
         return process

@@ -98,6 +98,9 @@ static void stop_things(void)
     CHECK(scant_wait(process, &how, &error) < 0 && error.code == ESRCH);
     scant_process_free(process);
     CHECK(!scant_exec(vm, WORDS("true"), NULL));
+    char *record = scant_record(vm, &error);
+    CHECK(record && strstr(record, scant_id(vm)) && strstr(record, "\"reason\":\"kill\""));
+    free(record);
     scant_close(vm);
 }
 

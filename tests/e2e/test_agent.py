@@ -10,9 +10,9 @@ import pytest
 import agent_mocks
 from agent_support import npm_package
 from door_support import SECRET, Server, run
-from harness import PATIENCE
+from harness import PATIENCE, wait_until
 
-pytest_plugins = ["door_support"]
+pytest_plugins = ["door_support", "terminal_support"]
 
 Agent = namedtuple("Agent", "package version door host variable header mock words")
 TASK = "Mend the notes."
@@ -69,6 +69,40 @@ def test_a_real_agent_does_a_task_and_never_has_the_key(scant, installed, mock):
     assert (outcome["status"], outcome["stop"]["reason"]) == (0, "exit")
     assert outcome["doors"]["doors"][0]["requests"] >= 2
     assert not outcome["doors"]["undeclared_names"], "it tried to reach another host"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("installed", ["claude"], indirect=True)
+def test_a_real_agent_is_detached_and_worked_beside(scant, installed, mock, terminal, monkeypatch):
+    monkeypatch.setattr(agent_mocks.Anthropic, "script",
+                        "echo mended >notes.txt; until [ -e /tmp/go ]; do sleep 1; done")
+    (scant.workspace / "notes.txt").write_text("broken\n")
+    run("git", "init", "-q", scant.workspace)
+    needs = scant.needs("--memory", "2G", "--door", f"anthropic,{mock.keys}", "--name", "mender")
+    scant("agent", "claude", "--detach", *needs, "--", TASK, timeout=7 * PATIENCE)
+    try:
+        before = terminal.settings()
+        terminal.call("attach", "mender")
+        terminal.shows("".join(agent_mocks.OPENING), patience=7 * PATIENCE)
+        terminal.press("C-]", "d")
+        terminal.expect_status(0)
+
+        wait_until(lambda: "+mended" in scant("diff", "mender").stdout, "the agent has written",
+                   patience=3 * PATIENCE)
+        assert "claude" in scant("exec", "mender", "ps").stdout
+        scant("apply", "mender")
+        assert (scant.workspace / "notes.txt").read_text() == "mended\n"
+
+        terminal.call("attach", "mender")
+        terminal.shows("".join(agent_mocks.OPENING))
+        assert "".join(agent_mocks.CLOSING) not in terminal.screen()
+        scant("exec", "mender", "touch", "/tmp/go")
+        terminal.shows("".join(agent_mocks.CLOSING), patience=3 * PATIENCE)
+        terminal.press("C-]", "C-]", "C-]")
+        terminal.expect_status(124)
+        assert scant.records()[0]["stop"]["reason"] == "keys" and terminal.settings() == before
+    finally:
+        scant("kill", "--all")
 
 
 @pytest.mark.once

@@ -48,8 +48,8 @@ def test_a_plain_client_finds_its_doors_and_nothing_else(scant, network):
             wget -qO- http://192.0.2.7/ok
             wget -qO- 'http://api.test/bytes?3' 2>&1 | grep -o 403
             wget -qO- 'http://api.test/v1/bytes?3' | sha256sum
-            ! wget -qO- http://other.test/
-            ! nc 127.0.0.1 {server.server_port} </dev/null
+            refute wget -qO- http://other.test/
+            refute nc 127.0.0.1 {server.server_port} </dev/null
             """, "--door", f"http://api.test/v1,{server.keys}",
             "--door", f"http://exact.wild.test:8080/x,{server.keys}",
             "--door", f"http://*.wild.test:8080,{server.keys}",
@@ -68,8 +68,8 @@ def test_undeclared_names_cause_no_query_on_the_host(scant, network, tmp_path):
         resolver.bind(("127.0.0.1", 53))
         process = scant.spawn_sh(
             """
-            ! wget -qO- http://leak.other.test/; ! nslookup -type=txt leak.api.test
-            ! wget -qO- --header 'Host: leak.other.test' http://api.test/
+            refute wget -qO- http://leak.other.test/; refute nslookup -type=txt leak.api.test
+            refute wget -qO- --header 'Host: leak.other.test' http://api.test/
             nslookup api.test | grep -q 127.77; wget -qO- http://api.test/""",
             "--door", "http://api.test")
         resolver.settimeout(PATIENCE)

@@ -45,7 +45,7 @@ def test_commands_share_one_vm_and_have_their_own_streams_and_status(scant, star
                                status=4).stdout)
     assert outcome == {"version": 1, "status": 4, "timed_out": False, "vm_ended": False,
                        "note": None, "stdout": "hi", "stdout_dropped": 0, "stderr": "\\xff",
-                       "stderr_dropped": 0}
+                       "stderr_base64": "/w==", "stderr_dropped": 0}
 
     events = scant.log()
     assert events[0]["plan"]["limits"]["timeout_seconds"] == 3600
@@ -169,8 +169,6 @@ def test_refusals_say_why_and_leave_no_supervisor(scant, start):
     wait_until(lambda: not supervisors(scant), "no supervisor is left")
     assert "there is no run" in scant("exec", "nosuch", "true", status=125).stderr
     assert "name a run and a command" in scant("exec", "--", "ls", "-l", status=125).stderr
-    scant.spawn_sh("sleep 999", "--name", "plain")
-    assert "takes no commands" in scant("exec", "plain", "true", status=125).stderr
 
 
 @pytest.mark.once

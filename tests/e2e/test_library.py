@@ -1,4 +1,5 @@
 """libscant, as a program that was built with pkg-config finds it, and the two examples."""
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -19,12 +20,12 @@ def output_of(*argv, **options):
     return done
 
 
-def build_and_run(scant, source, *words):
+def build_and_run(scant, source, *words, header=TOP / "include"):
     flags = output_of("pkg-config", "--cflags", "--libs", "scant", env={
         "PATH": scant.env["PATH"], "PKG_CONFIG_PATH": str(BUILD / "meson-uninstalled")}).stdout
     program = scant.root / source.stem
-    output_of("cc", "-Wall", "-Wextra", "-Werror", "-pthread", source, *flags.split(),
-              f"-Wl,-rpath,{BUILD}", "-o", program)
+    output_of("cc", "-Wall", "-Wextra", "-Werror", "-pthread", source, f"-I{header}",
+              *flags.split(), f"-Wl,-rpath,{BUILD}", "-o", program)
     return output_of(program, *NEEDS, *words, cwd=scant.workspace, env=scant.env)
 
 
@@ -51,6 +52,39 @@ def test_it_is_silent_and_safe_among_threads_and_signals(scant):
     done = build_and_run(scant, Path(__file__).with_name("library_user.c"))
     assert (done.stdout, done.stderr) == ("", "")
     wait_until(lambda: not supervisors(scant), "no supervisor is left")
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("header", sorted((TOP / "tests/fixtures").glob("*/scant.h")),
+                         ids=lambda path: path.parent.name)
+def test_a_program_built_against_a_released_header_still_runs(scant, header):
+    done = build_and_run(scant, Path(__file__).with_name("library_user.c"), header=header.parent)
+    assert (done.stdout, done.stderr) == ("", "")
+
+
+@pytest.mark.once
+def test_it_joins_a_run_in_the_foreground_and_knows_its_version(scant):
+    source = scant.root / "join.c"
+    source.write_text(r"""
+        #include <scant.h>
+        #include <stdio.h>
+        int main(void) {
+            const char *words[] = {"sh", "-c", "exit $((40 + $(id -u)))", NULL};
+            struct scant_command command = {.arguments = words, .flags = SCANT_ROOT};
+            struct scant_vm *vm = scant_attach("job", NULL);
+            struct scant_process *process = vm ? scant_exec(vm, &command, NULL) : NULL;
+            struct scant_exit how;
+            if (!process || scant_wait(process, &how, NULL) < 0)
+                return 1;
+            printf("%d\nscant %s\n%s\n", how.status, scant_version(), scant_record(vm, NULL));
+            scant_close(vm);
+        }""")
+    run = scant.spawn_sh("read x", "--name", "job")
+    status, version, record = build_and_run(scant, source).stdout.splitlines()
+    assert (status, version) == ("40", scant("--version").stdout.strip())
+    assert json.loads(record) == scant.json("ps")[0]
+    run.communicate(b"\n", PATIENCE)
+    assert run.returncode == 0
 
 
 @pytest.mark.once

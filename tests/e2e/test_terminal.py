@@ -1,62 +1,14 @@
 """Interactive use, in a real terminal: a tmux server that the test starts."""
 import shlex
-import subprocess
 
 import pytest
 
-from harness import PATIENCE, wait_until
+from harness import wait_until
+from terminal_support import MODES
 
-pytest_plugins = ["agent_support"]
+pytest_plugins = ["agent_support", "terminal_support"]
 
-MODES = "#{alternate_on} #{cursor_flag} #{mouse_any_flag} #{keypad_cursor_flag} #{wrap_flag}"
 CLIPBOARD = r"printf '\033]52;c;c3RvbGVu\a\033]2;taken\a'"
-
-
-class Terminal:
-    def __init__(self, scant):
-        self.scant = scant
-        self.tmux("-f", "/dev/null", "new-session", "-d", "-x", 90, "-y", 20,
-                  "env PS1='host> ' dash -i")
-        self.tmux("set", "-s", "set-clipboard", "on")
-        self.shows("host>")
-
-    def tmux(self, *words):
-        return subprocess.run(["tmux", "-u", "-S", "../tmux", *map(str, words)],
-                              cwd=self.scant.workspace, env=self.scant.env, check=True, text=True,
-                              stdout=subprocess.PIPE, timeout=PATIENCE).stdout
-
-    def press(self, *keys):
-        self.tmux("send-keys", *keys)
-
-    def enter(self, line):
-        self.tmux("send-keys", "-l", line + "\r")
-
-    def screen(self, *flags):
-        return self.tmux("capture-pane", "-p", "-J", *flags)
-
-    def shows(self, text, *flags):
-        try:
-            wait_until(lambda: text in self.screen(*flags), f"it shows {text!r}")
-        except AssertionError:
-            print(self.screen())
-            raise
-
-    def says(self, text):
-        return self.tmux("display", "-p", text).strip()
-
-    def resize(self, columns, rows):
-        self.tmux("resize-window", "-x", columns, "-y", rows)
-
-    def settings(self):
-        return subprocess.run(["stty", "-g", "-F", self.says("#{pane_tty}")], check=True,
-                              stdout=subprocess.PIPE).stdout, self.says(MODES)
-
-
-@pytest.fixture
-def terminal(scant):
-    instance = Terminal(scant)
-    yield instance
-    instance.tmux("kill-server")
 
 
 def use_the_shell(terminal):

@@ -169,7 +169,7 @@ def test_the_stage_survives_kill_9(scant):
     write(scant.workspace, {"old": "old\n"})
     run = scant.spawn_sh("mkdir d; mv old d; echo new >> d/old; echo written; sleep 999")
     assert run.stdout.readline() == b"written\n"
-    assert "still running" in scant("apply", status=125).stderr
+    assert "d/old" in scant("diff").stdout
     assert "still running" in scant("discard", status=125).stderr
     run.kill()
     run.wait()

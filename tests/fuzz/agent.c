@@ -1,4 +1,4 @@
-/* All that the supervisor hears from a guest and its VMM: the agent channel, the kernel's log and
+/* All that the supervisor hears from a guest and its VMM: init's channel, the kernel's log and
  * the VMM's events. The run is real but has no processes. The input is a list of steps. */
 #include "fuzz.h"
 
@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 #include "base/message.h"
-#include "supervisor/internal.h"
+#include "engine/internal.h"
+#include "supervisor/state.h"
 
 #define COMMANDS 4
 #define LOG_BYTES (16 * KIB)
@@ -25,47 +26,43 @@ static void on_exit_reported(struct run_command *command, const struct guest_exi
     command->exited = NULL;
 }
 
-static int door_log(void *run, const char *event, cJSON *fields)
+/* A guest whose one member, the VMM, is only a socket. */
+static void open_guest(struct run *run, struct peer *peer)
 {
-    return run_log(run, event, fields);
-}
-
-static void door_trip(void *run, const char *reason, const char *detail)
-{
-    run_stop(run, trigger_named(reason, TRIGGER_HELPER), detail);
-}
-
-static void door_send(void *run, uint32_t type, const void *body, size_t size)
-{
-    agent_send(&((struct run *)run)->agent, type, 0, body, size);
+    static const struct engine_ops no_ops;
+    static const struct engine engine = {&no_ops};
+    struct error err;
+    int console[2];
+    struct guest *guest = run->guest =
+        guest_open(&engine, run->plan, -1, NULL, &run->listener, &err);
+    require(guest && pipe2(console, O_NONBLOCK) == 0);
+    peer->console = console[1];
+    struct member *vmm = &guest->members[guest->count++];
+    *vmm = (struct member){guest, "the VMM", {-1, guest_on_events}, {-1}};
+    require(message_pair(&vmm->control.fd, &peer->control) == 0);
+    require(loop_watch(&run->loop, &vmm->control, EPOLLIN) == 0);
+    require(guest_listen_to_log(guest, console[0], &err) == 0);
 }
 
 static struct run *open_run(const struct plan *plan, struct peer *peer)
 {
-    struct run *run = malloc(sizeof *run);
+    struct run *run = run_new(plan);
     struct error err;
-    int console[2], ports[DOORS_MAX];
-    require(run && pipe2(console, O_NONBLOCK) == 0);
-    *run = (struct run){.plan = plan,
-                        .engine = ENGINE_NONE,
-                        .image.fd = -1,
-                        .cached.fd = -1,
-                        .record = RECORD_NONE,
-                        .marker = MARKER_NONE,
-                        .warden.pidfd = -1,
-                        .guest = {.count = 1, .console = console[0]}};
-    peer->console = console[1];
+    int ports[DOORS_MAX];
+    require(run);
     run->record.dir = scratch_folder("record");
     run->record.json = cJSON_CreateObject();
-    run->door_host = (struct door_host){&run->loop, run, door_log, door_trip, NULL, door_send};
     require(loop_open(&run->loop, &err) == 0 && switch_open(&run->kill_switch, &err) == 0);
     require(log_create(&run->log, &run->record, LOG_BYTES, &err) == 0);
-    require(run_log(run, "start", NULL) == 0 && watching_prepare(run, &err) == 0);
-    require((peer->port = agent_open(&run->agent, &run->loop, &run_agent_handlers, &err)) >= 0);
-    require(doors_start(&run->doors, plan, &run->door_host, ports, &(size_t){0}, &run->environment,
-                        &err) == 0);
-    require(message_pair(&run->guest.controls[0], &peer->control) == 0);
-    require(run_watch_guest(run, &err) == 0 && watching_start(run, &err) == 0);
+    require(run_log(run, "start", NULL) == 0);
+    require(watching_prepare(&run->watching, &run->host, run->record.dir, &run->environment,
+                             &err) == 0);
+    peer->port = channel_open(&run->channel, &run->loop, &run_channel_handlers, &err);
+    require(peer->port >= 0);
+    require(doors_start(&run->doors, &run->host, ports, &(size_t){0}, &run->environment, &err) ==
+            0);
+    open_guest(run, peer);
+    require(watching_start(&run->watching, &err) == 0);
     return run;
 }
 
@@ -161,6 +158,7 @@ void fuzz_one(struct input *in)
         take_step(run, &peer, in);
     cJSON_Delete(doors_finish(run->doors));
     check_log(run);
+    taps_free(run);
     run_free(run);
     close_fd(&peer.port);
     close_fd(&peer.channel);

@@ -8,7 +8,7 @@
 #define STEPS_MAX 100000
 #define UNWRITTEN 0xee
 
-static void on_fault(struct device *device, const char *reason, const char *text)
+static void on_fault(struct device *device, enum device_cause cause, const char *text)
 {
     require(device->broken && reason[0] && text[0]);
 }

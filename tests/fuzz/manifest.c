@@ -2,6 +2,7 @@
  * one may follow. */
 #include "fuzz.h"
 
+#include "plan/draft.h"
 #include "plan/manifest.h"
 #include "plan/reach.h"
 
@@ -28,7 +29,7 @@ static bool load(struct plan *plan, struct input text)
 
 void fuzz_one(struct input *in)
 {
-    AUTO_PLAN struct plan one = {0}, other = {0};
+    AUTO_PLAN_VALUES struct plan one = {0}, other = {0};
     AUTO_STRINGS struct strings excesses = {0};
     if (!load(&one, input_until(in, 1)))
         return;

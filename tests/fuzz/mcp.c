@@ -9,6 +9,7 @@
 
 /* Its loop ends the process, so this takes the loop's place. */
 #include "mcp/server.c" // NOLINT(bugprone-suspicious-include)
+#include "plan/draft.h"
 
 #define PADDING "<16M>"
 #define PADDINGS_MAX 8 /* in one process, since each costs as much as a thousand other inputs */
@@ -36,9 +37,9 @@ int __wrap_pthread_detach(pthread_t thread)
     return 0;
 }
 
-void machine_open(struct scant_plan *needs, const struct plan *given)
+void machine_open(const struct plan *given)
 {
-    (void)needs, (void)given;
+    (void)given;
 }
 
 void machine_end(void)
@@ -77,14 +78,14 @@ struct scant_process *scant_exec(struct scant_vm *vm, const struct scant_command
     return NULL;
 }
 
-struct scant_process *library_exec_builtin(struct scant_vm *vm, const struct scant_command *command,
-                                           struct error *err)
+struct scant_process *client_exec_builtin(struct scant_vm *vm, const struct scant_command *command,
+                                          struct error *err)
 {
     return scant_exec(vm, command, PUBLIC(err));
 }
 
-int library_collect_start(struct scant_process *process, const void *input, size_t input_size,
-                          size_t limit, struct scant_output output[2], struct error *err)
+int client_collect_start(struct scant_process *process, const void *input, size_t input_size,
+                         size_t limit, struct scant_output output[2], struct error *err)
 {
     (void)process, (void)input, (void)input_size, (void)err;
     for (size_t i = 0; i < 2; i++) {
@@ -99,7 +100,7 @@ int library_collect_start(struct scant_process *process, const void *input, size
 int scant_collect(struct scant_process *process, const void *input, size_t input_size, size_t limit,
                   struct scant_output output[2], struct scant_error *error)
 {
-    return library_collect_start(process, input, input_size, limit, output, INNER(error));
+    return client_collect_start(process, input, input_size, limit, output, INNER(error));
 }
 
 int scant_wait(struct scant_process *process, struct scant_exit *how, struct scant_error *error)
@@ -119,8 +120,8 @@ void scant_process_free(struct scant_process *process)
     (void)process;
 }
 
-char *library_changes(struct scant_vm *vm, enum scant_format format, size_t limit, bool *cut,
-                      struct error *err)
+char *client_changes(struct scant_vm *vm, enum scant_format format, size_t limit, bool *cut,
+                     struct error *err)
 {
     (void)vm, (void)format, (void)limit, (void)err;
     *cut = guest_output.size % 2;

@@ -54,8 +54,8 @@ static void send_packet(struct world *world, struct input *in)
         .dst_cid = HOST_CID + (shape >> 3 == 30),
         .type = VIRTIO_VSOCK_TYPE_STREAM + (shape >> 3 == 29),
         .op = shape & 7,
-        .src_port = GUEST_AGENT_PORT + input_choice(in, 4),
-        .dst_port = port < 4 ? GUEST_AGENT_PORT + port : FIRST_HOST_PORT + port - 4,
+        .src_port = GUEST_CHANNEL_PORT + input_choice(in, 4),
+        .dst_port = port < 4 ? GUEST_CHANNEL_PORT + port : FIRST_HOST_PORT + port - 4,
     };
     header.flags = header.len = (uint32_t)input_edgy(in);
     header.buf_alloc = (uint32_t)input_edgy(in);

@@ -1,6 +1,7 @@
-#include "engine/libvirt/engine.h"
-
+/* The libvirt engine, as far as it is in the supervisor, which links nothing of libvirt. */
 #include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,16 +13,17 @@
 #include "base/memory.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "engine/internal.h"
 #include "engine/libvirt/protocol.h"
 #include "kvm/probe.h"
 
 #define FOLDER_PREFIX "scant-libvirt-"
-#define STALE_SECONDS (2 * ENGINE_BOOT_SECONDS)
+#define STALE_SECONDS (2 * GUEST_BOOT_SECONDS)
+#define VERDICT_PATIENCE_MS 10000
 
-struct managed {
-    struct libvirt_config config;
-    struct message_fds devices; /* QEMU's connections, on their way to the VMM */
-    int first_console;          /* kept open, so that the caller can take it out of its loop */
+enum {
+    MEMBER_VMM,
+    MEMBER_CLIENT
 };
 
 /* "system" or "session" for a QEMU driver on this host, or NULL. */
@@ -37,9 +39,8 @@ static const char *daemon_kind(const char *uri)
     return NULL;
 }
 
-int managed_choose(struct engine *engine, struct error *err)
+static int open_libvirt(struct engine *engine, struct error *err)
 {
-    engine->name = ENGINE_LIBVIRT;
     AUTO_FREE char *helper = paths_libexec(LIBVIRT_PROGRAM, err);
     if (!helper)
         return -1;
@@ -65,7 +66,7 @@ int managed_choose(struct engine *engine, struct error *err)
 #define HARDWARE "the boundary is the CPU's virtualization; behind it, "
 #define EMULATOR "an emulator is no security boundary, and "
 
-const char *managed_boundary(const struct engine *engine)
+static const char *boundary(const struct engine *engine)
 {
     bool as_daemon = geteuid() == 0 && strcmp(daemon_kind(engine->uri), "system") == 0;
     if (engine->fallback.text[0])
@@ -115,76 +116,130 @@ static void remove_folder(struct libvirt_config *config)
     config->folder[0] = '\0';
 }
 
-/* It has no jail: it must share a PID namespace with QEMU, and may have to start a session daemon
- * that outlives it. */
-int managed_spawn(struct guest *guest, const struct engine *engine, const char *id, int console,
-                  struct error *err)
+/* The client has no jail: it must share a PID namespace with QEMU, and may have to start a session
+ * daemon that outlives it. It stays awake in a pause, since libvirtd drops one that stops
+ * answering. */
+static int spawn(struct guest *guest, struct vmm_files *files, const char *id, struct error *err)
 {
     AUTO_FREE char *path = paths_libexec(LIBVIRT_PROGRAM, err);
     AUTO_CLOSE int ours = -1, theirs = -1;
-    if (!path)
+    if (!path || guest_add_vmm(guest, (struct member){.name = "the VMM"}, files, err) < 0)
         return -1;
-    if (!(guest->managed = calloc(1, sizeof *guest->managed)))
+    struct libvirt_config *config = guest->own = calloc(1, sizeof *config);
+    if (!config)
         return fail_memory(err);
-    struct libvirt_config *config = &guest->managed->config;
-    guest->managed->first_console = -1;
     config->guest = guest->config;
-    config->uses_kvm = !engine->fallback.text[0];
+    config->uses_kvm = !guest->engine->fallback.text[0];
     text_copy(config->id, sizeof config->id, id);
-    text_copy(config->uri, sizeof config->uri, engine->uri);
+    text_copy(config->uri, sizeof config->uri, guest->engine->uri);
     if (message_pair(&ours, &theirs) < 0)
         return fail_errno(err, "make a socket for " LIBVIRT_PROGRAM);
+    int console = files->fds[STDOUT_FILENO];
+    struct process client;
     struct process_spec spec = {.path = path,
                                 .argv = (char *[]){LIBVIRT_PROGRAM, NULL},
                                 .fds = (int[]){-1, console, console, [VMM_FD_CONTROL] = theirs},
                                 .fd_count = VMM_FD_CONTROL + 1,
                                 .own_session = true};
-    if (process_spawn(&spec, &guest->processes[GUEST_LIBVIRT], err) < 0)
+    if (process_spawn(&spec, &client, err) < 0)
         return -1;
-    guest->controls[guest->count++] = take_fd(&ours);
-    return 0;
+    struct member member = {
+        .name = "libvirt's client", .control.fd = take_fd(&ours), .stays_awake = true};
+    return guest_add(guest, member, &client, err);
 }
 
-int managed_start(struct guest *guest, struct error *err)
+/* This leads only to LIBVIRT_QEMU_STARTED, with the domain paused. */
+static int release(struct guest *guest, struct error *err)
 {
-    struct libvirt_config *config = &guest->managed->config;
+    struct libvirt_config *config = guest->own;
     if (make_folder(config, err) < 0)
         return -1;
-    if (message_send(guest->controls[GUEST_LIBVIRT], config, sizeof *config, NULL, 0) < 0)
+    if (message_send(guest->members[MEMBER_CLIENT].control.fd, config, sizeof *config, NULL, 0) < 0)
         return fail_errno(err, "configure " LIBVIRT_PROGRAM);
     return 0;
 }
 
-void managed_take_qemu(struct guest *guest, struct message_fds *fds)
+/* Only libvirt knows how its child ended. Its client says so and exits, which trips the switch. The
+ * guest is dead meanwhile, and any other trip ends the wait, since it kills that client. */
+static void on_qemu_death(struct watch *watch, uint32_t events)
 {
-    struct message_fds *devices = &guest->managed->devices;
-    guest->qemu = (struct process){libvirt_peer(fds->fds[LIBVIRT_FD_CONSOLE]),
-                                   take_fd(&fds->fds[LIBVIRT_FD_QEMU])};
-    guest->managed->first_console = guest->console;
-    guest->console = take_fd(&fds->fds[LIBVIRT_FD_CONSOLE]);
-    set_nonblocking(guest->console);
-    for (size_t i = LIBVIRT_FD_FIRST_VHOST; i < fds->count; i++)
-        devices->fds[devices->count++] = take_fd(&fds->fds[i]);
+    (void)events;
+    struct guest *guest = CONTAINER_OF(watch, struct member, death)->guest;
+    loop_watch(guest->listener->loop, watch, 0);
+    if (!wait_for(guest->members[MEMBER_CLIENT].control.fd, POLLIN, VERDICT_PATIENCE_MS))
+        guest_stop(guest, TRIGGER_HELPER, "QEMU died, and libvirt did not say why");
+    guest_hear(guest);
 }
 
-int managed_resume(struct guest *guest, struct error *err)
+/* No guest code runs until the switch holds QEMU too. */
+static int adopt_qemu(struct guest *guest, struct message_fds *fds, struct error *err)
 {
-    AUTO_FDS struct message_fds devices = guest->managed->devices;
-    guest->managed->devices.count = 0;
-    remove_folder(&guest->managed->config);
-    if (message_send(guest->controls[GUEST_VMM], &guest->config, sizeof guest->config, &devices, 0))
-        return fail_errno(err, "configure the VMM");
-    /* If the helper has gone, what it said last gives the cause. */
-    message_send(guest->controls[GUEST_LIBVIRT], "", 1, NULL, 0);
+    struct process qemu = {libvirt_peer(fds->fds[LIBVIRT_FD_CONSOLE]),
+                           take_fd(&fds->fds[LIBVIRT_FD_QEMU])};
+    struct member member = {
+        .name = "QEMU", .control.fd = -1, .death.ready = on_qemu_death, .is_foreign = true};
+    if (guest_add(guest, member, &qemu, err) < 0 ||
+        guest_listen_to_log(guest, take_fd(&fds->fds[LIBVIRT_FD_CONSOLE]), err) < 0)
+        return -1;
+    int may = guest->listener->may_run(guest->listener->context, err);
+    if (may <= 0)
+        return may;
+    struct message_fds devices = {0};
+    for (size_t i = LIBVIRT_FD_FIRST_VHOST; i < fds->count; i++)
+        devices.fds[devices.count++] = fds->fds[i];
+    remove_folder(guest->own);
+    if (vmm_send_config(guest->members[MEMBER_VMM].control.fd, &guest->config, &devices, err) < 0)
+        return -1;
+    /* If the client has gone, what it said last gives the cause. */
+    message_send(guest->members[MEMBER_CLIENT].control.fd, "", 1, NULL, 0);
     return 0;
 }
 
-void managed_close(struct guest *guest)
+static void hear(struct guest *guest, const struct vmm_event *event, struct message_fds *fds)
 {
-    if (!guest->managed)
-        return;
-    remove_folder(&guest->managed->config);
-    message_fds_close(&guest->managed->devices);
-    close_fd(&guest->managed->first_console);
-    free(take_pointer(&guest->managed));
+    struct error err;
+    if (event->type == LIBVIRT_DESTROYED) {
+        guest_stop(guest, TRIGGER_DESTROY, NULL);
+    } else if (event->type != LIBVIRT_QEMU_STARTED || fds->count < LIBVIRT_FD_FIRST_VHOST ||
+               guest->count == ENGINE_MEMBERS_MAX) {
+        guest_stop(guest, TRIGGER_HELPER, event->text[0] ? event->text : NULL);
+    } else if (guest->ended) {
+        process_signal(fds->fds[LIBVIRT_FD_QEMU], SIGKILL);
+        wait_for(fds->fds[LIBVIRT_FD_QEMU], POLLIN, -1);
+    } else if (adopt_qemu(guest, fds, &err) < 0) {
+        guest_stop(guest, TRIGGER_FAILURE, err.text);
+    }
+}
+
+static void close_libvirt(struct guest *guest)
+{
+    if (guest->own)
+        remove_folder(guest->own);
+    free(guest->own);
+}
+
+const struct engine_ops engine_libvirt = {
+    .name = ENGINE_LIBVIRT,
+    .mode = VMM_DEVICES,
+    .warning = "libvirt will emulate the guest outside scant's jail, which is no security boundary",
+    .open = open_libvirt,
+    .boundary = boundary,
+    .spawn = spawn,
+    .release = release,
+    .hear = hear,
+    .close = close_libvirt,
+};
+
+bool engine_delegated(pid_t pid, const char *process_name, const char *id)
+{
+    if (!text_starts_with(process_name, "qemu") && !text_starts_with(process_name, "kvm"))
+        return false;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    AUTO_BUFFER struct buffer words = {0}, wanted = {0};
+    struct error ignored;
+    buffer_add(&wanted, "-uuid", sizeof "-uuid");
+    buffer_add_text(&wanted, id);
+    return file_read(AT_FDCWD, path, MIB, &words, &ignored) == 0 && words.data && !wanted.failed &&
+           memmem(words.data, words.size, wanted.data, wanted.size);
 }

@@ -11,9 +11,9 @@
 #include "engine/libvirt/helper.h"
 #include "vmm/vmm.h"
 
-static _Noreturn void end(enum vmm_event_type type, const char *kind, const char *text)
+static _Noreturn void end(uint32_t type, const char *text)
 {
-    vmm_report(type, kind, text);
+    vmm_report(type, "", text);
     _exit(type == VMM_FAILED ? EXIT_REFUSED : 0);
 }
 
@@ -34,7 +34,7 @@ static int fail_in_libvirt(struct error *err, const char *action, const char *ad
 static void on_close(virConnectPtr connection, int reason, void *context)
 {
     (void)connection, (void)reason, (void)context;
-    end(VMM_DOMAIN_ENDED, "helper", "the connection to libvirtd was lost");
+    end(LIBVIRT_LOST, "the connection to libvirtd was lost");
 }
 
 static int on_lifecycle(virConnectPtr connection, virDomainPtr domain, int event, int detail,
@@ -51,10 +51,10 @@ static int on_lifecycle(virConnectPtr connection, virDomainPtr domain, int event
     if (event != VIR_DOMAIN_EVENT_STOPPED)
         return 0;
     if (detail == VIR_DOMAIN_EVENT_STOPPED_DESTROYED)
-        end(VMM_DOMAIN_ENDED, "destroy", "");
+        end(LIBVIRT_DESTROYED, "");
     if (detail == VIR_DOMAIN_EVENT_STOPPED_SHUTDOWN && !by_signal)
-        end(VMM_STOPPED, "", "");
-    end(VMM_DOMAIN_ENDED, "helper", "QEMU died; libvirt's log of the domain may say why");
+        end(VMM_STOPPED, "");
+    end(LIBVIRT_LOST, "QEMU died; libvirt's log of the domain may say why");
 }
 
 static virConnectPtr connect_to_daemon(struct libvirt_config *config, struct error *err)
@@ -79,9 +79,9 @@ static void *hand_over(void *sockets)
     struct error err;
     int caught = sockets_catch_qemu(sockets, &err);
     if (caught < 0)
-        end(VMM_FAILED, "", err.text);
+        end(VMM_FAILED, err.text);
     if (caught > 0)
-        vmm_report_with(VMM_QEMU_STARTED, "", "", sockets);
+        vmm_report_with(LIBVIRT_QEMU_STARTED, "", "", sockets);
     message_fds_close(sockets);
     return NULL;
 }
@@ -125,8 +125,8 @@ int main(void)
     signal(SIGPIPE, SIG_IGN);
     virConnectPtr connection = connect_to_daemon(&config, &err);
     if (!connection || start_domain(connection, &config, &err) < 0)
-        end(VMM_FAILED, "", err.text);
+        end(VMM_FAILED, err.text);
     while (virEventRunDefaultImpl() == 0)
         continue;
-    end(VMM_DOMAIN_ENDED, "helper", "libvirt's event loop failed");
+    end(LIBVIRT_LOST, "libvirt's event loop failed");
 }

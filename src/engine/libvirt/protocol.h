@@ -24,8 +24,14 @@ struct libvirt_config {
     char folder[LIBVIRT_FOLDER_MAX]; /* empty and the user's own, for QEMU's sockets */
 };
 
-/* The descriptors that come with VMM_QEMU_STARTED. The domain stays paused until the supervisor has
- * answered that event with one byte. */
+enum libvirt_event_type {
+    LIBVIRT_QEMU_STARTED = VMM_ENGINES_OWN,
+    LIBVIRT_DESTROYED, /* someone had libvirt end the domain */
+    LIBVIRT_LOST,      /* `text` says how QEMU or libvirtd went */
+};
+
+/* The descriptors that come with LIBVIRT_QEMU_STARTED. The domain stays paused until the supervisor
+ * has answered that event with one byte. */
 enum {
     LIBVIRT_FD_QEMU, /* a pidfd */
     LIBVIRT_FD_CONSOLE,

@@ -5,7 +5,7 @@
 #include "../core/unit.h"
 #include "base/memory.h"
 #include "guest_watch.h"
-#include "supervisor/run.h"
+#include "supervisor/state.h"
 
 static struct plan plan;
 static struct run run;
@@ -16,6 +16,8 @@ static int open_run(void **state)
     struct error err;
     plan = (struct plan){.watch = true};
     run = (struct run){&plan, .log = {memfd_create("log", 0), .limit = UINT64_MAX}};
+    run_lend(&run);
+    run.watching.host = &run.host;
     run.watching.index = decoy_index_make(&run.watching.decoys);
     return switch_open(&run.kill_switch, &err);
 }
@@ -35,7 +37,7 @@ static bool hear(struct guest_event event, const char *texts, size_t size)
     AUTO_FREE char *body = malloc(sizeof event + size);
     assert_non_null(body);
     memcpy(mempcpy(body, &event, sizeof event), texts, size);
-    return watching_hear(&run, body, sizeof event + size);
+    return watching_hear(&run.watching, body, sizeof event + size);
 }
 
 #define HEAR(kind, program, number, texts)                                                         \
@@ -56,7 +58,7 @@ static void events_that_cannot_be_are_refused_and_not_logged(void **state)
     assert_false(hear((struct guest_event){0}, "", 0));
     assert_false(hear((struct guest_event){GUEST_EVENT_WRITE, .size = 4}, "file", 4));
     assert_false(hear((struct guest_event){GUEST_EVENT_WRITE, .size = 6}, "file", 5));
-    assert_false(watching_hear(&run, "short", 5));
+    assert_false(watching_hear(&run.watching, "short", 5));
     plan.watch = false;
     assert_false(HEAR(WRITE, 1, 0, "file"));
     assert_int_equal(run.log.lines, 1);

@@ -14,9 +14,9 @@
 
 static struct driver *current;
 
-static void on_fault(struct device *device, const char *reason, const char *text)
+static void on_fault(struct device *device, enum device_cause cause, const char *text)
 {
-    (void)device, (void)reason;
+    (void)device, (void)cause;
     text_copy(current->fault, sizeof current->fault, text);
 }
 

@@ -10,3 +10,8 @@ if arch == 'x86_64'
 endif
 
 shared_module('saboteur', 'saboteur.c', name_prefix: '', override_options: ['b_sanitize=none'])
+
+manual = declare_dependency(
+  compile_args: '-DMANUAL="@0@"'.format(meson.project_source_root() / 'docs/kill-switch.md'),
+)
+unit_tests += {'name': 'triggers', 'sources': files('test_triggers.c'), 'dependencies': [drill, manual]}

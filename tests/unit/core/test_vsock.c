@@ -55,7 +55,7 @@ static void send_packet(struct virtio_vsock_hdr header, uint32_t carried)
     header.dst_cid = 2;
     header.type = VIRTIO_VSOCK_TYPE_STREAM;
     header.src_port = header.src_port ? header.src_port : OWN_PORT;
-    header.dst_port = header.dst_port ? header.dst_port : GUEST_AGENT_PORT;
+    header.dst_port = header.dst_port ? header.dst_port : GUEST_CHANNEL_PORT;
     header.buf_alloc = window;
     header.fwd_cnt = taken;
     memcpy(driver->ram + SEND_AT, &header, HEADER);
@@ -102,7 +102,7 @@ static int connect_to_agent(void)
 
 TEST(only_declared_ports_answer)
 {
-    static const uint32_t undeclared[] = {1, GUEST_AGENT_PORT - 1, GUEST_AGENT_PORT + 2,
+    static const uint32_t undeclared[] = {1, GUEST_CHANNEL_PORT - 1, GUEST_CHANNEL_PORT + 2,
                                           UINT32_MAX};
     for (size_t i = 0; i < ARRAY_SIZE(undeclared); i++) {
         SEND(.op = OP(REQUEST), .dst_port = undeclared[i]);
@@ -201,7 +201,7 @@ TEST(doors_cannot_take_the_connections_of_the_agent_channel)
             SEND(.op = OP(REQUEST), .src_port = i, .dst_port = GUEST_FIRST_DOOR_PORT);
             assert_int_equal(receive().op, OP(RST));
         }
-        SEND(.op = OP(REQUEST), .src_port = i, .dst_port = GUEST_AGENT_PORT + door);
+        SEND(.op = OP(REQUEST), .src_port = i, .dst_port = GUEST_CHANNEL_PORT + door);
         assert_int_equal(receive().op, i <= VSOCK_CONNECTIONS_MAX ? OP(RESPONSE) : OP(RST));
         if (i <= VSOCK_CONNECTIONS_MAX) {
             close(accept_at(owners[door]));

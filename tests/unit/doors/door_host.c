@@ -37,13 +37,13 @@ static struct {
     bool ended;
 } host;
 
-static void trip(void *context, const char *reason, const char *detail)
+static void trip(void *context, enum trigger trigger, const char *detail)
 {
     (void)context;
     for (size_t i = 0; i < host.door_count; i++)
         process_signal(host.doors[i].pidfd, SIGKILL);
     if (!host.ended) {
-        json_set_text(host.outcome, "reason", reason);
+        json_set_text(host.outcome, "reason", trigger ? trigger_info(trigger)->reason : NULL);
         json_set_text(host.outcome, "detail", detail);
     }
     host.ended = true;
@@ -54,7 +54,7 @@ static int log_event(void *context, const char *event, cJSON *fields)
     struct error err;
     if (log_append(&host.log, event, fields, &err) == 0)
         return 0;
-    trip(context, "log", err.text);
+    trip(context, TRIGGER_LOG, err.text);
     return -1;
 }
 
@@ -74,7 +74,7 @@ static void send_frame(void *context, uint32_t type, const void *body, size_t si
     const char *content = path + strlen(path) + 1;
     if (file_replace(host.record.dir, strrchr(path, '/') + 1, content,
                      size - (size_t)(content - (const char *)body), &err) < 0)
-        trip(context, "failure", err.text);
+        trip(context, TRIGGER_FAILURE, err.text);
 }
 
 static void on_connection(struct watch *watch, uint32_t events)
@@ -89,7 +89,7 @@ static void on_connection(struct watch *watch, uint32_t events)
 static void on_input(struct watch *watch, uint32_t events)
 {
     (void)watch, (void)events;
-    trip(NULL, NULL, NULL);
+    trip(NULL, TRIGGER_NONE, NULL);
 }
 
 static int open_port(size_t index, int channel, struct error *err)
@@ -108,12 +108,12 @@ static int open_port(size_t index, int channel, struct error *err)
 static int serve(struct doors **doors, const struct plan *plan, struct error *err)
 {
     static struct watch input = {STDIN_FILENO, on_input};
-    struct door_host lent = {&host.loop, NULL, log_event, trip, adopt, send_frame};
+    struct host lent = {plan, &host.loop, NULL, log_event, trip, adopt, send_frame};
     AUTO_STRINGS struct strings environment = {0};
     AUTO_JSON cJSON *ready = cJSON_CreateObject();
     int channels[DOORS_MAX];
     size_t count;
-    if (doors_start(doors, plan, &lent, channels, &count, &environment, err) < 0)
+    if (doors_start(doors, &lent, channels, &count, &environment, err) < 0)
         return -1;
     for (size_t i = 0; i < count; i++)
         if (open_port(i, channels[i], err) < 0)
@@ -134,20 +134,22 @@ static int serve(struct doors **doors, const struct plan *plan, struct error *er
 static int run(char **argv, struct error *err)
 {
     AUTO_ARGUMENTS struct arguments arguments = {0};
-    AUTO_PLAN struct plan plan = {0};
     const struct option_spec *tables[] = {plan_options, NULL};
-    if (arguments_parse(&arguments, argv + 1, tables, 0, err) < 0 ||
-        plan_from_arguments(&plan, &arguments, err) < 0)
+    if (arguments_parse(&arguments, argv + 1, tables, 0, err) < 0)
+        return -1;
+    AUTO_PLAN const struct plan *plan =
+        plan_resolve(&(struct plan_sources){.arguments = &arguments}, err);
+    if (!plan)
         return -1;
     if (arguments.word_count != 1)
         return fail(err, "usage: door-host FOLDER [NEEDS]");
     host.folder = arguments.words[0];
     if ((host.record.dir = folder_make(AT_FDCWD, host.folder, err)) < 0 ||
-        log_create(&host.log, &host.record, plan.log_bytes, err) < 0 ||
+        log_create(&host.log, &host.record, plan->log_bytes, err) < 0 ||
         loop_open(&host.loop, err) < 0)
         return -1;
     struct doors *doors = NULL;
-    int result = serve(&doors, &plan, err);
+    int result = serve(&doors, plan, err);
     doors_free(doors);
     return result;
 }

@@ -1,6 +1,7 @@
 /* Hosts, addresses, paths and specs. Addresses are only classified here; nothing is dialled. */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "plan/door_secret.h"
 #include "unit.h"
 
@@ -129,10 +130,10 @@ static void paths_get_one_normal_form(void **state)
         if (rows[i][1] ? result != 0 || strcmp(out.data, rows[i][1]) != 0 : result == 0)
             fail_msg("%s gave %d, %s", rows[i][0], result, buffer_text(&out));
     }
-    assert_true(door_path_covers("/v1", "/v1"));
-    assert_true(door_path_covers("/v1", "/v1/x"));
-    assert_false(door_path_covers("/v1", "/v10"));
-    assert_false(door_path_covers("/v1", "/v1%2Fx"));
+    assert_true(path_is_within("/v1", "/v1"));
+    assert_true(path_is_within("/v1/x", "/v1"));
+    assert_false(path_is_within("/v10", "/v1"));
+    assert_false(path_is_within("/v1%2Fx", "/v1"));
 }
 
 static void a_spec_sets_every_key(void **state)

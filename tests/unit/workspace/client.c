@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "record/stored.h"
 #include "review/policy.h"
 #include "stage/glob.h"
 #include "stage/table.h"
@@ -28,12 +29,11 @@ int client_setup(void **state)
     setenv("XDG_STATE_HOME", client->root, 1);
     umask(0);
     client->top = folder_make(AT_FDCWD, client->workspace, &err);
-    cJSON *fields = cJSON_CreateObject();
-    json_set_text(fields, "workspace", client->workspace);
+    struct record_start start = {&(struct plan){.workspace = client->workspace}};
     client->record = RECORD_NONE;
     AUTO_MARKER struct marker marker = MARKER_NONE;
-    assert_int_equal(record_create(&client->record, &marker, fields, &err), 0);
-    json_set_text(client->record.json, "state", "ended");
+    assert_int_equal(record_create(&client->record, &marker, &start, &err), 0);
+    assert_int_equal(record_end(&client->record, 0, 0, "", &err), 0);
     client->stage = folder_make(client->record.dir, RECORD_STAGE, &err);
     client->settings = (struct fuse_settings){1000, GIB, 100000};
     return 0;

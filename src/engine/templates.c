@@ -1,4 +1,4 @@
-#include "engine/kvm/templates.h"
+#include "engine/templates.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,6 +15,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/paths.h"
+#include "engine/internal.h"
 #include "kvm/probe.h"
 
 /* A finished template's modification time. Any later write changes it, which shows damage without
@@ -120,11 +121,11 @@ static void make_room(int folder, uint64_t needed)
 
 /* A guest that does not get as far as being saved is no matter for a note: the cold boot that
  * follows fails too, and says why. */
-static int await_saved(struct cached_template *cached, struct guest *guest)
+static int await_saved(struct cached_template *cached, int control)
 {
     struct vmm_event event = {0};
-    if (wait_for(guest->controls[0], POLLIN, ENGINE_BOOT_SECONDS * 1000) &&
-        guest_next_event(guest, GUEST_VMM, &event) > 0 && event.type == VMM_SAVED)
+    if (wait_for(control, POLLIN, GUEST_BOOT_SECONDS * 1000) &&
+        vmm_next_event(control, &event, NULL) > 0 && event.type == VMM_SAVED)
         return 0;
     error_set(&cached->why, "the guest was not saved%s%s", event.text[0] ? ": " : "", event.text);
     if (event.type != VMM_BAD_TEMPLATE)
@@ -133,19 +134,23 @@ static int await_saved(struct cached_template *cached, struct guest *guest)
                       strcmp(event.kind, VMM_HOSTS_FAULT) == 0 ? &cached->host : &cached->key);
 }
 
-static int boot_and_save(struct cached_template *cached, const struct engine *engine,
-                         const struct guest_parts *parts)
+/* `files` lacks only the disk's layer. */
+static int boot_and_save(struct cached_template *cached, const struct plan *plan,
+                         struct vmm_files *files, int folder)
 {
-    AUTO_FREE struct guest *guest = malloc(sizeof *guest);
-    if (!guest)
-        return fail_memory(&cached->why);
-    int result = guest_spawn_for_template(guest, engine, parts, &cached->why);
-    close_fd(&guest->console);
-    if (result == 0)
-        result = guest_release(guest, &cached->why) < 0 ? -1 : await_saved(cached, guest);
-    if (guest->count > 0)
-        process_end(&guest->processes[0]);
-    guest_close(guest);
+    struct vmm_config config = {VMM_TEMPLATE, .has_template = true};
+    struct error *why = &cached->why;
+    struct process process;
+    AUTO_CLOSE int layer = files->fds[VMM_FD_LAYER] = vmm_open_layer(folder, why);
+    if (layer < 0 || vmm_configure(&config, plan, files->fds[VMM_FD_IMAGE],
+                                   &(struct guest_parts){.extra = -1}, why) < 0)
+        return -1;
+    AUTO_CLOSE int control = vmm_spawn(files, &process, why);
+    if (control < 0)
+        return -1;
+    int result =
+        vmm_send_config(control, &config, NULL, why) < 0 ? -1 : await_saved(cached, control);
+    process_end(&process);
     return result;
 }
 
@@ -163,33 +168,31 @@ static int store(int folder, int file, const char *name, struct error *err)
 }
 
 /* The file gets its name only when it is whole, and its writer is dead. */
-static void make(struct cached_template *cached, const struct engine *engine,
-                 struct guest_parts parts)
+static void make(struct cached_template *cached, const struct plan *plan, struct vmm_files *files,
+                 int folder)
 {
     struct error *why = &cached->why;
-    if (flock(parts.folder, LOCK_EX | LOCK_NB) < 0) {
+    if (flock(folder, LOCK_EX | LOCK_NB) < 0) {
         error_set(why, "another run is making one");
         return;
     }
-    AUTO_CLOSE int file = parts.template_file =
-        openat(parts.folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    AUTO_CLOSE int file = files->fds[VMM_FD_TEMPLATE] =
+        openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (file < 0)
         error_set_errno(why, "create its file");
-    if (file < 0 || boot_and_save(cached, engine, &parts) < 0)
+    if (file < 0 || boot_and_save(cached, plan, files, folder) < 0)
         return;
-    if (store(parts.folder, file, cached->key.hex, why) == 0 &&
-        (cached->fd = open_sealed(parts.folder, cached->key.hex)) < 0)
+    if (store(folder, file, cached->key.hex, why) == 0 &&
+        (cached->fd = open_sealed(folder, cached->key.hex)) < 0)
         error_set(why, "its file system does not keep a file's time and owner");
     if (cached->fd < 0)
         write_note(cached, &cached->key);
 }
 
-void template_open(struct cached_template *cached, const struct engine *engine,
-                   const struct plan *plan, int image, const struct digest *image_digest)
+void template_open(struct cached_template *cached, int kvm, const struct plan *plan, int image,
+                   const struct digest *image_digest)
 {
     *cached = (struct cached_template){.fd = -1};
-    if (engine->name != ENGINE_KVM || plan->no_template)
-        return;
     const char *chosen = getenv("SCANT_TEMPLATE_DIR");
     cached->folder = chosen && chosen[0] ? strdup(chosen) : paths_cache("templates", &cached->why);
     AUTO_CLOSE int folder =
@@ -197,9 +200,12 @@ void template_open(struct cached_template *cached, const struct engine *engine,
     if (folder < 0 || make_keys(cached, plan, image_digest) < 0 || read_note(cached, &cached->host))
         return;
     cached->fd = open_sealed(folder, cached->key.hex);
-    if (cached->fd < 0 && !read_note(cached, &cached->key))
-        make(cached, engine,
-             (struct guest_parts){.plan = plan, .image = image, .folder = folder, .extra = -1});
+    if (cached->fd >= 0 || read_note(cached, &cached->key))
+        return;
+    struct vmm_files files = vmm_no_files(VMM_FD_FIRST_PORT, -1);
+    files.fds[VMM_FD_KVM] = kvm;
+    files.fds[VMM_FD_IMAGE] = image;
+    make(cached, plan, &files, folder);
 }
 
 void template_reject(struct cached_template *cached, bool is_hosts_fault, const char *why)

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "engine/engine.h"
+#include "base/digest.h"
+#include "plan/plan.h"
 
 #define TEMPLATES_MAX 16
 #define TEMPLATES_BYTES_MAX (UINT64_C(2) << 30)
@@ -17,8 +18,8 @@ struct cached_template {
     bool is_news;     /* this run wrote the note, and no later one will say it unasked */
 };
 
-void template_open(struct cached_template *cached, const struct engine *engine,
-                   const struct plan *plan, int image, const struct digest *image_digest);
+void template_open(struct cached_template *cached, int kvm, const struct plan *plan, int image,
+                   const struct digest *image_digest);
 /* Throws away one that did not work. If that was the host's fault, no other is made for it. */
 void template_reject(struct cached_template *cached, bool is_hosts_fault, const char *why);
 void template_close(struct cached_template *cached);

@@ -1,1 +1,0 @@
-init_door_sources = files('../doors.c', '../resolver.c')

@@ -1,0 +1,68 @@
+/* One guest, on any engine: its processes, what they say, and its kernel's log. Stopping one is the
+ * same everywhere, and is the listener's job: kill the processes that it was given. */
+#pragma once
+
+#include "base/loop.h"
+#include "base/process.h"
+#include "engine/engine.h"
+#include "protocol/vmm.h"
+#include "switch/trigger.h"
+
+#define GUEST_BOOT_SECONDS 300
+
+struct guest_listener {
+    struct loop *loop;
+    void *context;
+    /* Takes a process, even on failure. Its pidfd stays open until guest_end. */
+    int (*hold)(void *context, struct process *process, struct error *err);
+    /* Asked before anything may run, and again after a later `hold`. Returns 1, 0 if the run is
+     * over already, or -1. */
+    int (*may_run)(void *context, struct error *err);
+    /* Returns whether this is what ended the run. `detail` may be NULL. */
+    bool (*stop)(void *context, enum trigger trigger, const char *detail);
+    /* From the workspace's server; both are untrusted. */
+    void (*notice)(void *context, const char *kind, const char *text);
+    void (*lost_template)(void *context, const char *why);
+};
+
+/* None of the descriptors is taken. */
+struct guest_parts {
+    const char *id;   /* the run's */
+    int folder;       /* on the file system that is to hold the disk's layer */
+    const int *ports; /* the VMM's end of each vsock port's channel */
+    size_t port_count;
+    const struct fuse_settings *fuse; /* NULL with no workspace */
+    const char *stage;                /* or NULL */
+    int extra;                        /* or -1 */
+};
+
+struct guest;
+
+/* Finds or makes its template, and leaves no process. All that it is given must outlive it. */
+struct guest *guest_open(const struct engine *engine, const struct plan *plan, int image,
+                         const struct digest *image_digest, const struct guest_listener *listener,
+                         struct error *err);
+/* Whether it will resume from a template. `why_not` gets NULL unless one was wanted. */
+bool guest_has_template(const struct guest *guest, const char **why_not);
+/* Starts the processes, which wait, and then lets them go on. */
+int guest_spawn(struct guest *guest, const struct guest_parts *parts, struct error *err);
+int guest_release(struct guest *guest, struct error *err);
+/* init has connected. Untrusted code may run from now on, so the VMM's word counts for less. */
+void guest_is_up(struct guest *guest);
+/* Stops a run whose guest never came up, after showing its kernel's last lines. */
+void guest_fail_boot(struct guest *guest, const char *why);
+/* Handles all that its processes have said so far. */
+void guest_hear(struct guest *guest);
+
+/* Once this has returned true, nothing in the guest changes the stage until it goes on. */
+bool guest_pause(struct guest *guest);
+void guest_go_on(struct guest *guest);
+/* Has its disk written to an empty file, as a sparse raw image. */
+void guest_save_disk(struct guest *guest, int file);
+bool guest_disk_is_saved(const struct guest *guest);
+
+/* Whether a death is under way that the listener has not been told of. */
+bool guest_is_dying(const struct guest *guest);
+/* Its processes are dead: handles their last words. */
+void guest_end(struct guest *guest);
+void guest_close(struct guest *guest);

@@ -1,0 +1,110 @@
+/* The presets of coding agents: the needs and the settings with which each works in a guest. */
+#include <string.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "guest_protocol.h"
+#include "plan/draft.h"
+
+/* Lists of pairs end with NULL. */
+struct agent_preset {
+    const char *name, *package;
+    const char *needs[12]; /* pairs of a need and its value */
+    const char *files[6];  /* pairs of a path and its content; a --copy to that path wins */
+    const char *flag;      /* goes before the user's arguments; may be NULL */
+};
+
+static const char *const common_needs[] = {
+    "tool",    "git",
+    "tool",    "bash",
+    "env",     "SHELL=/bin/bash",
+    "timeout", PLAN_AGENT_TIMEOUT,
+    "memory",  PLAN_AGENT_MEMORY,
+    NULL,
+};
+
+/* The VM is the sandbox, so each is told to ask nothing and to leave its own off. Claude Code knows
+ * an approved key by its last 20 characters, which here are those of the doors' placeholder. */
+static const struct agent_preset presets[] = {
+    {"claude",
+     "@anthropic-ai/claude-code",
+     {"door", "anthropic", "env", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "env",
+      "IS_SANDBOX=1"},
+     {"~/.claude.json",
+      "{\"hasCompletedOnboarding\": true,\n"
+      " \"customApiKeyResponses\": {\"approved\": [\"door-adds-the-secret\"]},\n"
+      " \"projects\": {\"" GUEST_WORKSPACE "\": {\"hasTrustDialogAccepted\": true}}}\n",
+      "~/.claude/settings.json", "{\"skipDangerousModePermissionPrompt\": true}\n"},
+     "--dangerously-skip-permissions"},
+    {"codex",
+     "@openai/codex",
+     {"door", "openai"},
+     {"/etc/codex/config.toml", "approval_policy = \"never\"\n"
+                                "sandbox_mode = \"danger-full-access\"\n"
+                                "check_for_update_on_startup = false\n"
+                                "model_provider = \"door\"\n"
+                                "analytics.enabled = false\n"
+                                "feedback.enabled = false\n"
+                                "features.plugins = false\n"
+                                "projects.\"" GUEST_WORKSPACE "\".trust_level = \"trusted\"\n"
+                                "[model_providers.door]\n"
+                                "name = \"OpenAI\"\n"
+                                "base_url = \"https://api.openai.com/v1\"\n"
+                                "env_key = \"OPENAI_API_KEY\"\n"}},
+    {"gemini",
+     "@google/gemini-cli",
+     {"door", "gemini", "env", "GEMINI_CLI_TRUST_WORKSPACE=true"},
+     {"~/.gemini/settings.json",
+      "{\"security\": {\"auth\": {\"selectedType\": \"gemini-api-key\"}},\n"
+      " \"general\": {\"enableAutoUpdate\": false, \"enableAutoUpdateNotification\": false},\n"
+      " \"privacy\": {\"usageStatisticsEnabled\": false},\n"
+      " \"telemetry\": {\"enabled\": false}}\n"},
+     "--approval-mode=yolo"},
+};
+
+static const struct agent_preset *find_preset(const char *name, struct error *err)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(presets); i++) {
+        if (name && strcmp(presets[i].name, name) == 0)
+            return &presets[i];
+        buffer_printf(&names, "%s%s", i ? ", " : "", presets[i].name);
+    }
+    error_set(err, "name one of the agents %s. Any other runs with `scant run --tool NAME`",
+              buffer_text(&names));
+    return NULL;
+}
+
+static int set_needs(struct plan *plan, const char *const *pairs, struct error *err)
+{
+    for (; *pairs; pairs += 2)
+        if (plan_set(plan, pairs[0], pairs[1], NULL, err) < 0)
+            return -1;
+    return 0;
+}
+
+int plan_set_agent(struct plan *plan, const char *name, struct error *err)
+{
+    const struct agent_preset *preset = find_preset(name, err);
+    if (!preset || plan_set(plan, "tool", name, NULL, err) < 0 ||
+        set_needs(plan, common_needs, err) < 0 || set_needs(plan, preset->needs, err) < 0)
+        return -1;
+    for (const char *const *text = preset->files; *text; text++)
+        strings_add(&plan->settings, *text);
+    strings_add(&plan->command, name);
+    if (preset->flag)
+        strings_add(&plan->command, preset->flag);
+    return 0;
+}
+
+int plan_find_agent(const char *name, struct error *err)
+{
+    const struct agent_preset *preset = find_preset(name, err);
+    if (!preset)
+        return -1;
+    AUTO_FREE char *program = program_find(name);
+    if (!program)
+        return fail(err, "%s is not on this host's PATH. Install it, as with: npm install -g %s",
+                    name, preset->package);
+    return 0;
+}

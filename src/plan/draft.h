@@ -1,0 +1,26 @@
+/* A plan while it is being made. Only src/plan changes one. */
+#pragma once
+
+#include "plan/plan.h"
+
+/* Fills in the defaults. */
+void plan_init(struct plan *plan);
+/* Sets one need from its text; `value` is "" for a need that takes none. A relative path is taken
+ * from the folder `base`, or from the current one if that is NULL. */
+int plan_set(struct plan *plan, const char *need, const char *value, const char *base,
+             struct error *err);
+/* Checks the needs against each other and settles the workspace. */
+int plan_finish(struct plan *plan, struct error *err);
+/* Refuses what no run could be given: patterns that match nothing, copies that cannot be made, and
+ * secrets that the guest could read. */
+int plan_check(const struct plan *plan, struct error *err);
+/* Moves it to the heap, and leaves it empty. */
+const struct plan *plan_seal(struct plan *plan, struct error *err);
+
+/* A row of plan_options, or NULL. "manifest" is no need. */
+const struct option_spec *need_named(const char *name);
+bool need_is_list(const struct option_spec *spec);
+bool need_is_path(const struct option_spec *spec);
+
+/* agents.c: sets the needs, the files and the start of the command for a coding agent. */
+int plan_set_agent(struct plan *plan, const char *name, struct error *err);

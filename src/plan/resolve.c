@@ -1,0 +1,69 @@
+/* Makes the one plan of a run from all of its sources. */
+#include <string.h>
+
+#include "plan/draft.h"
+#include "plan/manifest.h"
+
+static int set_pairs(struct plan *plan, const char *const *pairs, struct error *err)
+{
+    for (; pairs && *pairs; pairs += 2)
+        if (plan_set(plan, pairs[0], pairs[1], NULL, err) < 0)
+            return fail_within(err, "--%s", pairs[0]);
+    return 0;
+}
+
+/* Someone who names two folders, or two kill files, may well believe that both count. */
+static void warn_if_replaced(const struct arguments *arguments, const struct option_given *given)
+{
+    const char *last = arguments_value(arguments, given->spec->name);
+    if (need_is_path(given->spec) && strcmp(last, given->value) != 0)
+        say("a run has one --%s, so it takes %s and leaves out %s", given->spec->name, last,
+            given->value);
+}
+
+static int set_arguments(struct plan *plan, const struct arguments *arguments, struct error *err)
+{
+    const struct option_given *first = arguments->options;
+    for (size_t i = 0; i < arguments->option_count; i++)
+        if (strcmp(first[i].spec->name, "manifest") == 0 &&
+            manifest_load(plan, first[i].value, err) < 0)
+            return -1;
+    for (size_t i = 0; i < arguments->option_count; i++) {
+        if (need_named(first[i].spec->name) != first[i].spec)
+            continue;
+        if (plan_set(plan, first[i].spec->name, first[i].value, NULL, err) < 0)
+            return fail_within(err, "--%s", first[i].spec->name);
+        warn_if_replaced(arguments, &first[i]);
+    }
+    const char *result = arguments_value(arguments, "result");
+    const char *hook = arguments_value(arguments, "on-exit");
+    plan->keep_output = arguments_has(arguments, "keep-output");
+    plan->lasting |= arguments_has(arguments, "detach");
+    if ((result && !(plan->result = strdup(result))) || (hook && !(plan->hook = strdup(hook))))
+        return fail_memory(err);
+    return 0;
+}
+
+static int fill(struct plan *plan, const struct plan_sources *sources, struct error *err)
+{
+    plan_init(plan);
+    plan->lasting = sources->lasting;
+    plan->has_command = sources->command != NULL;
+    if ((sources->agent && plan_set_agent(plan, sources->agent, err) < 0) ||
+        set_pairs(plan, sources->defaults, err) < 0 ||
+        (sources->manifest && manifest_load(plan, sources->manifest, err) < 0) ||
+        (sources->arguments && set_arguments(plan, sources->arguments, err) < 0) ||
+        set_pairs(plan, sources->overrides, err) < 0)
+        return -1;
+    for (char *const *word = sources->command; word && *word; word++)
+        strings_add(&plan->command, *word);
+    if (plan->command.failed || plan->settings.failed)
+        return fail_memory(err);
+    return plan_finish(plan, err) < 0 ? -1 : sources->is_bound ? 0 : plan_check(plan, err);
+}
+
+const struct plan *plan_resolve(const struct plan_sources *sources, struct error *err)
+{
+    AUTO_PLAN_VALUES struct plan draft = {0};
+    return fill(&draft, sources, err) < 0 ? NULL : plan_seal(&draft, err);
+}

@@ -1,0 +1,51 @@
+/* One connection to the control socket: what server.c, which keeps them, shares with requests.c. */
+#pragma once
+
+#include "protocol/control.h"
+#include "supervisor/server.h"
+
+struct server {
+    struct run *run;
+    struct watch listener;
+    struct caller *callers;
+    struct caller *sitter; /* who has the lead's seat, or NULL */
+    bool offers_seat;
+    uint32_t last_sync;
+    size_t holders; /* of a checkpoint */
+};
+
+struct caller {
+    struct caller *next;
+    struct server *server;
+    struct watch socket, timer;
+    const struct request_kind *kind; /* NULL until it has asked */
+
+    struct run_command command;
+    uint32_t ending; /* CONTROL_TIMED_OUT or CONTROL_CANCELLED, once the command is being killed */
+    uint32_t sync;   /* that its checkpoint waits for, or 0 */
+    bool holds;      /* the VM still */
+};
+
+struct request_kind {
+    enum control_type type;
+    /* Answers, now or later. If it fails, the caller is refused and forgotten. */
+    int (*begin)(struct caller *caller, const struct control_message *request, struct error *err);
+    /* A later message. NULL if it takes none. */
+    void (*steer)(struct caller *caller, const struct control_header *order);
+    /* Its timer has run out. */
+    void (*due)(struct caller *caller);
+    /* Its connection has ended. This forgets the caller, now or later. */
+    void (*hung_up)(struct caller *caller);
+    bool awaits_record; /* if the run ends first */
+};
+
+/* requests.c: NULL if there is none of that type. */
+const struct request_kind *request_kind_of(uint32_t type);
+
+/* server.c. A caller that has gone shows as the end of its connection, so a reply cannot fail. */
+void caller_reply(const struct caller *caller, const struct control_message *message);
+/* 0 stops it. */
+void caller_set_timer(const struct caller *caller, uint64_t span);
+/* Each of these two frees it. */
+void caller_refuse(struct caller *caller, const char *why);
+void caller_forget(struct caller *caller);
