@@ -89,14 +89,20 @@ static bool is_wanted(const struct strings *only, const char *path, bool is_fold
     return false;
 }
 
-/* A pattern such as "src" or "*" is about other files, and does not ask for a secret. */
-static bool is_asked_for(const struct strings *only, const char *path)
+/* The last pattern that names this secret. One such as "src" or "*" is about other files. */
+static const char *last_naming(const struct strings *patterns, const char *path)
 {
-    for (size_t i = 0; i < only->count; i++)
-        if (*only->items[i] != '!' && strstr(path_last_name(only->items[i]), ".env") &&
-            glob_matches(only->items[i], path, false))
-            return true;
-    return false;
+    for (size_t i = patterns->count; i-- > 0;)
+        if (strstr(path_last_name(patterns->items[i]), ".env") &&
+            glob_matches(patterns->items[i], path, false))
+            return patterns->items[i];
+    return NULL;
+}
+
+static bool is_asked_for(const struct view *view, const char *path)
+{
+    const char *hide = last_naming(&view->hide, path), *only = last_naming(&view->only, path);
+    return (hide && *hide == '!') || (only && *only != '!');
 }
 
 enum view_verdict view_judge(const struct view *view, const char *path, bool is_folder)
@@ -105,9 +111,9 @@ enum view_verdict view_judge(const struct view *view, const char *path, bool is_
     if ((rule && *rule != '!') || !is_wanted(&view->only, path, is_folder))
         return VIEW_HIDDEN;
     const char *name = path_last_name(path);
-    if (is_folder || rule || (strcmp(name, ".env") != 0 && !text_starts_with(name, ".env.")))
+    if (is_folder || (strcmp(name, ".env") != 0 && !text_starts_with(name, ".env.")))
         return VIEW_SHOWN;
-    return is_asked_for(&view->only, path) || is_tracked(view, path) ? VIEW_SHOWN : VIEW_SECRET;
+    return is_asked_for(view, path) || is_tracked(view, path) ? VIEW_SHOWN : VIEW_SECRET;
 }
 
 bool view_shows(const struct view *view, const char *path, bool is_folder)
