@@ -11,6 +11,7 @@ init = executable(
     'init/pump.c',
     'init/resolver.c',
     'init/channel.c',
+    'init/shares.c',
     'init/system.c',
     'init/pressure.c',
     'init/events.c',
@@ -32,4 +33,8 @@ init = executable(
   override_options: ['b_sanitize=none'],
 )
 
-kernel_configuration = files('kernel/common.config', 'kernel/@0@.config'.format(arch))
+kernel_configuration = files(
+  'kernel/common.config',
+  'kernel/@0@.config'.format(arch),
+  'kernel/host-changes.patch',
+)

@@ -23,10 +23,23 @@
 /* The host's own TERM may name a terminal that the guest does not know, or the filter spoils. */
 #define GUEST_TERMINAL_NAME "xterm-256color"
 #define GUEST_FS_TAG "workspace"
-/* Reading this of the workspace waits until a folder is worth listing, and gives its path. */
+/* Reading this of the workspace waits until a folder is worth listing, and gives its path. It gives
+ * "/" when there are changes of the host's: reading the second then gives those, and nothing once
+ * the guest has had them all. */
 #define GUEST_FS_WANTED_XATTR "trusted.scant.wanted"
+#define GUEST_FS_CHANGES_XATTR "trusted.scant.changes"
+#define GUEST_FS_CHANGES_MAX 16384
 /* Setting this of the workspace to a uint64_t, as in guest_setup's time, sets the files' clock. */
 #define GUEST_FS_CLOCK_XATTR "trusted.scant.clock"
+
+/* One change, followed by its name with no NUL. The guest's kernel takes it as it is, by an ioctl
+ * on any folder of the mount; see guest/kernel/host-changes.patch. */
+struct guest_fs_change {
+    uint64_t folder, node; /* FUSE's ids; `node` is 0 unless its content is to be read afresh */
+    uint32_t events;       /* inotify's */
+    uint32_t name_size;
+};
+#define GUEST_FS_CHANGE_IOCTL 0x4018e57fu /* _IOW(0xe5, 0x7f, struct guest_fs_change) */
 
 /* Two variables reach init from the kernel's command line: how many block groups of the root image
  * to use, and how many bytes to leave free in them. */
@@ -45,7 +58,7 @@
 
 enum guest_frame_type {
     /* From the host. */
-    GUEST_SETUP = 1, /* struct guest_setup; first, and once */
+    GUEST_SETUP = 1, /* struct guest_setup, and then the places; first, and once */
     GUEST_FILE,      /* struct guest_file, the path and its NUL, the content */
     GUEST_DOORS,     /* see guest_doors.h */
     GUEST_EXEC,      /* struct guest_exec, then strings with NULs: folder, arguments, variables */
@@ -72,13 +85,22 @@ struct guest_frame {
 enum {
     GUEST_HAS_WORKSPACE = 1 << 0,
     GUEST_WORKSPACE_READ_ONLY = 1 << 1,
+    /* The mount's top is then a hall, with each share as a folder named by its number. */
+    GUEST_HAS_HALL = 1 << 2,
+};
+
+/* A place is one of these letters, a share's number as one byte, and a path with its NUL. */
+enum {
+    GUEST_PLACE_READ_ONLY = 'r',
+    GUEST_PLACE_WRITABLE = 'w',
+    GUEST_PLACE_WORKSPACE = 's', /* a second path to the workspace and all that is mounted in it */
 };
 
 struct guest_setup {
     uint64_t time; /* nanoseconds since 1970 */
     uint8_t seed[32];
     uint32_t flags;
-    uint32_t reserved;
+    uint32_t owner; /* of the folders that are made on the way to a place */
 };
 
 enum {

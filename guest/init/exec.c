@@ -17,6 +17,7 @@
 #include "late.h"
 #include "launch.h"
 #include "pump.h"
+#include "shares.h"
 #include "system.h"
 #include "watch.h"
 
@@ -125,7 +126,7 @@ static void end_everything(uint32_t flags)
     do
         kill(-1, SIGKILL);
     while (wait(NULL) > 0);
-    system_sync_workspace();
+    shares_sync();
     if (flags & GUEST_EXEC_SYNC_DISK)
         sync();
 }

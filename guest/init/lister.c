@@ -6,6 +6,8 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
+#include <sys/ioctl.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -32,6 +34,24 @@ static void list(const char *path)
         continue;
 }
 
+/* One thread at a time, so that the changes keep their order, and the host is asked again only when
+ * all that it has sent is done. */
+static void pass_on_changes(void)
+{
+    static pthread_mutex_t passing = PTHREAD_MUTEX_INITIALIZER;
+    static char changes[GUEST_FS_CHANGES_MAX];
+    pthread_mutex_lock(&passing);
+    for (ssize_t size;
+         (size = fgetxattr(top, GUEST_FS_CHANGES_XATTR, changes, sizeof changes)) > 0;) {
+        struct guest_fs_change change;
+        for (size_t at = 0; at < (size_t)size; at += sizeof change + change.name_size) {
+            memcpy(&change, changes + at, sizeof change);
+            ioctl(top, GUEST_FS_CHANGE_IOCTL, changes + at);
+        }
+    }
+    pthread_mutex_unlock(&passing);
+}
+
 static void *serve(void *unused)
 {
     for (;;) {
@@ -44,6 +64,10 @@ static void *serve(void *unused)
         if (size < 0)
             continue;
         path[size] = '\0';
+        if (*path == '/') {
+            pass_on_changes();
+            continue;
+        }
         if (--waiting == 0)
             add_thread();
         list(path);

@@ -1,5 +1,6 @@
-/* Lists the workspace's folders when the host says that their names are about to be looked up,
- * which fills the kernel's caches in few requests. Nothing depends on it but speed. */
+/* Threads that wait on the host's word about the mount. They list folders whose names are about to
+ * be looked up, which fills the kernel's caches in few requests, and they hand the host's own
+ * changes to the kernel. */
 #pragma once
 
 /* Keeps using `workspace`, from threads of its own. */

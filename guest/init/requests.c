@@ -14,6 +14,7 @@
 #include "channel.h"
 #include "doors.h"
 #include "exec.h"
+#include "shares.h"
 #include "system.h"
 #include "watch.h"
 #include "watch_calls.h"
@@ -70,7 +71,8 @@ static int handle_frame(const struct guest_frame *frame, char *body, struct erro
     memcpy(&fixed, body, min_u64(frame->size, sizeof fixed));
     switch (frame->type) {
     case GUEST_SETUP:
-        return system_setup(&fixed.setup, err);
+        return system_setup(&fixed.setup, body + sizeof fixed.setup,
+                            frame->size - sizeof fixed.setup, err);
     case GUEST_CLOCK:
         return system_set_clock(fixed.time, err);
     case GUEST_FILE:
@@ -91,7 +93,7 @@ static int handle_frame(const struct guest_frame *frame, char *body, struct erro
         exec_cancel(frame->id);
         return 0;
     case GUEST_SYNC:
-        system_sync_workspace();
+        shares_sync();
         channel_send(GUEST_SYNCED, frame->id, "", 0);
         return 0;
     default:

@@ -12,19 +12,16 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
-#include <sys/sysmacros.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/memory.h"
 #include "disk.h"
-#include "lister.h"
+#include "shares.h"
 
 #define NEW_ROOT "/root"
 #define PLAIN (MS_NOSUID | MS_NODEV | MS_NOEXEC)
-#define READ_AHEAD_KIB "2048"
 #define FULL_DISK_BLOCKS 256 /* with fewer free than this, the disk counts as full */
 
 static const struct folder {
@@ -54,8 +51,6 @@ static const char *const links[][2] = {
     {"/proc/self/fd/1", "/dev/stdout"},
     {"/proc/self/fd/2", "/dev/stderr"},
 };
-
-static int workspace = -1;
 
 static int make_folder(const struct folder *folder, struct error *err)
 {
@@ -135,54 +130,19 @@ static int seed_generator(const struct guest_setup *setup, struct error *err)
     return 0;
 }
 
-/* Linux reads a FUSE file 128 KiB at a time unless told otherwise. The fstat waits for the server's
- * greeting, which would put the setting back. */
-static int widen_read_ahead(struct error *err)
-{
-    struct stat status;
-    char path[64];
-    if (fstat(workspace, &status) < 0)
-        return fail_errno(err, "read the workspace");
-    snprintf(path, sizeof path, "/sys/class/bdi/0:%u/read_ahead_kb", minor(status.st_dev));
-    AUTO_CLOSE int setting = open(path, O_WRONLY | O_CLOEXEC);
-    if (setting < 0 || write_full(setting, READ_AHEAD_KIB, strlen(READ_AHEAD_KIB)) < 0)
-        return fail_errno(err, "set the workspace's read-ahead");
-    return 0;
-}
-
-/* This clock is behind the host's by as long as the setup took to arrive. Files that were stamped
- * by the host's would lie in the future, and make warns of that. */
-static int share_clock(struct error *err)
-{
-    uint64_t now = clock_read(CLOCK_REALTIME);
-    if (fsetxattr(workspace, GUEST_FS_CLOCK_XATTR, &now, sizeof now, 0) < 0 && errno != EROFS)
-        return fail_errno(err, "set the workspace's clock");
-    return 0;
-}
-
 int system_set_clock(uint64_t time, struct error *err)
 {
     struct timespec now = clock_timespec(time);
     if (clock_settime(CLOCK_REALTIME, &now) < 0)
         return fail_errno(err, "set the clock");
-    return workspace < 0 ? 0 : share_clock(err);
+    return shares_tell_time(err);
 }
 
-int system_setup(const struct guest_setup *setup, struct error *err)
+int system_setup(const struct guest_setup *setup, char *places, size_t size, struct error *err)
 {
     if (system_set_clock(setup->time, err) < 0 || seed_generator(setup, err) < 0)
         return -1;
-    if (!(setup->flags & GUEST_HAS_WORKSPACE))
-        return 0;
-    unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOATIME |
-                          (setup->flags & GUEST_WORKSPACE_READ_ONLY ? MS_RDONLY : 0);
-    if (mount(GUEST_FS_TAG, GUEST_WORKSPACE, "virtiofs", flags, NULL) < 0 ||
-        (workspace = open(GUEST_WORKSPACE, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-        return fail_errno(err, "mount the workspace");
-    if (share_clock(err) < 0)
-        return -1;
-    lister_start(workspace);
-    return widen_read_ahead(err);
+    return shares_mount(setup, places, size, err);
 }
 
 int system_write_file(const struct guest_file *file, char *path, const void *content, size_t size,
@@ -202,17 +162,6 @@ int system_write_file(const struct guest_file *file, char *path, const void *con
         (!appends && (fchown(fd, file->owner, file->owner) < 0 || fchmod(fd, file->mode) < 0)))
         return fail_errno(err, "write %s", path);
     return 0;
-}
-
-bool system_has_workspace(void)
-{
-    return workspace >= 0;
-}
-
-void system_sync_workspace(void)
-{
-    if (workspace >= 0)
-        syncfs(workspace);
 }
 
 unsigned long system_counter(const char *name)

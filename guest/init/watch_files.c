@@ -19,6 +19,7 @@
 #include "builtin.h"
 #include "events.h"
 #include "guest_protocol.h"
+#include "shares.h"
 #include "system.h"
 #include "watch_programs.h"
 
@@ -134,9 +135,10 @@ static void read_excerpt(const char *path, char out[GUEST_EXCERPT_MAX + 1])
 
 static void note_write(const char *path, uint32_t program)
 {
-    if (text_starts_with(path, GUEST_WORKSPACE "/"))
+    const char *inside = shares_in_workspace(path);
+    if (inside)
         events_note((struct guest_event){GUEST_EVENT_WRITE, 0, program},
-                    (const char *[]){path + sizeof GUEST_WORKSPACE, NULL});
+                    (const char *[]){inside, NULL});
 }
 
 static void note_at_post(const struct post *post, const char *name, uint32_t program)
@@ -317,5 +319,5 @@ int files_guard(uid_t user, struct error *err)
     for (size_t i = 0; i < ARRAY_SIZE(places); i++)
         if (guard_place(place_paths.items[i], &done, err) < 0)
             return -1;
-    return system_has_workspace() ? guard_workspace(err) : 0;
+    return shares_have_workspace() ? guard_workspace(err) : 0;
 }

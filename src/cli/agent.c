@@ -18,7 +18,9 @@ const struct command command_agent = {
     .details = "Adds the host's installed agent, git and bash as tools, the provider's door, "
                "settings that\nturn off prompts and telemetry, --timeout " PLAN_AGENT_TIMEOUT
                " and --memory " PLAN_AGENT_MEMORY
-               ". Needs that you give win.\nOn a terminal, Ctrl-C goes to "
+               ".\nIt has --follow, --same-path, --identity and --history; each has a --no- form.\n"
+               "With --continue RUN, it goes on with that run's conversation. Needs that you give "
+               "win.\nOn a terminal, Ctrl-C goes to "
                "the agent, Ctrl-] and then d leaves it going, and\nCtrl-] three times trips the "
                "kill switch.",
     .options = launch_options,

@@ -13,6 +13,7 @@
 #include "image/store.h"
 #include "plan/manifest.h"
 #include "reach/files.h"
+#include "stage/outside.h"
 
 #define REACH_VERSION 1
 #define EXIT_BEYOND 1
@@ -67,6 +68,25 @@ static int add_shell(cJSON *reach, const struct plan *plan, struct error *err)
                : fail_memory(err);
 }
 
+/* What --repo and --identity come to on this host. */
+static int add_git(cJSON *reach, const struct plan *plan, struct error *err)
+{
+    struct outside outside = {0};
+    AUTO_STRINGS struct strings identity = {0};
+    if ((plan->repo && outside_for_plan(plan, &outside, err) < 0) ||
+        (plan->identity && plan_find_identity(plan, &identity, err) < 0))
+        return -1;
+    const char *const keys[] = {"folder", "work_tree", "name", "email"};
+    const char *const values[] = {outside.git_folder, outside.work_tree,
+                                  plan->identity ? identity.items[0] : "",
+                                  plan->identity ? identity.items[1] : ""};
+    cJSON *git = cJSON_AddObjectToObject(reach, "git");
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+        if (!json_set_text(git, keys[i], *values[i] ? values[i] : NULL))
+            return fail_memory(err);
+    return 0;
+}
+
 static bool add_engine(cJSON *reach, const struct plan *plan)
 {
     struct error problem;
@@ -101,7 +121,7 @@ static int show(const struct plan *plan, const struct arguments *arguments, stru
         !reach_warn_of_doors(warnings, plan) || !add_engine(reach, plan))
         return fail_memory(err);
     int status = add_excesses(reach, plan, arguments_value(arguments, "within"), err);
-    if (status < 0 || add_shell(reach, plan, err) < 0 ||
+    if (status < 0 || add_shell(reach, plan, err) < 0 || add_git(reach, plan, err) < 0 ||
         reach_files(reach, warnings, plan, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))

@@ -88,10 +88,37 @@ static void print_workspace(const cJSON *reach)
     for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
         if (join(&text, member(reach, flags[i]), " ", INT32_MAX, NULL))
             row("", "--%s %s", flags[i], text.data);
+    if (json_flag(reach, "follow"))
+        row("", "--follow: the guest sees your edits as you make them");
+    if (json_flag(reach, "same_path"))
+        row("", "--same-path: it is at that path in the guest too");
     double more = json_number(files, "hidden_count", 0) - HIDDEN_SHOWN;
     row("hidden", "%s", join(&text, member(files, "hidden"), ", ", HIDDEN_SHOWN, "nothing"));
     if (more > 0)
         row("", "and %.0f more", more);
+}
+
+static void print_other_folders(const cJSON *reach)
+{
+    const cJSON *git = member(reach, "git");
+    const char *folder = json_text(git, "folder", NULL), *tree = json_text(git, "work_tree", NULL);
+    const char *history = json_text(reach, "history", NULL),
+               *earlier = json_text(reach, "continues", NULL);
+    if (folder)
+        row("repo", "%s: git's own files, with all history; %s", folder,
+            json_flag(reach, "read_only") ? "read-only" : "commits are staged for apply --branch");
+    if (tree)
+        row("", "%s: the files that git tracks, read-only", tree);
+    if (json_flag(reach, "identity"))
+        row("identity", "%s <%s>", json_text(git, "name", "no name"),
+            json_text(git, "email", "no address"));
+    for (const cJSON *mount = member(reach, "mounts")->child; mount; mount = mount->next)
+        row("mount", "%s, read-only, at %s; untracked .env files are hidden",
+            json_text(mount, "host", ""), json_text(mount, "guest", ""));
+    if (history)
+        row("history", "%s is kept with the stage for --continue, and never applied", history);
+    if (earlier)
+        row("continues", "run %s, with what it staged", earlier);
 }
 
 static void print_guest(const cJSON *reach)
@@ -199,6 +226,7 @@ static void print_warnings(const cJSON *warnings)
 void reach_print(const cJSON *reach)
 {
     print_workspace(reach);
+    print_other_folders(reach);
     print_guest(reach);
     const cJSON *doors = member(reach, "doors"), *excesses = member(reach, "exceeds");
     if (!doors->child)

@@ -1,6 +1,7 @@
 /* A guest's processes, from their start to their end. */
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -128,9 +129,21 @@ void guest_go_on(struct guest *guest)
     signal_members(guest, SIGCONT);
 }
 
+static int ask_vmm(const struct guest *guest, char request, int file)
+{
+    struct message_fds fds = {{file}, file >= 0};
+    return message_send(guest->members[0].control.fd, &request, 1, &fds, MSG_DONTWAIT) < 0 ? -1 : 0;
+}
+
+void guest_sync(struct guest *guest, int applied)
+{
+    if (ask_vmm(guest, VMM_SYNC, applied) < 0)
+        guest_stop(guest, TRIGGER_FAILURE, "the VMM could not be asked to look at the workspace");
+}
+
 void guest_save_disk(struct guest *guest, int file)
 {
-    if (message_send(guest->members[0].control.fd, "", 1, &(struct message_fds){{file}, 1}, 0) < 0)
+    if (ask_vmm(guest, VMM_SAVE_DISK, file) < 0)
         guest_stop(guest, TRIGGER_FAILURE, "the VMM could not be asked for the guest's disk");
 }
 

@@ -31,7 +31,7 @@ struct guest_parts {
     int folder;       /* on the file system that is to hold the disk's layer */
     const int *ports; /* the VMM's end of each vsock port's channel */
     size_t port_count;
-    const struct fuse_settings *fuse; /* NULL with no workspace */
+    const struct fuse_settings *fuse; /* NULL with no mount */
     const char *stage;                /* or NULL */
     int extra;                        /* or -1 */
 };
@@ -57,6 +57,8 @@ void guest_hear(struct guest *guest);
 /* Once this has returned true, nothing in the guest changes the stage until it goes on. */
 bool guest_pause(struct guest *guest);
 void guest_go_on(struct guest *guest);
+/* Has it shown the host's files as they are now. `applied` is that list or -1, and is not taken. */
+void guest_sync(struct guest *guest, int applied);
 /* Has its disk written to an empty file, as a sparse raw image. */
 void guest_save_disk(struct guest *guest, int file);
 bool guest_disk_is_saved(const struct guest *guest);

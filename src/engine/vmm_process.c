@@ -45,11 +45,12 @@ int vmm_configure(struct vmm_config *config, const struct plan *plan, int image,
     config->cpus = (uint32_t)plan->cpus;
     config->memory = plan->memory;
     config->port_count = (uint32_t)parts->port_count;
-    config->has_workspace = plan->workspace != NULL;
+    config->has_mount = plan_has_mount(plan);
     config->has_extra = parts->extra >= 0;
     text_copy(config->stage, sizeof config->stage, parts->stage ? parts->stage : "");
     if (parts->fuse) {
-        text_copy(config->workspace, sizeof config->workspace, plan->workspace);
+        text_copy(config->workspace, sizeof config->workspace,
+                  plan->workspace ? plan->workspace : "");
         config->fuse = *parts->fuse;
     }
     return size_disk(config, plan, image, err);

@@ -62,7 +62,7 @@ ssize_t fuse_lseek(struct request *request)
 
 ssize_t fuse_sync(struct request *request)
 {
-    return stage_flush(request->stage);
+    return fuse_flush(request->server);
 }
 
 ssize_t fuse_statfs(struct request *request)
@@ -82,18 +82,27 @@ ssize_t fuse_statfs(struct request *request)
     return fuse_answer(request, &out, sizeof out);
 }
 
+/* The mount's own attributes are on the top of the first share, and on the hall. */
+static bool is_own(const struct request *request, const char *name)
+{
+    return (request->header.nodeid & FUSE_OWN_BITS) == STAGE_TOP &&
+           request->share == fuse_first_share(request->server) &&
+           strcmp(request->texts[0], name) == 0;
+}
+
 ssize_t fuse_setxattr(struct request *request)
 {
     const struct fuse_setxattr_in *in = request->in;
     if (in->size > request->rest_size)
         return -EINVAL;
     uint64_t time;
-    if (request->header.nodeid == STAGE_TOP && in->size == sizeof time &&
-        strcmp(request->texts[0], GUEST_FS_CLOCK_XATTR) == 0) {
+    if (is_own(request, GUEST_FS_CLOCK_XATTR) && in->size == sizeof time) {
         memcpy(&time, request->rest, sizeof time);
-        stage_follow_clock(request->stage, clock_timespec(time), true);
+        fuse_set_clock(request->server, clock_timespec(time), true);
         return 0;
     }
+    if (!request->node)
+        return -EPERM;
     return stage_set_xattr(request->stage, request->node, request->texts[0], request->rest,
                            in->size, in->flags);
 }
@@ -110,16 +119,21 @@ static ssize_t answer_xattr(struct request *request, size_t size)
 
 ssize_t fuse_getxattr(struct request *request)
 {
-    if (request->header.nodeid == STAGE_TOP && strcmp(request->texts[0], REQUESTS_XATTR) == 0)
+    if (is_own(request, REQUESTS_XATTR))
         return answer_xattr(request, (size_t)snprintf(request->out, FUSE_ARGUMENTS_MAX,
                                                       "%020" PRIu64, request->number));
-    if (request->header.nodeid == STAGE_TOP &&
-        strcmp(request->texts[0], GUEST_FS_WANTED_XATTR) == 0) {
+    if (is_own(request, GUEST_FS_WANTED_XATTR)) {
         int result = stage_wanted_folder(request->stage, request->out);
         return result < 0 ? result : answer_xattr(request, strlen(request->out));
     }
+    const struct fuse_getxattr_in *in = request->in;
+    if (is_own(request, GUEST_FS_CHANGES_XATTR))
+        return in->size < GUEST_FS_CHANGES_MAX
+                   ? -ERANGE
+                   : (ssize_t)fuse_take_changes(request->server, request->out);
     const void *value;
-    ssize_t size = stage_get_xattr(request->node, request->texts[0], &value);
+    ssize_t size =
+        request->node ? stage_get_xattr(request->node, request->texts[0], &value) : -ENODATA;
     if (size < 0)
         return size;
     memcpy(request->out, value, (size_t)size);

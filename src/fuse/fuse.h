@@ -9,14 +9,24 @@
 #include "base/error.h"
 #include "protocol/vmm.h"
 
+/* A folder besides the workspace. Neither descriptor is taken, and the texts outlive the server. */
+struct fuse_share {
+    enum share_kind kind;
+    int top, stage; /* `stage` is -1 if it is read-only */
+    const char *path, *detail;
+};
+
 struct fuse_setup {
     const struct fuse_settings *settings;
-    int workspace; /* a folder; not taken */
-    int stage;     /* an empty folder, or -1 for a read-only mount; not taken */
+    int workspace; /* a folder, or -1 if there are only other shares; not taken */
+    int stage;     /* an empty or inherited folder, or -1 for a read-only mount; not taken */
     int extra;     /* what workspace_prepare gave as `extra`, or -1; not taken */
     /* Tells the supervisor something: see workspace_notice. */
     void (*notice)(void *context, const char *kind, const char *text);
     void *context;
+    const char *path; /* of the workspace, if the host is followed; outlives the server */
+    const struct fuse_share *shares;
+    size_t share_count;
 };
 
 struct fuse_server;
@@ -40,3 +50,11 @@ bool fuse_server_is_ready(struct fuse_server *server, uint64_t ticket);
 int fuse_server_bell(const struct fuse_server *server);
 /* Writes out what the server has held back. Called whenever the queue has run empty. */
 void fuse_server_idle(struct fuse_server *server);
+
+/* Shows the host's files as they are now. `applied` is the list of applied paths or -1, and is not
+ * taken. The bell rings, and there is a notice once the guest has heard all. */
+int fuse_server_sync(struct fuse_server *server, int applied, struct error *err);
+/* Gives two descriptors, which are -1 unless the host is followed. Call fuse_server_hear whenever
+ * either has become ready. */
+void fuse_server_ears(const struct fuse_server *server, int ears[2]);
+void fuse_server_hear(struct fuse_server *server);

@@ -7,8 +7,9 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 
-/* Only the guest changes what it sees, so its caches never go wrong. */
+/* The guest is told whenever its caches go wrong. */
 #define CACHE_SECONDS (365 * 24 * 3600)
 /* Programs size their buffers by this. Each write is a request, so it is well above a page. */
 #define PREFERRED_TRANSFER (64 * 1024)
@@ -36,19 +37,19 @@ static struct fuse_attr describe(struct stage *stage, struct node *node)
 }
 
 /* The guest holds each node that it is given, until it forgets it. NULL says "no such name". */
-static struct fuse_entry_out give(struct stage *stage, struct node *node)
+static struct fuse_entry_out give(const struct share *share, struct node *node)
 {
     struct fuse_entry_out out = {.entry_valid = CACHE_SECONDS, .attr_valid = CACHE_SECONDS};
     if (node) {
-        out.nodeid = stage_hold(node);
-        out.attr = describe(stage, node);
+        out.nodeid = share->id_bits | stage_hold(node);
+        out.attr = describe(share->stage, node);
     }
     return out;
 }
 
 static ssize_t answer_entry(struct request *request, struct node *node)
 {
-    struct fuse_entry_out out = give(request->stage, node);
+    struct fuse_entry_out out = give(request->share, node);
     return fuse_answer(request, &out, sizeof out);
 }
 
@@ -57,8 +58,19 @@ static struct stage_place place_of(const struct request *request)
     return (struct stage_place){request->node, request->texts[0]};
 }
 
+static ssize_t enter_share(struct request *request)
+{
+    uint64_t number;
+    if (text_parse_count(request->texts[0], 0, FUSE_SHARES_MAX, &number, &(struct error){0}) < 0 ||
+        !(request->share = fuse_share_of(request->server, (number + 1) << FUSE_SHARE_SHIFT)))
+        return -ENOENT;
+    return answer_entry(request, stage_node(request->share->stage, STAGE_TOP));
+}
+
 ssize_t fuse_lookup(struct request *request)
 {
+    if (!request->node)
+        return enter_share(request);
     struct node *node = NULL;
     int result = stage_lookup(request->stage, place_of(request), &node);
     return result < 0 && result != -ENOENT ? result : answer_entry(request, node);
@@ -76,16 +88,20 @@ ssize_t fuse_batch_forget(struct request *request)
     const struct fuse_batch_forget_in *in = request->in;
     const struct fuse_forget_one *items = (const void *)request->rest;
     for (size_t i = 0; i < min_u64(in->count, request->rest_size / sizeof *items); i++) {
-        struct node *node = stage_node(request->stage, items[i].nodeid);
+        const struct share *share = fuse_share_of(request->server, items[i].nodeid);
+        struct node *node =
+            share ? stage_node(share->stage, items[i].nodeid & FUSE_OWN_BITS) : NULL;
         if (node)
-            stage_release(request->stage, node, items[i].nlookup);
+            stage_release(share->stage, node, items[i].nlookup);
     }
     return 0;
 }
 
 ssize_t fuse_getattr(struct request *request)
 {
-    struct fuse_attr_out out = {CACHE_SECONDS, .attr = describe(request->stage, request->node)};
+    static const struct fuse_attr hall = {.ino = FUSE_ROOT_ID, .mode = S_IFDIR | 0711, .nlink = 1};
+    struct fuse_attr_out out = {
+        CACHE_SECONDS, .attr = request->node ? describe(request->stage, request->node) : hall};
     return fuse_answer(request, &out, sizeof out);
 }
 
@@ -104,7 +120,7 @@ ssize_t fuse_setattr(struct request *request)
     const struct fuse_setattr_in *in = request->in;
     /* Linux sends its own time with this flag. An emulated guest's clock drifts from the host's. */
     if (in->valid & FATTR_MTIME_NOW)
-        stage_follow_clock(request->stage, time_of(in->mtime, in->mtimensec, false), false);
+        fuse_set_clock(request->server, time_of(in->mtime, in->mtimensec, false), false);
     unsigned which = 0;
     for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
         which |= in->valid & fields[i][0] ? fields[i][1] : 0;
@@ -159,11 +175,22 @@ ssize_t fuse_tmpfile(struct request *request)
     return size + (ssize_t)sizeof opened;
 }
 
+/* For the second node of a request, which must be in the same share. */
+static int find_other(const struct request *request, uint64_t id, struct node **out)
+{
+    const struct share *share = fuse_share_of(request->server, id);
+    if (share && share != request->share)
+        return -EXDEV;
+    return share && (*out = stage_node(request->stage, id & FUSE_OWN_BITS)) ? 0 : -ESTALE;
+}
+
 ssize_t fuse_link(struct request *request)
 {
     const struct fuse_link_in *in = request->in;
-    struct node *node = stage_node(request->stage, in->oldnodeid);
-    int result = node ? stage_link(request->stage, place_of(request), node) : -ESTALE;
+    struct node *node;
+    int result = find_other(request, in->oldnodeid, &node);
+    if (result == 0)
+        result = stage_link(request->stage, place_of(request), node);
     return result < 0 ? result : answer_entry(request, node);
 }
 
@@ -174,8 +201,9 @@ ssize_t fuse_remove(struct request *request)
 
 static ssize_t rename_into(struct request *request, uint64_t folder, unsigned flags)
 {
-    struct stage_place to = {stage_node(request->stage, folder), request->texts[1]};
-    return to.folder ? stage_rename(request->stage, place_of(request), to, flags) : -ESTALE;
+    struct stage_place to = {NULL, request->texts[1]};
+    int result = find_other(request, folder, &to.folder);
+    return result < 0 ? result : stage_rename(request->stage, place_of(request), to, flags);
 }
 
 ssize_t fuse_rename(struct request *request)
@@ -209,7 +237,7 @@ static bool add_name(void *context, const char *name, struct node *node, uint64_
     listing->size += size;
     /* Linux takes no hold through these two. */
     if (entry_size && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
-        *(struct fuse_entry_out *)(void *)at = give(stage, node);
+        *(struct fuse_entry_out *)(void *)at = give(listing->request->share, node);
     const struct stage_attributes *own = stage_attributes(stage, node);
     struct fuse_dirent head = {own->inode, position, (uint32_t)length, IFTODT(own->mode)};
     memcpy(mempcpy(at + entry_size, &head, FUSE_NAME_OFFSET), name, head.namelen);

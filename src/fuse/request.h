@@ -6,6 +6,7 @@
 #include <linux/fuse.h>
 
 #include "fuse/fuse.h"
+#include "stage/host.h"
 #include "stage/stage.h"
 
 #define FUSE_TRANSFER_MAX (1024 * 1024)
@@ -18,11 +19,43 @@
 #define OPCODE_SYNCFS 50
 #define OPCODE_TMPFILE 51
 
+/* With more than the workspace, node 1 is a hall that has each share as a folder, and the top bits
+ * of an id or a ticket say whose it is. */
+#define FUSE_SHARE_SHIFT 56
+#define FUSE_OWN_BITS ((UINT64_C(1) << FUSE_SHARE_SHIFT) - 1)
+
+struct share {
+    struct fuse_server *server;
+    struct view view;
+    struct stage *stage; /* NULL for the workspace of a run that has none */
+    uint64_t id_bits;
+};
+
+struct fuse_server {
+    struct share shares[1 + FUSE_SHARES_MAX]; /* the workspace first */
+    size_t share_count;
+    struct news news;
+    void (*notice)(void *context, const char *kind, const char *text);
+    void *context;
+    uint64_t requests, syncs;
+    /* For the view of a work tree: */
+    struct share *work_tree;
+    int git_folder;
+    const char *index;
+    struct host_state index_state;
+
+    struct iovec parts[FUSE_PARTS_MAX];
+    uint64_t in[FUSE_ARGUMENTS_MAX / sizeof(uint64_t)];
+    uint64_t out[FUSE_ARGUMENTS_MAX / sizeof(uint64_t)];
+};
+
 struct request {
+    struct fuse_server *server;
+    struct share *share; /* of the node; for the hall, any */
     struct stage *stage;
     uint64_t number; /* counts from 1 */
     struct fuse_in_header header;
-    struct node *node;
+    struct node *node;    /* NULL for the hall */
     const void *in;       /* the operation's fixed part */
     const char *texts[2]; /* the strings that follow it */
     const char *rest;     /* what follows those */
@@ -36,6 +69,13 @@ struct request {
 /* Each returns the size of its reply, or a negated errno. */
 typedef ssize_t fuse_operation(struct request *request);
 
+/* shares.c: the share that has the node of this id, or NULL. */
+struct share *fuse_share_of(struct fuse_server *server, uint64_t id);
+struct share *fuse_first_share(struct fuse_server *server);
+int fuse_flush(struct fuse_server *server);
+void fuse_set_clock(struct fuse_server *server, struct timespec guest, bool was_set);
+/* Writes the host's next changes to GUEST_FS_CHANGES_MAX bytes at `out`, and returns their size. */
+size_t fuse_take_changes(struct fuse_server *server, char *out);
 /* names.c */
 fuse_operation fuse_lookup, fuse_forget, fuse_batch_forget, fuse_getattr, fuse_setattr, fuse_mknod,
     fuse_mkdir, fuse_symlink, fuse_tmpfile, fuse_link, fuse_remove, fuse_rename, fuse_rename2,

@@ -19,15 +19,6 @@
      FUSE_PARALLEL_DIROPS | FUSE_MAX_PAGES | FUSE_CACHE_SYMLINKS | FUSE_NO_OPEN_SUPPORT |          \
      FUSE_NO_OPENDIR_SUPPORT | FUSE_HANDLE_KILLPRIV_V2)
 
-struct fuse_server {
-    struct view view;
-    struct stage *stage;
-    uint64_t requests;
-    struct iovec parts[FUSE_PARTS_MAX];
-    uint64_t in[FUSE_ARGUMENTS_MAX / sizeof(uint64_t)];
-    uint64_t out[FUSE_ARGUMENTS_MAX / sizeof(uint64_t)];
-};
-
 static ssize_t fuse_init(struct request *request)
 {
     const struct fuse_init_in *in = request->in;
@@ -58,6 +49,7 @@ enum {
     NO_REPLY = 2,
     HAS_DATA = 4,    /* what follows the fixed part stays where it is */
     FILLS_REPLY = 8, /* writes to the reply itself, not to `out` */
+    IN_HALL = 16,
 };
 
 #define IN(name) sizeof(struct fuse_##name##_in)
@@ -73,10 +65,10 @@ static const struct operation {
 } operations[] = {
     [FUSE_INIT] = {fuse_init, offsetof(struct fuse_init_in, flags) + 4, "", NO_NODE},
     [FUSE_DESTROY] = {fuse_sync, 0, "", NO_NODE},
-    [FUSE_LOOKUP] = {fuse_lookup, 0, "n"},
+    [FUSE_LOOKUP] = {fuse_lookup, 0, "n", IN_HALL},
     [FUSE_FORGET] = {fuse_forget, IN(forget), "", NO_REPLY},
     [FUSE_BATCH_FORGET] = {fuse_batch_forget, IN(batch_forget), "", NO_NODE | NO_REPLY},
-    [FUSE_GETATTR] = {fuse_getattr, 0, ""},
+    [FUSE_GETATTR] = {fuse_getattr, 0, "", IN_HALL},
     [FUSE_SETATTR] = {fuse_setattr, IN(setattr), ""},
     [FUSE_MKNOD] = {fuse_mknod, IN(mknod), "n"},
     [FUSE_MKDIR] = {fuse_mkdir, IN(mkdir), "n"},
@@ -99,47 +91,11 @@ static const struct operation {
     [FUSE_FSYNCDIR] = {fuse_sync, 0, ""},
     [OPCODE_SYNCFS] = {fuse_sync, 0, "", NO_NODE},
     [FUSE_STATFS] = {fuse_statfs, 0, "", NO_NODE},
-    [FUSE_SETXATTR] = {fuse_setxattr, SETXATTR_IN_SIZE, "t"},
-    [FUSE_GETXATTR] = {fuse_getxattr, IN(getxattr), "t"},
+    [FUSE_SETXATTR] = {fuse_setxattr, SETXATTR_IN_SIZE, "t", IN_HALL},
+    [FUSE_GETXATTR] = {fuse_getxattr, IN(getxattr), "t", IN_HALL},
     [FUSE_LISTXATTR] = {fuse_listxattr, IN(getxattr), ""},
     [FUSE_REMOVEXATTR] = {fuse_removexattr, 0, "t"},
 };
-
-struct fuse_server *fuse_server_open(const struct fuse_setup *setup, struct error *err)
-{
-    /* Not cleared, so that the pages of its buffers cost nothing until they are used. */
-    struct fuse_server *server = malloc(sizeof *server);
-    if (!server) {
-        error_set(err, "out of memory");
-        return NULL;
-    }
-    const struct fuse_settings *settings = setup->settings;
-    server->view = (struct view){.top = setup->workspace, .index = setup->extra};
-    server->stage = NULL;
-    server->requests = 0;
-    struct stage_setup stage = {&server->view,         setup->stage,          settings->owner,
-                                settings->stage_bytes, settings->stage_files, setup->notice,
-                                setup->context,        settings->tells_reads};
-    if (view_unpack(&server->view, settings->patterns, sizeof settings->patterns, err) == 0 &&
-        (server->stage = stage_open(&stage, err)))
-        return server;
-    fuse_server_close(server);
-    return NULL;
-}
-
-void fuse_server_close(struct fuse_server *server)
-{
-    if (!server)
-        return;
-    stage_close(server->stage);
-    view_free(&server->view);
-    free(server);
-}
-
-void fuse_server_idle(struct fuse_server *server)
-{
-    stage_flush(server->stage);
-}
 
 int fuse_slice(struct fuse_buffers buffers, size_t skip, size_t size, struct iovec *parts)
 {
@@ -217,17 +173,22 @@ static ssize_t perform(struct fuse_server *server, const struct operation *opera
     int result = take_texts(request, operation->texts);
     if (result < 0)
         return result;
-    if (!(operation->flags & NO_NODE) &&
-        !(request->node = stage_node(server->stage, request->header.nodeid)))
-        return -ESTALE;
-    return operation->run(request);
+    uint64_t id = request->header.nodeid;
+    if (fuse_share_of(server, id))
+        request->node = stage_node(request->stage, id & FUSE_OWN_BITS);
+    if (request->node || (operation->flags & NO_NODE))
+        return operation->run(request);
+    return id != FUSE_ROOT_ID           ? -ESTALE
+           : operation->flags & IN_HALL ? operation->run(request)
+                                        : -EPERM;
 }
 
 size_t fuse_server_try(struct fuse_server *server, struct fuse_buffers source,
                        struct fuse_buffers reply, uint64_t *ticket)
 {
-    stage_allow_delay(server->stage, ticket);
-    struct request request = {.stage = server->stage,
+    if (ticket)
+        *ticket = 0;
+    struct request request = {.server = server,
                               .number = ++server->requests,
                               .out = server->out,
                               .source = source,
@@ -235,6 +196,10 @@ size_t fuse_server_try(struct fuse_server *server, struct fuse_buffers source,
                               .parts = server->parts};
     if (!copy_in(&request, 0, &request.header, sizeof request.header))
         return 0;
+    if (!(request.share = fuse_share_of(server, request.header.nodeid)))
+        request.share = fuse_first_share(server);
+    request.stage = request.share->stage;
+    stage_allow_delay(request.stage, ticket);
     uint32_t opcode = request.header.opcode;
     const struct operation *operation = &operations[opcode < ARRAY_SIZE(operations) ? opcode : 0];
     if (operation->flags & NO_REPLY) {
@@ -250,6 +215,7 @@ size_t fuse_server_try(struct fuse_server *server, struct fuse_buffers source,
 
     ssize_t result = operation->run ? perform(server, operation, &request) : -ENOSYS;
     if (ticket && *ticket) {
+        *ticket |= request.share->id_bits;
         server->requests--;
         return 0;
     }
@@ -261,14 +227,4 @@ size_t fuse_server_try(struct fuse_server *server, struct fuse_buffers source,
     else
         header.len += (uint32_t)result;
     return copy_out(&request, 0, &header, sizeof header) ? header.len : 0;
-}
-
-bool fuse_server_is_ready(struct fuse_server *server, uint64_t ticket)
-{
-    return stage_is_ready(server->stage, ticket);
-}
-
-int fuse_server_bell(const struct fuse_server *server)
-{
-    return stage_bell(server->stage);
 }

@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "guest_protocol.h"
+#include "image/interpreter.h"
 #include "image/progress.h"
 
 #define SETTING_MAX MIB
@@ -52,12 +53,14 @@ int host_once(struct host *host, const char *kind, const char *subject, struct e
 
 int host_check_outside(const struct host *host, const char *path, struct error *err)
 {
-    if (path_is_within(path, host->workspace))
-        return fail(err,
-                    "%s is in the workspace, which cannot supply a tool. The guest already sees "
-                    "it under " GUEST_WORKSPACE,
-                    path);
-    return 0;
+    if (!path_is_within(path, host->workspace))
+        return 0;
+    AUTO_BUFFER struct buffer flags = {0};
+    interpreter_advise(&flags, host->workspace, path, true);
+    error_set(err, "%s is in the workspace, which cannot supply a tool", path);
+    if (flags.size > 0)
+        return fail_advise(err, "Run it by its path, and name what it leads to:%s", flags.data);
+    return fail_advise(err, "The guest already sees it under " GUEST_WORKSPACE);
 }
 
 bool host_read_setting(struct host *host, const char *path, struct buffer *out)

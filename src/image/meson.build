@@ -1,5 +1,5 @@
 # The part that finds finished images. It is light enough for the supervisor.
-image_store_sources = files('label.c', 'path.c', 'request.c', 'root.c', 'stamps.c', 'store.c')
+image_store_sources = files('interpreter.c', 'label.c', 'path.c', 'request.c', 'root.c', 'stamps.c', 'store.c')
 
 image_libraries = [jail, plan, uuid]
 foreach name : ['ext2fs', 'com_err', 'libarchive', 'libcurl']

@@ -13,5 +13,10 @@ const struct jail_rule jail_rules_workspace[] = {
     {"fallocate"},
     {"copy_file_range"},
     {"unlinkat"},
+    /* Following the host */
+    {"inotify_init1"},
+    {"inotify_add_watch"},
+    {"timerfd_create"},
+    {"timerfd_settime"},
     {0},
 };

@@ -3,7 +3,6 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "guest_protocol.h"
 #include "plan/draft.h"
 
 /* Lists of pairs end with NULL. */
@@ -12,14 +11,23 @@ struct agent_preset {
     const char *needs[12]; /* pairs of a need and its value */
     const char *files[6];  /* pairs of a path and its content; a --copy to that path wins */
     const char *flag;      /* goes before the user's arguments; may be NULL */
+    const char *history;
+    /* What makes it go on with its last conversation. That goes first among the user's arguments,
+     * or else after `subcommand`, unless they have one of `own_resume` already. */
+    const char *resume[3], *subcommand, *own_resume[5];
 };
 
+/* In a file's content, this stands for the folder in which the agent starts, as a quoted string. */
+#define FOLDER "<folder>"
+
 static const char *const common_needs[] = {
-    "tool",    "git",
-    "tool",    "bash",
-    "env",     "SHELL=/bin/bash",
-    "timeout", PLAN_AGENT_TIMEOUT,
-    "memory",  PLAN_AGENT_MEMORY,
+    "tool",     "git",
+    "tool",     "bash",
+    "env",      "SHELL=/bin/bash",
+    "timeout",  PLAN_AGENT_TIMEOUT,
+    "memory",   PLAN_AGENT_MEMORY,
+    "follow",   "",
+    "identity", "",
     NULL,
 };
 
@@ -33,9 +41,13 @@ static const struct agent_preset presets[] = {
      {"~/.claude.json",
       "{\"hasCompletedOnboarding\": true,\n"
       " \"customApiKeyResponses\": {\"approved\": [\"door-adds-the-secret\"]},\n"
-      " \"projects\": {\"" GUEST_WORKSPACE "\": {\"hasTrustDialogAccepted\": true}}}\n",
+      " \"projects\": {" FOLDER ": {\"hasTrustDialogAccepted\": true}}}\n",
       "~/.claude/settings.json", "{\"skipDangerousModePermissionPrompt\": true}\n"},
-     "--dangerously-skip-permissions"},
+     "--dangerously-skip-permissions",
+     "~/.claude/projects",
+     {"--continue"},
+     NULL,
+     {"--continue", "-c", "--resume", "-r"}},
     {"codex",
      "@openai/codex",
      {"door", "openai"},
@@ -46,11 +58,16 @@ static const struct agent_preset presets[] = {
                                 "analytics.enabled = false\n"
                                 "feedback.enabled = false\n"
                                 "features.plugins = false\n"
-                                "projects.\"" GUEST_WORKSPACE "\".trust_level = \"trusted\"\n"
+                                "projects." FOLDER ".trust_level = \"trusted\"\n"
                                 "[model_providers.door]\n"
                                 "name = \"OpenAI\"\n"
                                 "base_url = \"https://api.openai.com/v1\"\n"
-                                "env_key = \"OPENAI_API_KEY\"\n"}},
+                                "env_key = \"OPENAI_API_KEY\"\n"},
+     NULL,
+     "~/.codex/sessions",
+     {"resume", "--last"},
+     "exec",
+     {"resume"}},
     {"gemini",
      "@google/gemini-cli",
      {"door", "gemini", "env", "GEMINI_CLI_TRUST_WORKSPACE=true"},
@@ -59,7 +76,11 @@ static const struct agent_preset presets[] = {
       " \"general\": {\"enableAutoUpdate\": false, \"enableAutoUpdateNotification\": false},\n"
       " \"privacy\": {\"usageStatisticsEnabled\": false},\n"
       " \"telemetry\": {\"enabled\": false}}\n"},
-     "--approval-mode=yolo"},
+     "--approval-mode=yolo",
+     "~/.gemini/tmp",
+     {"--resume=latest"},
+     NULL,
+     {"--resume", "-r"}},
 };
 
 static const struct agent_preset *find_preset(const char *name, struct error *err)
@@ -89,11 +110,63 @@ int plan_set_agent(struct plan *plan, const char *name, struct error *err)
     if (!preset || plan_set(plan, "tool", name, NULL, err) < 0 ||
         set_needs(plan, common_needs, err) < 0 || set_needs(plan, preset->needs, err) < 0)
         return -1;
-    for (const char *const *text = preset->files; *text; text++)
-        strings_add(&plan->settings, *text);
-    strings_add(&plan->command, name);
+    plan->same_path = WISH_IF_POSSIBLE;
+    return plan_set(plan, "history", preset->history, NULL, err);
+}
+
+/* JSON's way to quote a string is TOML's too. */
+static void add_settings(struct plan *plan, const struct agent_preset *preset)
+{
+    AUTO_JSON cJSON *folder = cJSON_CreateString(plan_guest_workspace(plan));
+    AUTO_BUFFER struct buffer quoted = {0};
+    json_format(&quoted, folder);
+    for (const char *const *text = preset->files; *text; text++) {
+        const char *slot = strstr(*text, FOLDER);
+        if (slot)
+            strings_printf(&plan->settings, "%.*s%s%s", (int)(slot - *text), *text,
+                           buffer_text(&quoted), slot + strlen(FOLDER));
+        else
+            strings_add(&plan->settings, *text);
+    }
+}
+
+static void add_command(struct strings *out, const struct agent_preset *preset, char *const *words,
+                        bool resumes)
+{
+    strings_add(out, preset->name);
     if (preset->flag)
-        strings_add(&plan->command, preset->flag);
+        strings_add(out, preset->flag);
+    if (words && *words && preset->subcommand && strcmp(*words, preset->subcommand) == 0)
+        strings_add(out, *words++);
+    for (const char *const *word = preset->resume; resumes && *word; word++)
+        strings_add(out, *word);
+    for (; words && *words; words++)
+        strings_add(out, *words);
+}
+
+static const char *find_own_resume(const struct agent_preset *preset, char *const *words)
+{
+    for (; words && *words; words++)
+        for (const char *const *own = preset->own_resume; *own; own++)
+            if (strcmp(*words, *own) == 0)
+                return *own;
+    return NULL;
+}
+
+int plan_finish_agent(struct plan *plan, const char *name, char *const *words, struct error *err)
+{
+    const struct agent_preset *preset = find_preset(name, err);
+    if (!preset)
+        return -1;
+    const char *own_resume = find_own_resume(preset, words);
+    add_settings(plan, preset);
+    add_command(&plan->command, preset, words, false);
+    if (!own_resume)
+        add_command(&plan->resuming, preset, words, true);
+    else if (!plan->continues)
+        say("%s finds no earlier conversation in a new VM. For that of a run: scant agent %s "
+            "--continue RUN",
+            own_resume, name);
     return 0;
 }
 

@@ -82,6 +82,10 @@ int door_secret_check_outside(const struct plan *plan, const struct door_entry *
     const struct door_secret *secret = &entry->secret;
     if (secret->source == DOOR_FROM_FILE && path_is_within(secret->from, plan->workspace))
         return fail(err, "the secret-file %s is in the workspace. Move it outside", secret->from);
+    for (size_t i = 0; secret->source == DOOR_FROM_FILE && i < plan->mounts.count; i += 2)
+        if (path_is_within(secret->from, plan->mounts.items[i]))
+            return fail(err, "the secret-file %s is in a folder of --mount. Move it outside",
+                        secret->from);
     for (size_t i = 0; i < plan->environment.count; i++) {
         const char *assignment = plan->environment.items[i], *sign = strchr(assignment, '=');
         if (sign && strstr(sign, door_secret_core(&entry->door, value)))

@@ -22,5 +22,10 @@ const struct option_spec *need_named(const char *name);
 bool need_is_list(const struct option_spec *spec);
 bool need_is_path(const struct option_spec *spec);
 
-/* agents.c: sets the needs, the files and the start of the command for a coding agent. */
+/* places.c: checks where in the guest the host's folders go, and makes those paths plain. */
+int plan_settle_places(struct plan *plan, struct error *err);
+
+/* agents.c: the first sets a coding agent's needs. Once the plan is finished, the second sets its
+ * files and its command. */
 int plan_set_agent(struct plan *plan, const char *name, struct error *err);
+int plan_finish_agent(struct plan *plan, const char *name, char *const *words, struct error *err);

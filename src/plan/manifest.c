@@ -97,8 +97,11 @@ static int set_text(const struct reader *reader, const struct option_spec *need,
 static int set_value(const struct reader *reader, const struct option_spec *need, enum shape shape,
                      const cJSON *value, struct error *err)
 {
-    if (shape == SHAPE_FLAG && cJSON_IsBool(value))
-        return cJSON_IsTrue(value) ? plan_set(reader->plan, need->name, "", reader->base, err) : 0;
+    if (shape == SHAPE_FLAG && cJSON_IsBool(value)) {
+        char name[32];
+        snprintf(name, sizeof name, "%s%s", cJSON_IsTrue(value) ? "" : "no-", need->name);
+        return need_named(name) ? plan_set(reader->plan, name, "", reader->base, err) : 0;
+    }
     if (shape == SHAPE_TEXT && cJSON_IsString(value))
         return set_text(reader, need, value->valuestring, err);
     if (shape == SHAPE_COUNT && cJSON_IsNumber(value)) {

@@ -11,6 +11,7 @@ plan_sources = files(
   'manifest.c',
   'manifest_text.c',
   'needs.c',
+  'places.c',
   'plan.c',
   'preset.c',
   'preset_settings.c',

@@ -32,6 +32,35 @@ static int set_flag(const struct setting *s, struct error *err)
     return 0;
 }
 
+static int clear_flag(const struct setting *s, struct error *err)
+{
+    (void)err;
+    *(bool *)s->field = false;
+    return 0;
+}
+
+static int set_wish(const struct setting *s, struct error *err)
+{
+    (void)err;
+    *(enum wish *)s->field = (enum wish)s->need->least;
+    return 0;
+}
+
+static int set_repo(const struct setting *s, struct error *err)
+{
+    s->plan->identity = true;
+    if (!s->plan->same_path)
+        s->plan->same_path = WISH_IF_POSSIBLE;
+    return set_flag(s, err);
+}
+
+static int clear_text(const struct setting *s, struct error *err)
+{
+    (void)err;
+    free(take_pointer(s->field));
+    return 0;
+}
+
 static int set_text(const struct setting *s, struct error *err)
 {
     char **field = s->field;
@@ -106,7 +135,7 @@ static int add_variable(const struct setting *s, struct error *err)
     return assignment.failed || s->plan->environment.failed ? fail_memory(err) : 0;
 }
 
-static int add_copy(const struct setting *s, struct error *err)
+static int add_pair(const struct setting *s, struct error *err)
 {
     const char *colon = strrchr(s->value, ':');
     if (!colon || colon == s->value || (colon[1] != '/' && !text_starts_with(colon + 1, "~/")))
@@ -118,9 +147,10 @@ static int add_copy(const struct setting *s, struct error *err)
         return fail_memory(err);
     if (set_path(&(struct setting){.field = &path, .value = typed, .base = s->base}, err) < 0)
         return -1;
-    strings_add(&s->plan->copies, path);
-    strings_add(&s->plan->copies, colon + 1);
-    return s->plan->copies.failed ? fail_memory(err) : 0;
+    struct strings *pairs = s->field;
+    strings_add(pairs, path);
+    strings_add(pairs, colon + 1);
+    return pairs->failed ? fail_memory(err) : 0;
 }
 
 static int set_count(const struct setting *s, struct error *err)
@@ -204,6 +234,26 @@ const struct option_spec plan_options[] = {
      .detail = NEED(set_size, FIELD(stage_bytes), MIB, 4096 * GIB)},
     {"stage-files", "N", "the most files that it holds (default: 1000000)",
      .detail = NEED(set_count, FIELD(stage_files), 1, 100000000)},
+    {"follow", NULL, "show the host's edits as they are made, and tell the guest's watchers",
+     .detail = NEED(set_flag, FIELD(follow))},
+    {"no-follow", NULL, "show them only at `scant sync`",
+     .detail = NEED(clear_flag, FIELD(follow))},
+    {"same-path", NULL, "also put the workspace at its path on the host, and start there",
+     .detail = NEED(set_wish, FIELD(same_path), WISH_FIRM)},
+    {"no-same-path", NULL, "put it only at /workspace",
+     .detail = NEED(set_wish, FIELD(same_path), WISH_NONE)},
+    {"repo", NULL, "add what git needs in a subfolder, worktree or submodule, and --identity",
+     .detail = NEED(set_repo, FIELD(repo))},
+    {"identity", NULL, "give git your name and address, and none of your other settings",
+     .detail = NEED(set_flag, FIELD(identity))},
+    {"no-identity", NULL, "keep them from the guest", .detail = NEED(clear_flag, FIELD(identity))},
+    {"mount", "HOST_PATH:GUEST_PATH", "also show this folder, read-only; up to 16",
+     .detail = NEED(add_pair, FIELD(mounts), .is_list = true)},
+    {"continue", "RUN", "take over the staged changes and the history of a run that has ended",
+     .detail = NEED(set_text, FIELD(continues))},
+    {"history", "GUEST_PATH", "keep this folder with the stage, only for --continue",
+     .detail = NEED(set_text, FIELD(history))},
+    {"no-history", NULL, "keep none", .detail = NEED(clear_text, FIELD(history))},
     {"image", "NAME", "the root: base (BusyBox; the default), nothing, or an imported one",
      .detail = NEED(set_text, FIELD(image))},
     {"tool", "NAME", "add one of the host's programs, with what it needs to run",
@@ -223,7 +273,7 @@ const struct option_spec plan_options[] = {
     {"env", "NAME[=VALUE]", "set a variable, or copy it from the host",
      .detail = NEED(add_variable, .is_list = true)},
     {"copy", "HOST_PATH:GUEST_PATH", "copy a file or folder to the guest's own disk, one way",
-     .detail = NEED(add_copy, .is_list = true)},
+     .detail = NEED(add_pair, FIELD(copies), .is_list = true)},
     {"root", NULL, "run as root in the guest rather than as an unprivileged user",
      .detail = NEED(set_flag, FIELD(root))},
     {"cpus", "N", "virtual CPUs (default: 2)",

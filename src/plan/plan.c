@@ -33,6 +33,10 @@ void plan_clear(struct plan *plan)
     free(plan->name);
     free(plan->result);
     free(plan->hook);
+    free(plan->history);
+    free(plan->continues);
+    strings_free(&plan->mounts);
+    strings_free(&plan->resuming);
     strings_free(&plan->command);
     strings_free(&plan->settings);
     strings_free(&plan->hide);
@@ -128,6 +132,9 @@ static int check_contradictions(const struct plan *plan, struct error *err)
     if (plan->fate == STAGE_APPLY && (plan->no_workspace || plan->read_only))
         return fail(err, "--apply has nothing to apply with %s. Leave one of them out",
                     plan->read_only ? "--read-only" : "--no-workspace");
+    if (plan->no_workspace && (plan->repo || plan->same_path == WISH_FIRM))
+        return fail(err, "%s needs a workspace. Leave it or --no-workspace out",
+                    plan->repo ? "--repo" : "--same-path");
     if (plan->allow.count > 0 && plan->fate != STAGE_APPLY)
         return fail(err, "--allow only widens --apply. Add --apply, or give --allow to "
                          "`scant apply` afterwards");
@@ -148,7 +155,9 @@ int plan_finish(struct plan *plan, struct error *err)
     plan->memory = round_up(plan->memory, PLAN_MEMORY_UNIT);
     if (check_contradictions(plan, err) < 0 || door_list_finish(plan->doors, err) < 0)
         return -1;
-    return plan->no_workspace ? 0 : settle_workspace(plan, err);
+    if (!plan->no_workspace && settle_workspace(plan, err) < 0)
+        return -1;
+    return plan_settle_places(plan, err);
 }
 
 static bool describe_limits(cJSON *limits, const struct plan *plan)
@@ -176,7 +185,7 @@ static bool describe_limits(cJSON *limits, const struct plan *plan)
     return whole;
 }
 
-static bool describe_copies(cJSON *list, const struct strings *pairs)
+static bool describe_pairs(cJSON *list, const struct strings *pairs)
 {
     for (size_t i = 0; list && i + 1 < pairs->count; i += 2) {
         cJSON *copy = cJSON_CreateObject();
@@ -202,6 +211,13 @@ cJSON *plan_describe(const struct plan *plan)
                  json_set_strings(json, "only", &plan->only) &&
                  json_set_text(json, "at_exit", fates[plan->fate]) &&
                  json_set_strings(json, "allow", &plan->allow) &&
+                 cJSON_AddBoolToObject(json, "follow", plan->follow) &&
+                 cJSON_AddBoolToObject(json, "same_path", plan->same_path != WISH_NONE) &&
+                 cJSON_AddBoolToObject(json, "repo", plan->repo) &&
+                 cJSON_AddBoolToObject(json, "identity", plan->identity) &&
+                 describe_pairs(cJSON_AddArrayToObject(json, "mounts"), &plan->mounts) &&
+                 json_set_text(json, "continues", plan->continues) &&
+                 json_set_text(json, "history", plan->history) &&
                  json_set_text(json, "image", plan->image) &&
                  json_set_strings(json, "tools", &plan->tools) &&
                  json_set(json, "doors", door_list_describe(plan->doors)) &&
@@ -210,7 +226,7 @@ cJSON *plan_describe(const struct plan *plan)
                  cJSON_AddBoolToObject(json, "decoys", plan->decoys) &&
                  cJSON_AddBoolToObject(json, "sinkhole", plan->sinkhole) &&
                  json_set_strings(json, "variables", &names) &&
-                 describe_copies(cJSON_AddArrayToObject(json, "copies"), &plan->copies) &&
+                 describe_pairs(cJSON_AddArrayToObject(json, "copies"), &plan->copies) &&
                  cJSON_AddBoolToObject(json, "root", plan->root) &&
                  describe_limits(cJSON_AddObjectToObject(json, "limits"), plan);
     return whole ? take_pointer(&json) : NULL;

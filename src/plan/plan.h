@@ -10,6 +10,7 @@
 
 #define PLAN_CPUS_MAX 64
 #define PLAN_NAME_MAX 64
+#define PLAN_MOUNTS_MAX 16
 #define PLAN_LASTING_TIMEOUT "1h"
 #define PLAN_AGENT_TIMEOUT "2h"
 #define PLAN_AGENT_MEMORY "4G"
@@ -29,6 +30,13 @@ enum stage_fate {
     STAGE_DISCARD
 };
 
+/* What an agent has by default it goes without where it cannot be had. */
+enum wish {
+    WISH_NONE,
+    WISH_IF_POSSIBLE,
+    WISH_FIRM
+};
+
 struct door_list;
 
 struct plan {
@@ -39,6 +47,11 @@ struct plan {
     enum stage_fate fate;
     struct strings allow; /* held paths that --apply may write */
     uint64_t stage_bytes, stage_files;
+    bool follow, repo, identity;
+    enum wish same_path;   /* none, or else possible, once the plan is finished */
+    struct strings mounts; /* pairs: a real folder of the host's, then an absolute path */
+    char *history;         /* a folder in the guest that is kept for a later run, or NULL */
+    char *continues;       /* that run, as it was named; or NULL */
 
     char *image;
     struct strings tools;
@@ -58,8 +71,9 @@ struct plan {
     bool no_template, quiet, verbose;
 
     /* These are no needs, so no manifest can set them. */
-    bool has_command;       /* which the run ends with */
-    struct strings command; /* empty for the image's own */
+    bool has_command;        /* which the run ends with */
+    struct strings command;  /* empty for the image's own */
+    struct strings resuming; /* in its place if there is a history to go on from; may be empty */
     struct strings
         settings; /* pairs: a path in the guest, and its content unless a file is there */
     bool lasting; /* it outlives what started it, and so has a timeout or a lease */
@@ -110,6 +124,16 @@ const struct plan *plan_with_archive(const struct plan *plan, const char *archiv
 /* Adds one file of a --copy to `spent`. Fails if it cannot be copied, or is past the limit. */
 struct walk_place;
 int plan_count_copy(const struct walk_place *place, uint64_t *spent, struct error *err);
+
+/* Whether the guest is served any folder. */
+bool plan_has_mount(const struct plan *plan);
+/* Where in the guest commands find the workspace. */
+const char *plan_guest_workspace(const struct plan *plan);
+/* Why no folder of the host's can be put at this path in the guest, or NULL. */
+const char *plan_place_problem(const char *path);
+/* Adds the user's name and then their address, each "" if git's settings have none. It starts a
+ * helper, and reads nothing but the user's and the system's own settings. */
+int plan_find_identity(const struct plan *plan, struct strings *out, struct error *err);
 
 /* For the log. It holds the names of variables, and no value or secret. */
 cJSON *plan_describe(const struct plan *plan);

@@ -36,6 +36,18 @@ static void check_copies(struct strings *out, const struct strings *needs,
     }
 }
 
+static void check_mounts(struct strings *out, const struct strings *needs,
+                         const struct strings *allowed)
+{
+    for (size_t i = 0; i < needs->count; i += 2) {
+        size_t j = 0;
+        while (j < allowed->count && !path_is_within(needs->items[i], allowed->items[j]))
+            j += 2;
+        if (j >= allowed->count)
+            strings_printf(out, "--mount %s is not allowed", needs->items[i]);
+    }
+}
+
 /* The last pattern that matches decides, so order counts. `needs` is narrower if it is `allowed`
  * with patterns that narrow added, and patterns that widen left out. */
 static bool is_narrower(const struct strings *needs, const struct strings *allowed,
@@ -223,6 +235,9 @@ void reach_excesses(struct strings *out, const struct plan *needs, const struct 
     check_subset(out, "--tool", &needs->tools, &allowed->tools);
     check_subset(out, "--env", &needs->environment, &allowed->environment);
     check_copies(out, &needs->copies, &allowed->copies);
+    check_mounts(out, &needs->mounts, &allowed->mounts);
+    if (needs->repo && !allowed->repo)
+        strings_add(out, "--repo is not allowed");
     if (needs->root && !allowed->root)
         strings_add(out, "--root is not allowed");
     check_doors(out, needs->doors, allowed->doors);

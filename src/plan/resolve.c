@@ -17,8 +17,9 @@ static void warn_if_replaced(const struct arguments *arguments, const struct opt
 {
     const char *last = arguments_value(arguments, given->spec->name);
     if (need_is_path(given->spec) && strcmp(last, given->value) != 0)
-        say("a run has one --%s, so it takes %s and leaves out %s", given->spec->name, last,
-            given->value);
+        say("a run has one --%s, so it takes %s and leaves out %s%s", given->spec->name, last,
+            given->value,
+            strcmp(given->spec->name, "workspace") == 0 ? ". --mount adds more folders" : "");
 }
 
 static int set_arguments(struct plan *plan, const struct arguments *arguments, struct error *err)
@@ -55,11 +56,14 @@ static int fill(struct plan *plan, const struct plan_sources *sources, struct er
         (sources->arguments && set_arguments(plan, sources->arguments, err) < 0) ||
         set_pairs(plan, sources->overrides, err) < 0)
         return -1;
-    for (char *const *word = sources->command; word && *word; word++)
+    if (plan_finish(plan, err) < 0 ||
+        (sources->agent && plan_finish_agent(plan, sources->agent, sources->command, err) < 0))
+        return -1;
+    for (char *const *word = sources->command; !sources->agent && word && *word; word++)
         strings_add(&plan->command, *word);
-    if (plan->command.failed || plan->settings.failed)
+    if (plan->command.failed || plan->resuming.failed || plan->settings.failed)
         return fail_memory(err);
-    return plan_finish(plan, err) < 0 ? -1 : sources->is_bound ? 0 : plan_check(plan, err);
+    return sources->is_bound ? 0 : plan_check(plan, err);
 }
 
 const struct plan *plan_resolve(const struct plan_sources *sources, struct error *err)

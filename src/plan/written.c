@@ -150,6 +150,13 @@ static void pass_files(struct passage *passage, struct plan *plan)
     LIST(plan, allow, false);
     AMOUNT(plan, stage_bytes);
     AMOUNT(plan, stage_files);
+    FLAG(plan, follow);
+    FLAG(plan, repo);
+    FLAG(plan, identity);
+    NUMBER(plan, same_path, WISH_FIRM);
+    LIST(plan, mounts, false);
+    TEXT(plan, history, false);
+    TEXT(plan, continues, false);
     TEXT(plan, image, false);
     LIST(plan, tools, false);
     LIST(plan, copies, false);
@@ -187,6 +194,7 @@ static void pass_plan(struct passage *passage, struct plan *plan)
     FLAG(plan, verbose);
     FLAG(plan, has_command);
     LIST(plan, command, false);
+    LIST(plan, resuming, false);
     FLAG(plan, lasting);
     FLAG(plan, keep_output);
     TEXT(plan, result, false);
@@ -212,7 +220,8 @@ static int load(struct plan *plan, const struct strings *words, const struct str
     pass_plan(&passage, plan);
     if (passage.failed || passage.next_word < words->count ||
         passage.next_secret < secrets->count || !plan->image || plan->copies.count % 2 ||
-        plan->settings.count % 2)
+        plan->settings.count % 2 || plan->mounts.count % 2 ||
+        plan->mounts.count / 2 > PLAN_MOUNTS_MAX || (plan->same_path && !plan->workspace))
         return fail(err,
                     "the plan is damaged, or is of another version of scant. Install it again");
     return 0;

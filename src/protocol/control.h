@@ -23,6 +23,7 @@ enum control_type {
     CONTROL_EXEC_AS_ROOT = 9,
     CONTROL_ATTACH = 10, /* the answer has the input and the output of the run's own command */
     CONTROL_PAUSE = 3,   /* the VM stands still from the answer until the connection closes */
+    CONTROL_SYNC = 11,   /* answered once the guest sees the host's files as they are now */
     CONTROL_FINISH = 4,  /* end the run in good order */
     /* After an answer with streams; not answered. */
     CONTROL_SIGNAL = 5,

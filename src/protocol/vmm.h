@@ -42,32 +42,49 @@ enum vmm_mode {
 };
 
 #define FUSE_PATTERNS_MAX 16384
+#define FUSE_SHARES_MAX 19 /* besides the workspace */
+#define FUSE_SHARE_BYTES_MAX 16384
+
+/* A share is one of these letters and three strings with their NULs: a host folder, the folder of
+ * its stage or "", and a detail. */
+enum share_kind {
+    SHARE_MOUNT = 'm',
+    SHARE_GIT = 'g',       /* git's folder; detail: the index in it */
+    SHARE_WORK_TREE = 't', /* the tracked files around the workspace; detail: the way to that */
+    SHARE_HISTORY = 'h',   /* only a stage */
+};
 
 /* For the workspace's server. */
 struct fuse_settings {
     uint32_t owner; /* the guest's user and group */
     uint64_t stage_bytes, stage_files;
     char patterns[FUSE_PATTERNS_MAX];
-    bool tells_reads;
+    bool tells_reads, follows;
+    int descriptors;                   /* how many the VMM may have open */
+    char shares[FUSE_SHARE_BYTES_MAX]; /* an empty string ends them */
 };
 
 struct vmm_config {
     uint32_t mode, cpus, port_count;
-    bool has_workspace, has_extra, has_template;
+    bool has_mount, has_extra, has_template;
     uint64_t memory, disk_limit;
     char kernel_arguments[256];
     char qemu[PATH_MAX];
-    char workspace[PATH_MAX];
-    char stage[PATH_MAX]; /* "" for a read-only workspace */
+    char workspace[PATH_MAX]; /* "" if the mount has only other shares */
+    char stage[PATH_MAX];     /* "" for a read-only workspace */
     struct fuse_settings fuse;
 };
 
 static inline int vmm_device_count(const struct vmm_config *config)
 {
-    return 1 + (config->has_workspace ? VMM_WORKSPACE : VMM_VSOCK);
+    return 1 + (config->has_mount ? VMM_WORKSPACE : VMM_VSOCK);
 }
 
-/* After the configuration, the only request is one byte and a file to export the disk to. */
+/* After the configuration, a request is one of these bytes. */
+enum {
+    VMM_SAVE_DISK, /* with the file to export it to */
+    VMM_SYNC,      /* show the host's files as they are; may have the list of applied paths */
+};
 
 enum vmm_event_type {
     VMM_FAILED = 1,       /* it could not start, or could not do as asked */

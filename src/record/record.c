@@ -8,6 +8,7 @@
 #include <unistd.h>
 #include <uuid.h>
 
+#include "base/digest.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -54,6 +55,8 @@ static void read_members(struct record *record)
     record->workspace = json_text(json, "workspace", NULL);
     record->directory = json_text(json, "directory", NULL);
     record->archive = json_text(json, "archive", NULL);
+    record->repository = json_text(json, "repository", NULL);
+    record->continues = json_text(json, "continues", NULL);
     record->started = json_text(json, "started", "");
     record->ended = json_text(json, "ended", "");
     record->serves = json_flag(json, "serves");
@@ -91,11 +94,25 @@ bool record_is_running(const struct record *record)
     return record->state == RECORD_RUNNING;
 }
 
-bool record_has_stage(const struct record *record)
+bool record_has_stage_in(const struct record *record, const char *folder)
 {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/" RECORD_STAGE, record->path);
+    snprintf(path, sizeof path, "%s/%s/" RECORD_STAGE, record->path, folder);
     return access(path, F_OK) == 0 || errno != ENOENT;
+}
+
+bool record_has_stage(const struct record *record)
+{
+    return record_has_stage_in(record, ".") ||
+           (record->repository && record_has_stage_in(record, RECORD_REPOSITORY));
+}
+
+struct history_name record_history_name(const char *guest_path)
+{
+    struct history_name name;
+    snprintf(name.text, sizeof name.text, RECORD_HISTORIES "/%.16s",
+             digest_of(guest_path, strlen(guest_path)).hex);
+    return name;
 }
 
 static int load(struct record *record, struct error *err)

@@ -13,6 +13,12 @@
 #define RECORD_ID_SIZE 37
 #define RECORD_SHORT_ID MARKER_SHORT_ID
 #define RECORD_STAGE "stage"
+/* Folders with a stage of their own: that of a repository outside the workspace, and under the
+ * second, one for each path of --history. */
+#define RECORD_REPOSITORY "repository"
+#define RECORD_HISTORIES "histories"
+#define RECORD_CONTINUED "continued" /* has the id of the run that took its stages over */
+#define RECORD_APPLIED "applied"     /* the list of what was applied while the guest ran */
 #define RECORD_APPLY_PREFIX "apply." /* of the files that an unfinished apply keeps */
 /* The files of an archive, which are another run's workspace. */
 #define RECORD_UNPACKED "unpacked"
@@ -33,9 +39,10 @@ struct record {
     /* As it was last read or saved. The texts point into `json`. */
     enum record_state state;
     const char *name, *workspace, *directory, *archive; /* each may be NULL */
-    const char *started, *ended;                        /* times, or "" */
-    bool serves;                                        /* it has, or had, a control socket */
-    int status;                                         /* EXIT_TRIPPED unless it has ended */
+    const char *repository, *continues; /* git's folder of --repo, and a run's id; or NULL */
+    const char *started, *ended;        /* times, or "" */
+    bool serves;                        /* it has, or had, a control socket */
+    int status;                         /* EXIT_TRIPPED unless it has ended */
     struct {
         enum trigger trigger; /* TRIGGER_NONE unless it has ended */
         const char *detail, *at;
@@ -52,6 +59,7 @@ struct record_start {
     const struct plan *plan;
     char *const *command; /* or NULL */
     const char *directory, *engine, *image_digest;
+    const char *repository, *continues;              /* as in the record */
     const char *engine_fallback, *template_fallback; /* why, or NULL */
     bool has_template;
 };
@@ -102,6 +110,13 @@ int record_find_running(struct record *record, const char *run, struct error *er
 bool record_is_running(const struct record *record);
 /* Whether it has changes that were neither applied nor discarded. */
 bool record_has_stage(const struct record *record);
+/* The folder, in a record, that has the stage of this path of --history. */
+struct history_name {
+    char text[sizeof RECORD_HISTORIES + 17];
+};
+struct history_name record_history_name(const char *guest_path);
+/* Whether this folder of the record, or "." for its own, has a stage. */
+bool record_has_stage_in(const struct record *record, const char *folder);
 /* If the run audited an archive, this also removes the run that unpacked that. */
 int record_remove(struct record *record, struct error *err);
 /* Removes the record whose RECORD_UNPACKED folder this is. Leaves any other path alone. */

@@ -28,6 +28,8 @@ static bool add_start(struct record *record, const struct record_start *start)
     cJSON *json = record->json = record_describe_start(start);
     return json && json_set_text(json, "workspace", plan->workspace) &&
            (!plan->archive || json_set_text(json, "archive", plan->archive)) &&
+           (!start->repository || json_set_text(json, "repository", start->repository)) &&
+           (!start->continues || json_set_text(json, "continues", start->continues)) &&
            json_set_text(json, "directory", start->directory) &&
            json_set_words(json, "command", start->command) &&
            (!plan->workspace || (json_set_strings(json, "hide", &plan->hide) &&

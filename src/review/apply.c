@@ -1,10 +1,10 @@
 #include "review/apply.h"
 
 #include <string.h>
-#include <unistd.h>
 
-#include "review/patch.h"
+#include "review/choose.h"
 #include "review/report.h"
+#include "review/resolve.h"
 #include "review/transaction.h"
 #include "stage/glob.h"
 
@@ -18,52 +18,10 @@ static bool is_noise(const struct item *item)
 bool apply_leaves_changes(const struct review *review)
 {
     for (size_t i = 0; i < review->count; i++)
-        if (!review->items[i].selected && !is_noise(&review->items[i]))
+        if ((!review->items[i].selected || review->items[i].outcome == OUTCOME_PARTIAL) &&
+            !is_noise(&review->items[i]))
             return true;
     return false;
-}
-
-/* Returns y, n, a, d or q. The end of the input is q. */
-static char ask(const struct item *item)
-{
-    AUTO_BUFFER struct buffer path = {0};
-    report_add_path(&path, item);
-    for (;;) {
-        fflush(stdout);
-        fprintf(stderr, "Apply %s (%s)? [y,n,a,d,q,?] ", buffer_text(&path), report_kind(item));
-        AUTO_FREE char *line = NULL;
-        size_t capacity = 0;
-        bool ended = getline(&line, &capacity, stdin) < 0;
-        if (ended || !isatty(STDIN_FILENO))
-            fputc('\n', stderr);
-        if (ended)
-            return 'q';
-        if (line[0] && strchr("ynadq", line[0]))
-            return line[0];
-        fputs("y: apply this file\nn: leave it staged\na: apply it and all the rest\n"
-              "d: leave it and all the rest, and apply those chosen so far\nq: apply nothing\n",
-              stderr);
-    }
-}
-
-/* Returns whether to go on. */
-static int choose(struct review *review, struct error *err)
-{
-    struct printer printer = printer_for(stdout, "auto");
-    printer.escape = true;
-    char answer = 'y';
-    for (size_t i = 0; i < review->count && answer != 'q'; i++) {
-        struct item *item = &review->items[i];
-        if (!item->selected)
-            continue;
-        if (answer != 'a' && answer != 'd') {
-            if (patch_print(review, item, &printer, err) < 0)
-                return -1;
-            answer = ask(item);
-        }
-        item->selected = answer == 'y' || answer == 'a';
-    }
-    return answer != 'q';
 }
 
 /* Leaving one out can put another in conflict, such as the file that was to replace its folder. */
@@ -94,6 +52,10 @@ static int refuse_conflicts(const struct review *review, const struct apply_opti
     say("nothing was applied, because of %zu conflict%s. To apply the rest: "
         "scant apply %s --skip-conflicts",
         conflicts, plural(conflicts), review_id(review).text);
+    say("%s--overwrite PATH takes the guest's version and keeps yours",
+        options->markers ? ""
+        : options->merge ? "--markers writes both sides of an overlap, and "
+                         : "--merge merges text, and ");
     return EXIT_CONFLICT;
 }
 
@@ -117,8 +79,12 @@ static void conclude(const struct review *review, const struct apply_options *op
 int apply_review(struct review *review, const struct apply_options *options, struct error *err)
 {
     struct printer printer = printer_for(options->list, "auto");
+    AUTO_BUFFER struct buffer kept = {0};
     review_select(review);
-    int go_on = options->interactive ? choose(review, err) : true;
+    if (resolve_by_overwriting(review, err) < 0 ||
+        (options->merge && resolve_by_merging(review, options->markers, err) < 0))
+        return -1;
+    int go_on = options->interactive ? choose_changes(review, err) : true;
     if (go_on <= 0) {
         if (go_on == 0)
             say("nothing was applied");
@@ -130,9 +96,11 @@ int apply_review(struct review *review, const struct apply_options *options, str
     if (conflicts > 0)
         return refuse_conflicts(review, options, conflicts, err);
     if (!options->dry_run &&
-        (transaction_run(review, err) < 0 ||
+        (resolve_keep_hosts(review, &kept, err) < 0 || transaction_run(review, err) < 0 ||
          (!review->live && !apply_leaves_changes(review) && review_remove_stage(review, err) < 0)))
         return -1;
+    if (kept.size > 0)
+        say("what was overwritten is kept in %s", kept.data);
     if (options->json)
         return report_json(review, options->dry_run ? REPORT_DRY_RUN : REPORT_APPLIED, stdout, err);
     if (!options->quiet) {

@@ -6,6 +6,7 @@
 
 struct apply_options {
     bool dry_run, interactive, skip_conflicts, json, quiet;
+    bool merge, markers;
     FILE *list; /* where the list of files goes */
 };
 

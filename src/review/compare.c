@@ -7,32 +7,6 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
-#include "stage/table.h"
-
-#define COMPARE_STEP (32 * KIB)
-
-static uint64_t next_data(int fd, uint64_t offset, uint64_t size)
-{
-    off_t found = lseek(fd, (off_t)offset, SEEK_DATA);
-    return found >= 0 ? (uint64_t)found : errno == ENXIO ? size : offset;
-}
-
-/* Passes over holes that both have, so that a huge sparse file takes no time. */
-static bool same_bytes(int one, int other, uint64_t size)
-{
-    char a[COMPARE_STEP], b[COMPARE_STEP];
-    for (uint64_t at = 0; at < size;) {
-        if (size > COMPARE_STEP &&
-            (at = min_u64(next_data(one, at, size), next_data(other, at, size))) >= size)
-            break;
-        ssize_t got = pread_full(one, a, sizeof a, (off_t)at);
-        if (got <= 0 || pread_full(other, b, sizeof b, (off_t)at) != got ||
-            memcmp(a, b, (size_t)got) != 0)
-            return false;
-        at += (uint64_t)got;
-    }
-    return true;
-}
 
 static bool has_new_privilege(const struct change *change)
 {
@@ -56,17 +30,63 @@ static bool is_already_so(const struct review *review, const struct item *item, 
         return false;
     struct stat status;
     AUTO_CLOSE int host = item->size ? host_open_file(review->top, change->path, &status) : -1;
-    return item->size == 0 || (host >= 0 && same_bytes(content, host, item->size));
+    return item->size == 0 || (host >= 0 && host_same_bytes(content, host, item->size));
 }
 
-static const char *find_conflict(const struct item *item)
+/* `fd` has `size` bytes, or else `text` is the target of a symlink. */
+static bool is_base(const struct review *review, const struct change *change, int fd, uint64_t size,
+                    const char *text)
+{
+    struct stat status;
+    char target[PATH_MAX] = "";
+    AUTO_CLOSE int base = review_open_base(review, change, &status);
+    if (base < 0)
+        return false;
+    if (text)
+        return read_full(base, target, sizeof target - 1) > 0 && strcmp(target, text) == 0;
+    return (uint64_t)status.st_size == size && host_same_bytes(base, fd, size);
+}
+
+/* Whether the host has only touched the file, or has changed it and changed it back. */
+static bool host_has_base(const struct review *review, const struct item *item)
+{
+    const struct change *change = item->change;
+    struct stat status;
+    char target[PATH_MAX];
+    if ((item->now.mode & S_IFMT) != (change->before.mode & S_IFMT))
+        return false;
+    if (S_ISLNK(item->now.mode))
+        return host_read_link(review->top, change->path, target) == 0 &&
+               is_base(review, change, -1, 0, target);
+    AUTO_CLOSE int host = change->base ? host_open_file(review->top, change->path, &status) : -1;
+    return host >= 0 && is_base(review, change, host, (uint64_t)status.st_size, NULL);
+}
+
+static bool guest_has_base(const struct review *review, const struct item *item, int content)
+{
+    const struct change *change = item->change;
+    return change->mode && change->mode == change->before.mode && !item->unreadable &&
+           is_base(review, change, content, item->size,
+                   S_ISLNK(change->mode) ? change->text : NULL);
+}
+
+uint32_t review_merge_modes(const struct item *item)
+{
+    const struct change *change = item->change;
+    if (!S_ISREG(item->mode) || !S_ISREG(item->now.mode) || !S_ISREG(change->before.mode))
+        return item->mode;
+    uint32_t hosts = (item->now.mode ^ change->before.mode) & ACCESSPERMS;
+    return (item->mode & ~hosts) | (item->now.mode & hosts);
+}
+
+static const char *find_conflict(const struct review *review, const struct item *item)
 {
     const struct host_state *before = &item->change->before;
     if (item->host_hidden)
         return "the host has a file there that is hidden from the guest";
     if (item->unreadable)
         return "the host's file that it was made from can no longer be read";
-    if (host_state_same(before, &item->now))
+    if (host_state_same(before, &item->now) || host_has_base(review, item))
         return NULL;
     return !before->mode     ? "the host has made one too"
            : !item->now.mode ? "the host has removed it"
@@ -82,14 +102,6 @@ static uint32_t mode_to_apply(const struct change *change, mode_t mask)
     if (S_ISDIR(change->mode))
         return S_IFDIR | S_IRWXU | (change->mode & ACCESSPERMS & ~mask);
     return change->mode;
-}
-
-static uint64_t fingerprint(const struct change *change, const struct stat *content)
-{
-    struct host_state state = change->content ? host_state_of(content) : (struct host_state){0};
-    uint64_t facts[] = {change->mode, change->content, state.size, state.modified};
-    uint64_t hash = table_hash_bytes(0, facts, sizeof facts);
-    return table_hash_bytes(hash, change->text, change->text ? strlen(change->text) : 0) | 1;
 }
 
 /* Returns whether the change is one. */
@@ -115,17 +127,22 @@ static int examine(const struct review *review, struct item *item, struct error 
             return -1;
         item->size = item->unreadable ? 0 : (uint64_t)status.st_size;
         /* A file that was only moved keeps its permissions, whatever the umask. */
-        if (source && !item->unreadable)
-            item->mode |= change->mode & status.st_mode & ACCESSPERMS;
+        struct stat origin;
+        if (source && host_status(review->top, source, &origin) == 0)
+            item->mode |= change->mode & origin.st_mode & ACCESSPERMS;
     }
     /* What the host has done with an applied file since is no business of the guest's. */
     const struct change *applied = changes_find(&review->applied, change->path);
-    item->fingerprint = fingerprint(change, &status);
+    item->fingerprint = change_fingerprint(change, &status);
     if (applied && applied->content == item->fingerprint)
         return false;
     if (item->conflict)
         return true;
-    item->conflict = find_conflict(item);
+    item->conflict = find_conflict(review, item);
+    if (item->conflict && guest_has_base(review, item, content))
+        return false;
+    if (!item->conflict)
+        item->mode = review_merge_modes(item);
     if (!is_already_so(review, item, content))
         return true;
     if (!has_new_privilege(change))

@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "stage/host.h"
@@ -60,15 +61,27 @@ static void interrupt(int signal_number)
     (void)signal_number;
 }
 
-/* The file, or one that it includes, may be a FIFO, and libgit2 would wait for its writer. */
-static void add_local_settings(git_config *config, const char *path)
+/* A repository's settings, or a file that they include, may be a FIFO, and libgit2 would wait for
+ * its writer. */
+static struct sigaction limit_waiting(void)
 {
     struct sigaction before;
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, &before);
     setitimer(ITIMER_REAL, &(struct itimerval){{SETTINGS_SECONDS}, {SETTINGS_SECONDS}}, NULL);
-    git_config_add_file_ondisk(config, path, GIT_CONFIG_LEVEL_LOCAL, NULL, false);
+    return before;
+}
+
+static void stop_limiting(const struct sigaction *before)
+{
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
-    sigaction(SIGALRM, &before, NULL);
+    sigaction(SIGALRM, before, NULL);
+}
+
+static void add_local_settings(git_config *config, const char *path)
+{
+    struct sigaction before = limit_waiting();
+    git_config_add_file_ondisk(config, path, GIT_CONFIG_LEVEL_LOCAL, NULL, false);
+    stop_limiting(&before);
 }
 
 /* The repository is not opened, because libgit2 refuses some that git can use. */
@@ -97,6 +110,40 @@ char *git_user_ignore_file(const struct repository_place *place)
                  moved ? "" : "/.config") < 0)
         return NULL;
     return path;
+}
+
+/* The repository only decides which of the settings' conditional includes count. */
+void git_print_identity(const char *workspace)
+{
+    static const struct {
+        int (*find)(git_buf *out);
+        git_config_level_t level;
+    } files[] = {{git_config_find_system, GIT_CONFIG_LEVEL_SYSTEM},
+                 {git_config_find_xdg, GIT_CONFIG_LEVEL_XDG},
+                 {git_config_find_global, GIT_CONFIG_LEVEL_GLOBAL}};
+    AUTO_GIT(git_repository) repository = NULL;
+    AUTO_GIT(git_config) config = NULL;
+    struct repository_place place;
+    git_start();
+    if (workspace && tracked_find_repository(workspace, &place)) {
+        struct sigaction before = limit_waiting();
+        git_repository_open_ext(&repository, place.git_dir, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL);
+        stop_limiting(&before);
+    }
+    if (git_config_new(&config) < 0)
+        return;
+    const char *chosen = getenv("GIT_CONFIG_GLOBAL");
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+        AUTO_GIT_BUF git_buf path = {0};
+        if (chosen && files[i].level != GIT_CONFIG_LEVEL_SYSTEM)
+            git_config_add_file_ondisk(config, chosen, files[i].level, repository, false);
+        else if (files[i].find(&path) == 0)
+            git_config_add_file_ondisk(config, path.ptr, files[i].level, repository, false);
+    }
+    AUTO_GIT_BUF git_buf name = {0}, address = {0};
+    git_config_get_string_buf(&name, config, "user.name");
+    git_config_get_string_buf(&address, config, "user.email");
+    printf("%s%c%s", name.ptr ? name.ptr : "", '\0', address.ptr ? address.ptr : "");
 }
 
 /* HFS+ passes over these code points when it compares names. */

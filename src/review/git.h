@@ -25,6 +25,7 @@ GIT_CLEANUP(git_odb)
 GIT_CLEANUP(git_odb_object)
 GIT_CLEANUP(git_patch)
 GIT_CLEANUP(git_reference)
+GIT_CLEANUP(git_reflog)
 GIT_CLEANUP(git_repository)
 GIT_CLEANUP(git_tree)
 /* Declares a pointer: `AUTO_GIT(git_odb) odb = NULL`. */
@@ -36,6 +37,10 @@ int git_open_shared_folder(const struct repository_place *place);
 /* These return a path to free, or NULL. A relative one starts at the top of the work tree. */
 char *git_path_setting(const struct repository_place *place, const char *name);
 char *git_user_ignore_file(const struct repository_place *place);
+
+/* Prints user.name, a NUL and user.email, as the user's own settings have them for a workspace,
+ * which may be NULL. */
+void git_print_identity(const char *workspace);
 
 /* Whether git, on some file system, takes this name for ".git". */
 bool git_is_own_name(const char *name, size_t size);

@@ -1,4 +1,5 @@
-/* scant-review: diff, apply and discard for the command line, and `finish` for the supervisor. */
+/* scant-review: diff, apply and discard for the command line, and what the supervisor needs of
+ * stages and of git's settings. */
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
@@ -6,18 +7,21 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/file.h"
 #include "protocol/control.h"
 #include "review/apply.h"
 #include "review/branch.h"
 #include "review/decoys.h"
+#include "review/finish.h"
 #include "review/objects.h"
 #include "review/options.h"
 #include "review/patch.h"
 #include "review/policy.h"
+#include "review/renames.h"
 #include "review/report.h"
+#include "review/takeover.h"
 #include "review/transaction.h"
 
-#define SUMMARY_FILES_MAX 8
 /* A tree built to be slow to judge must not keep an unattended run from ending. */
 #define SUMMARY_SECONDS_MAX 600
 
@@ -97,6 +101,20 @@ static int open_named(struct review *review, const struct arguments *arguments, 
     return pause_guest(review, err) < 0 ? -1 : named;
 }
 
+static int locate_overwrites(struct review *review, const struct arguments *arguments,
+                             struct error *err)
+{
+    for (size_t i = 0; review->stage >= 0 && i < arguments->option_count; i++) {
+        char path[PATH_MAX];
+        if (strcmp(arguments->options[i].spec->name, "overwrite") != 0)
+            continue;
+        if (review_locate(review, arguments->options[i].value, path, err) < 0)
+            return -1;
+        strings_add(&review->overwrites, path);
+    }
+    return review->overwrites.failed ? fail_memory(err) : 0;
+}
+
 static int load_judged(struct review *review, const struct arguments *arguments, size_t first_path,
                        struct error *err)
 {
@@ -106,6 +124,8 @@ static int load_judged(struct review *review, const struct arguments *arguments,
             strings_add(&allow, arguments->options[i].value);
     if (allow.failed)
         return fail_memory(err);
+    if (review_open_workspace(review, err) < 0 || locate_overwrites(review, arguments, err) < 0)
+        return -1;
     if (review_load(review, err) < 0 || policy_judge(review, &allow, err) < 0)
         return -1;
     return review_name(review, arguments->words + first_path, arguments->word_count - first_path,
@@ -121,23 +141,22 @@ static int check_settled(const struct review *review, struct error *err)
                 review_id(review).text, review_id(review).text);
 }
 
-/* Selects what a person reviews. */
-static void select_shown(struct review *review, bool ignored_too)
-{
-    for (size_t i = 0; i < review->count; i++) {
-        struct item *item = &review->items[i];
-        item->selected =
-            item->named && !item->implied &&
-            (item->verdict == VERDICT_APPLY || item->verdict == VERDICT_HELD ||
-             item->verdict == VERDICT_LATER || (item->verdict == VERDICT_IGNORED && ignored_too));
-    }
-}
-
 static void say_no_changes(const struct review *review)
 {
     AUTO_RECORDS struct records all = {0};
     struct error ignored;
     const char *other = NULL;
+    AUTO_BUFFER struct buffer heir = {0};
+    if (file_read(review->record.dir, RECORD_CONTINUED, RECORD_ID_SIZE, &heir, &ignored) == 0) {
+        say("run %s has no staged changes, since run %.*s continued it", review_id(review).text,
+            RECORD_SHORT_ID, buffer_text(&heir));
+        return;
+    }
+    if (review->record.repository && record_has_stage_in(&review->record, RECORD_REPOSITORY)) {
+        say("run %s has no staged files. For commits: scant apply %s --branch NAME",
+            review_id(review).text, review_id(review).text);
+        return;
+    }
     records_read(&all, &ignored);
     for (size_t i = 0; review->workspace && i < all.count; i++) {
         const struct record *record = &all.items[i];
@@ -165,7 +184,7 @@ static int run_diff(struct review *review, const struct arguments *arguments, st
         load_judged(review, arguments, (size_t)first_path, err) < 0)
         return -1;
     bool all = arguments_has(arguments, "all") || arguments->word_count > (size_t)first_path;
-    select_shown(review, all);
+    review_select_shown(review, all);
     struct printer out = printer_for(stdout, colour ? colour : "auto"), held = out;
     struct printer aside = printer_for(stderr, colour ? colour : "auto");
     bool stat = arguments_has(arguments, "stat"), json = arguments_has(arguments, "json");
@@ -173,6 +192,8 @@ static int run_diff(struct review *review, const struct arguments *arguments, st
         say_no_changes(review);
         return 0;
     }
+    if (!json && renames_find(review, err) < 0)
+        return -1;
     if (!(held.to = open_output(review)))
         return fail_errno(err, "make room for the diff");
     int result = json ? report_json(review, REPORT_DIFF, held.to, err)
@@ -194,6 +215,8 @@ static int run_apply(struct review *review, const struct arguments *arguments, s
         .interactive = arguments_has(arguments, "interactive"),
         .skip_conflicts = arguments_has(arguments, "skip-conflicts"),
         .json = arguments_has(arguments, "json"),
+        .merge = arguments_has(arguments, "merge") || arguments_has(arguments, "markers"),
+        .markers = arguments_has(arguments, "markers"),
         .list = stdout,
     };
     const char *branch = arguments_value(arguments, "branch");
@@ -202,10 +225,11 @@ static int run_apply(struct review *review, const struct arguments *arguments, s
     int first_path = open_named(review, arguments, err);
     if (first_path < 0)
         return -1;
-    if (branch && (options.interactive || options.skip_conflicts ||
-                   arguments_has(arguments, "allow") || arguments->word_count > (size_t)first_path))
+    if (branch && (options.interactive || options.skip_conflicts || options.merge ||
+                   arguments_has(arguments, "overwrite") || arguments_has(arguments, "allow") ||
+                   arguments->word_count > (size_t)first_path))
         return fail(err, "--branch takes whole commits, so it cannot be used with paths, -i, "
-                         "--allow or --skip-conflicts");
+                         "--allow or --skip-conflicts, nor to merge or overwrite");
     if (review_lock(review, false, err) < 0 ||
         (options.dry_run ? check_settled(review, err) : transaction_recover(review, err)) < 0 ||
         load_judged(review, arguments, (size_t)first_path, err) < 0)
@@ -229,64 +253,48 @@ static int run_discard(struct review *review, const struct arguments *arguments,
     if (review_open(review, arguments->words[0], err) < 0 || check_ended(review, err) < 0 ||
         review_lock(review, false, err) < 0)
         return -1;
-    if (review->stage < 0) {
+    if (!record_has_stage(&review->record) &&
+        faccessat(review->record.dir, RECORD_HISTORIES, F_OK, 0) < 0) {
         say_no_changes(review);
         return 0;
     }
     /* With the workspace gone, there is nothing to undo an interrupted apply in. */
     struct error gone;
     if ((review_open_workspace(review, &gone) == 0 && transaction_recover(review, err) < 0) ||
-        review_remove_stage(review, err) < 0)
+        review_remove_stage(review, err) < 0 ||
+        tree_remove(review->record.dir, RECORD_REPOSITORY, err) < 0 ||
+        tree_remove(review->record.dir, RECORD_HISTORIES, err) < 0)
         return -1;
     say("discarded the changes of run %s", review_id(review).text);
     return 0;
 }
 
-static void summarise(struct review *review, const char *fate)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    struct printer printer = printer_for(stderr, "auto");
-    struct short_id id = review_id(review);
-    select_shown(review, false);
-    struct tally tally = report_tally(review);
-    report_add_kinds(&text, &tally);
-    size_t ignored = tally.verdicts[VERDICT_IGNORED], never = tally.verdicts[VERDICT_NEVER];
-    if (tally.verdicts[VERDICT_HELD])
-        buffer_printf(&text, ", %zu held", tally.verdicts[VERDICT_HELD]);
-    if (ignored)
-        buffer_printf(&text, "; %zu more that git ignores", ignored);
-    if (never)
-        buffer_printf(&text, "; %zu more that scant never applies", never);
-    say("%s %s", fate ? fate : "discarded", buffer_text(&text));
-    if (!fate)
-        return;
-    report_selected(review, &printer, SUMMARY_FILES_MAX);
-    say("next: scant diff %s, then scant apply %s%s or scant discard %s", id.text, id.text,
-        tally.verdicts[VERDICT_GIT] > 1 ? " (--branch NAME for commits)" : "", id.text);
-}
-
 /* stdout is for the supervisor: what goes in the log. */
 static int run_finish(struct review *review, const struct arguments *arguments, struct error *err)
 {
-    bool quiet = arguments_has(arguments, "quiet"), discard = arguments_has(arguments, "discard");
     alarm(SUMMARY_SECONDS_MAX);
     if (review_open(review, arguments->words[0], err) < 0 || review_lock(review, true, err) < 0 ||
         transaction_recover(review, err) < 0 || load_judged(review, arguments, 1, err) < 0)
         return -1;
     alarm(0);
-    if (!apply_leaves_changes(review))
-        return review_remove_stage(review, err);
-    AUTO_JSON cJSON *changes = report_for_log(review);
-    if (json_print(changes, err) < 0)
+    return finish_review(review, arguments, err);
+}
+
+static int run_take_over(struct review *review, const struct arguments *arguments,
+                         struct error *err)
+{
+    AUTO_RECORD struct record heir = RECORD_NONE;
+    if (review_open(review, arguments->words[0], err) < 0 || check_ended(review, err) < 0 ||
+        record_open(&heir, arguments->words[1], err) < 0)
         return -1;
-    if (arguments_has(arguments, "apply"))
-        return apply_review(review, &(struct apply_options){.quiet = quiet, .list = stderr}, err);
-    bool unapplied = arguments_has(arguments, "unapplied");
-    if (!quiet)
-        summarise(review, discard     ? NULL
-                          : unapplied ? "not applied, since the run did not succeed; staged"
-                                      : "staged");
-    return discard ? review_remove_stage(review, err) : 0;
+    return takeover_run(review, &heir, arguments->words[2], err);
+}
+
+static int run_identity(struct review *review, const struct arguments *arguments, struct error *err)
+{
+    (void)review, (void)err;
+    git_print_identity(arguments->words[0]);
+    return 0;
 }
 
 static int run_verify(struct review *review, const struct arguments *arguments, struct error *err)
@@ -309,6 +317,8 @@ static const struct {
     {"apply", run_apply, review_apply_options},
     {"discard", run_discard},
     {"finish", run_finish, finish_options, 1},
+    {"take-over", run_take_over, NULL, 3},
+    {"identity", run_identity},
     {"verify", run_verify, NULL, 3},
 };
 

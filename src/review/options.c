@@ -13,9 +13,13 @@ const struct option_spec review_diff_options[] = {
 const struct option_spec review_apply_options[] = {
     {"allow", "GLOB", "also write these held or ignored paths; may be repeated"},
     {"dry-run", NULL, "say what would be written, and write nothing", 'n'},
-    {"interactive", NULL, "show each file's change and ask", 'i'},
+    {"interactive", NULL, "show each file's change and ask, down to single hunks", 'i'},
     {"skip-conflicts", NULL, "apply the rest even if the host has changed some of the files"},
-    {"branch", "NAME", "put the guest's commits on a new branch, and write no other file"},
+    {"merge", NULL, "merge the host's edits to a text file with the guest's, unless they overlap"},
+    {"markers", NULL, "merge them even so, with markers around each overlap"},
+    {"overwrite", "PATH",
+     "take the guest's version of this conflict, and keep yours with the record"},
+    {"branch", "NAME", "put the guest's commits on this branch, and write no other file"},
     {"json", NULL, "list every change, and what became of it, as JSON"},
     {0},
 };

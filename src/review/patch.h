@@ -1,12 +1,9 @@
-/* Changes as a patch in git's format, from what the host has now to what apply would write. */
+/* Changes as a patch in git's format, from what the host has now to what apply would write. For a
+ * file in conflict, it is from what the guest started with. */
 #pragma once
 
-#include "base/memory.h"
 #include "review/print.h"
-#include "review/review.h"
-
-/* The content of a larger file is left out. */
-#define PATCH_FILE_MAX (64 * MIB)
+#include "review/sides.h"
 
 struct line_counts {
     size_t added, removed;
@@ -19,6 +16,8 @@ int patch_count(const struct review *review, const struct item *item, struct lin
                 struct error *err);
 int patch_print(const struct review *review, const struct item *item, const struct printer *printer,
                 struct error *err);
-/* Prints those that are selected, with files that were only moved as renames. */
+/* A callback for libgit2, whose context is a printer. */
+int patch_print_line(const git_diff_delta *delta, const git_diff_hunk *hunk,
+                     const git_diff_line *line, void *context);
 int patch_print_selected(const struct review *review, const struct printer *printer,
                          struct error *err);

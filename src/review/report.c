@@ -17,6 +17,15 @@
 
 static const char *const verdict_names[] = {"apply", "held", "ignored", "never", "git", "later"};
 
+static const struct {
+    const char *name, *note;
+} outcomes[] = {
+    [OUTCOME_OVERWRITTEN] = {"overwritten", "over the host's version"},
+    [OUTCOME_MERGED] = {"merged", "merged"},
+    [OUTCOME_MARKED] = {"marked", "merged, with conflict markers"},
+    [OUTCOME_PARTIAL] = {"partial", "some hunks"},
+};
+
 static bool is_listed(const struct item *item)
 {
     return item->named && !item->implied;
@@ -44,7 +53,9 @@ struct tally report_tally(const struct review *review)
     for (size_t i = 0; i < review->count; i++) {
         const struct item *item = &review->items[i];
         tally.verdicts[item->verdict] += is_listed(item);
-        if (item->selected && !item->implied)
+        if (item->renamed)
+            tally.renamed += item->mode != 0;
+        else if (item->selected && !item->implied)
             ++*(!item->mode                 ? &tally.deleted
                 : item->change->before.mode ? &tally.modified
                                             : &tally.added);
@@ -54,9 +65,9 @@ struct tally report_tally(const struct review *review)
 
 void report_add_kinds(struct buffer *out, const struct tally *tally)
 {
-    const size_t counts[] = {tally->added, tally->modified, tally->deleted};
-    const char *const kinds[] = {"added", "modified", "deleted"}, *before = " (";
-    size_t total = counts[0] + counts[1] + counts[2];
+    const size_t counts[] = {tally->added, tally->modified, tally->deleted, tally->renamed};
+    const char *const kinds[] = {"added", "modified", "deleted", "renamed"}, *before = " (";
+    size_t total = counts[0] + counts[1] + counts[2] + counts[3];
     buffer_printf(out, "%zu file%s", total, plural(total));
     for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
         if (counts[i]) {
@@ -70,7 +81,9 @@ void report_add_kinds(struct buffer *out, const struct tally *tally)
 static void print_item(const struct item *item, const struct printer *printer, const char *figures)
 {
     AUTO_BUFFER struct buffer line = {0};
-    buffer_printf(&line, "  %-9s %s", report_kind(item), figures);
+    buffer_printf(&line, "  %-9s %s", item->renamed ? "renamed" : report_kind(item), figures);
+    if (item->renamed)
+        buffer_printf(&line, "%s -> ", print_quote("", item->renamed->change->path));
     report_add_path(&line, item);
     bool held = item->verdict == VERDICT_HELD;
     if (held)
@@ -79,6 +92,10 @@ static void print_item(const struct item *item, const struct printer *printer, c
         buffer_add_text(&line, "  (ignored by git)");
     if (item->conflict)
         buffer_printf(&line, "  (conflict: %s)", item->conflict);
+    if (outcomes[item->outcome].note)
+        buffer_printf(&line, "  (%s)", outcomes[item->outcome].note);
+    if (item->renamed && item->renamed->verdict == VERDICT_HELD)
+        buffer_printf(&line, "  (its old name is held: %s)", item->renamed->reason);
     if (item->is_build_file)
         buffer_add_text(&line, "  (build file)");
     if (S_ISREG(item->mode) && (item->change->mode & (S_ISUID | S_ISGID)))
@@ -91,7 +108,8 @@ void report_selected(const struct review *review, const struct printer *printer,
 {
     size_t count = 0;
     for (size_t i = 0; i < review->count; i++)
-        if (review->items[i].selected && !review->items[i].implied && count++ < most)
+        if (review->items[i].selected && !review->items[i].implied &&
+            (!review->items[i].renamed || review->items[i].mode) && count++ < most)
             print_item(&review->items[i], printer, "");
     if (count > most)
         print_text(printer, TONE_PLAIN, "  and %zu more", count - most);
@@ -103,7 +121,7 @@ int report_stat(const struct review *review, const struct printer *printer, stru
     for (size_t i = 0; i < review->count && !ferror(printer->to); i++) {
         const struct item *item = &review->items[i];
         struct line_counts lines;
-        if (!item->selected)
+        if (!item->selected || (item->renamed && !item->mode))
             continue;
         if (patch_count(review, item, &lines, err) < 0)
             return -1;
@@ -248,6 +266,8 @@ static int add_detail(const struct review *review, const struct item *item,
     json_set_number(json, "size", (double)item->size);
     json_set_text(json, "target", S_ISLNK(item->mode) ? item->change->text : NULL);
     if (purpose != REPORT_DIFF) {
+        if (item->outcome)
+            json_set_text(json, "resolved", outcomes[item->outcome].name);
         json_set(json, "applied", cJSON_CreateBool(item->selected && purpose != REPORT_REFUSED));
         return 0;
     }

@@ -13,7 +13,7 @@ const char *report_kind(const struct item *item);
 void report_add_path(struct buffer *out, const struct item *item);
 
 struct tally {
-    size_t added, modified, deleted;
+    size_t added, modified, deleted, renamed;
     size_t verdicts[VERDICT_COUNT];
 };
 

@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "review/resolve.h"
 #include "stage/glob.h"
 #include "stage/journal.h"
 
@@ -22,6 +24,9 @@ void review_close(struct review *review)
     view_free(&review->view);
     changes_free(&review->changes);
     changes_free(&review->applied);
+    strings_free(&review->overwrites);
+    for (size_t i = 0; i < review->count; i++)
+        buffer_free(&review->items[i].result);
     free(review->items);
     *review = REVIEW_NONE;
 }
@@ -54,14 +59,20 @@ int review_lock(struct review *review, bool wait, struct error *err)
                 review_id(review).text);
 }
 
-static void read_patterns(const struct review *review, const char *key, struct strings *out)
+static void read_list(const struct record *record, const char *key, struct strings *out)
 {
     const cJSON *pattern;
-    cJSON_ArrayForEach(pattern, cJSON_GetObjectItemCaseSensitive(review->record.json, key))
+    cJSON_ArrayForEach(pattern, cJSON_GetObjectItemCaseSensitive(record->json, key))
     {
         if (cJSON_IsString(pattern))
             strings_add(out, pattern->valuestring);
     }
+}
+
+void review_read_patterns(const struct record *record, struct view *view)
+{
+    read_list(record, "hide", &view->hide);
+    read_list(record, "only", &view->only);
 }
 
 /* The record holds a path that is not UTF-8 with \xNN for each such byte. */
@@ -107,8 +118,7 @@ int review_open_workspace(struct review *review, struct error *err)
     }
     struct view *view = &review->view;
     view->top = review->top;
-    read_patterns(review, "hide", &view->hide);
-    read_patterns(review, "only", &view->only);
+    review_read_patterns(&review->record, view);
     review->in_repository = tracked_find_repository(review->workspace, &review->repository);
     if (review->in_repository) {
         view->index = tracked_open_index(&review->repository);
@@ -120,11 +130,35 @@ int review_open_workspace(struct review *review, struct error *err)
     return view->hide.failed || view->only.failed ? fail_memory(err) : 0;
 }
 
+int review_open_part(struct review *part, const struct review *whole, const char *folder,
+                     const char *top, struct error *err)
+{
+    struct record *record = &part->record;
+    text_copy(record->id, sizeof record->id, whole->record.id);
+    part->run = &whole->record;
+    part->live = whole->live;
+    if (asprintf(&record->path, "%s/%s", whole->record.path, folder) < 0) {
+        record->path = NULL;
+        return fail_memory(err);
+    }
+    if ((record->dir = host_open_folder(whole->record.dir, folder)) < 0 ||
+        (part->stage = host_open_folder(record->dir, RECORD_STAGE)) < 0)
+        return errno == ENOENT ? 0 : fail_errno(err, "open the stage in %s", record->path);
+    part->workspace = top ? top : record->path;
+    if (top)
+        return review_open_workspace(part, err);
+    /* The record's folder stands in, and shows nothing. */
+    strings_add(&part->view.hide, "*");
+    part->view.top = part->top = host_open_folder(record->dir, "");
+    return part->top < 0 ? fail_errno(err, "open %s", record->path) : 0;
+}
+
 static int read_changes(struct review *review, struct error *err)
 {
     struct stat status;
     AUTO_CLOSE int fd = host_open_file(review->record.dir, REVIEW_PENDING, &status);
-    if (fd >= 0)
+    if (fd >= 0 ||
+        (errno == ENOENT && (fd = host_open_file(review->stage, JOURNAL_INHERITED, &status)) >= 0))
         return changes_load(&review->changes, fd, err);
     if (errno == ENOENT &&
         (fd = host_open_file(review->record.dir, REVIEW_APPLIED, &status)) >= 0) {
@@ -148,7 +182,8 @@ int review_load(struct review *review, struct error *err)
     if (review_open_workspace(review, err) < 0)
         return -1;
     err->code = 0;
-    if (read_changes(review, err) == 0 && review_compare(review, err) == 0)
+    if (read_changes(review, err) == 0 && resolve_add_folders(review, err) == 0 &&
+        review_compare(review, err) == 0)
         return 0;
     if (err->code)
         return fail_within(err, "read the stage of run %s", review_id(review).text);
@@ -160,7 +195,8 @@ int review_load(struct review *review, struct error *err)
 /* In this order, what is left at any moment is either the whole stage or one with no changes. */
 int review_remove_stage(struct review *review, struct error *err)
 {
-    if ((review->stage >= 0 && tree_remove(review->stage, JOURNAL_NAME, err) < 0) ||
+    if ((review->stage >= 0 && (tree_remove(review->stage, JOURNAL_NAME, err) < 0 ||
+                                tree_remove(review->stage, JOURNAL_INHERITED, err) < 0)) ||
         tree_remove(review->record.dir, REVIEW_PENDING, err) < 0 ||
         tree_remove(review->record.dir, REVIEW_APPLIED, err) < 0 ||
         tree_remove(review->record.dir, RECORD_STAGE, err) < 0)
@@ -200,4 +236,37 @@ int review_open_content(const struct review *review, const struct change *change
         return 0;
     }
     return *fd < 0 ? fail_errno(err, "open the content of %s", change->path) : 0;
+}
+
+int review_open_base(const struct review *review, const struct change *change, struct stat *status)
+{
+    if (!change->base || !change->before.mode)
+        return -1;
+    return host_open_file(review->stage, journal_content_name(change->base).text, status);
+}
+
+/* The VMM may go on numbering files of its own, so this takes a random one from further up. */
+int review_store(const struct review *review, int from, const char *data, uint64_t size,
+                 uint64_t *number, struct error *err)
+{
+    uint64_t chance = 0;
+    AUTO_CLOSE int fd = -1;
+    if (getrandom(&chance, sizeof chance, 0) == sizeof chance)
+        fd = open_beneath(review->stage, journal_content_name(chance |= JOURNAL_OTHERS_FILES).text,
+                          O_WRONLY | O_CREAT | O_EXCL, 0600);
+    if (fd < 0 || (from >= 0 ? host_copy(from, fd, size) : write_full(fd, data, size)) < 0)
+        return fail_errno(err, "add a file to the stage in %s", review->record.path);
+    *number = chance;
+    return 0;
+}
+
+int review_store_content(const struct review *review, struct change *change, struct error *err)
+{
+    AUTO_CLOSE int source = -1;
+    struct stat status;
+    if (review_open_content(review, change, &source, &status, err) < 0 ||
+        review_store(review, source, "", (uint64_t)status.st_size, &change->content, err) < 0)
+        return fail_within(err, "keep the content of %s", change->path);
+    change->text = NULL;
+    return 0;
 }

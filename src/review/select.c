@@ -25,6 +25,13 @@ static int locate(const struct review *review, const char *typed, char *out)
     return 0;
 }
 
+int review_locate(const struct review *review, const char *typed, char *out, struct error *err)
+{
+    if (!*typed || locate(review, typed, out) < 0)
+        return fail(err, "'%s' is not in the workspace %s", typed, review->workspace);
+    return 0;
+}
+
 /* Counts the changes at or under a path, and marks them if asked to. */
 static size_t cover(const struct review *review, const char *path, bool mark)
 {
@@ -51,8 +58,8 @@ int review_name(struct review *review, char *const *paths, size_t count, struct 
         review->items[i].named = false;
     for (size_t i = 0; review->count > 0 && i < count; i++) {
         char path[PATH_MAX];
-        if (!*paths[i] || locate(review, paths[i], path) < 0)
-            return fail(err, "'%s' is not in the workspace %s", paths[i], review->workspace);
+        if (review_locate(review, paths[i], path, err) < 0)
+            return -1;
         if (cover(review, path, true) == 0)
             return fail(err,
                         "run %s has no change at '%s'. `scant diff --stat %s` lists its changes",
@@ -66,6 +73,17 @@ void review_select(struct review *review)
     for (size_t i = 0; i < review->count; i++) {
         struct item *item = &review->items[i];
         item->selected = item->named && item->verdict == VERDICT_APPLY && !item->implied;
+    }
+}
+
+void review_select_shown(struct review *review, bool ignored_too)
+{
+    for (size_t i = 0; i < review->count; i++) {
+        struct item *item = &review->items[i];
+        item->selected =
+            item->named && !item->implied &&
+            (item->verdict == VERDICT_APPLY || item->verdict == VERDICT_HELD ||
+             item->verdict == VERDICT_LATER || (item->verdict == VERDICT_IGNORED && ignored_too));
     }
 }
 

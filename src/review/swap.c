@@ -35,8 +35,9 @@ static struct site site_open(struct swap swap)
     const char *path = swap.steps->items[swap.index].path;
     struct site site = {.path = path, .name = path_last_name(path)};
     struct short_id id = review_id(swap.review);
-    snprintf(site.fresh, sizeof site.fresh, ".scant-%s-%zu.new", id.text, swap.index);
-    snprintf(site.old, sizeof site.old, ".scant-%s-%zu.old", id.text, swap.index);
+    snprintf(site.fresh, sizeof site.fresh, HOST_TEMPORARY_PREFIX "%s-%zu.new", id.text,
+             swap.index);
+    snprintf(site.old, sizeof site.old, HOST_TEMPORARY_PREFIX "%s-%zu.old", id.text, swap.index);
     char part[PATH_MAX], outermost[PATH_MAX];
     text_copy(part, sizeof part, path);
     text_copy(outermost, sizeof outermost, path);
@@ -119,7 +120,9 @@ static int prepare_file(const struct review *review, const struct site *site,
     if (review_open_content(review, item->change, &content, &status, err) < 0)
         return -1;
     AUTO_CLOSE int fd = open_beneath(site->nearby, site->fresh, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    if (fd < 0 || host_copy(content, fd, (uint64_t)status.st_size) < 0)
+    if (fd < 0 ||
+        (item->outcome >= OUTCOME_MERGED ? write_full(fd, item->result.data, item->result.size)
+                                         : host_copy(content, fd, (uint64_t)status.st_size)) < 0)
         return fail_errno(err, "write %s", site->path);
     AUTO_CLOSE int old =
         S_ISREG(item->now.mode) ? host_open_file(review->top, site->path, &old_status) : -1;

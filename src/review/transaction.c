@@ -110,44 +110,38 @@ int transaction_recover(struct review *review, struct error *err)
     return 0;
 }
 
-/* A change that stays behind must not depend on a host file that this apply replaces or removes. */
-static int copy_into_stage(const struct review *review, struct change *change, uint64_t number,
-                           struct error *err)
+/* What is left of a change to which only some hunks were applied starts from those. */
+static int start_from_result(const struct review *review, const struct item *item,
+                             const struct changes *steps, struct change *change, struct error *err)
 {
-    AUTO_CLOSE int source = -1;
-    struct stat status;
-    struct content_name name = journal_content_name(number);
-    if (review_open_content(review, change, &source, &status, err) < 0 ||
-        tree_remove(review->stage, name.text, err) < 0)
-        return -1;
-    AUTO_CLOSE int fd = open_beneath(review->stage, name.text, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    if (fd < 0 || host_copy(source, fd, (uint64_t)status.st_size) < 0 || fsync(fd) < 0)
-        return fail_errno(err, "keep the content of %s in the stage", change->path);
-    change->content = number;
-    change->text = NULL;
-    return 0;
+    change->before = changes_find(steps, change->path)->before;
+    change->before.changed = 0;
+    return review_store(review, -1, buffer_text(&item->result), item->result.size, &change->base,
+                        err);
 }
 
-static int save_remaining(const struct review *review, struct error *err)
+static int save_remaining(const struct review *review, const struct changes *steps,
+                          struct error *err)
 {
-    uint64_t number = 0;
-    for (size_t i = 0; i < review->count; i++)
-        number = max_u64(number, review->items[i].change->content);
-    if (number > UINT64_MAX - review->count)
-        return fail(err, "the stage is forged: no run makes that many files");
     AUTO_CHANGES struct changes remaining = {0};
+    bool stored = false;
     for (size_t i = 0; i < review->count; i++) {
         const struct item *item = &review->items[i];
-        if (item->selected)
+        if (item->selected && item->outcome != OUTCOME_PARTIAL)
             continue;
         struct change change = *item->change;
         const struct item *source =
             change_source(&change) ? review_find(review, change_source(&change)) : NULL;
-        if ((source && source->selected && !item->unreadable &&
-             copy_into_stage(review, &change, ++number, err) < 0) ||
+        /* It must not depend on a host file that this apply replaces or removes. */
+        bool loses_source = source && source->selected && !item->unreadable;
+        stored |= loses_source;
+        if ((loses_source && review_store_content(review, &change, err) < 0) ||
+            (item->selected && start_from_result(review, item, steps, &change, err) < 0) ||
             changes_add(&remaining, &change, err) < 0)
             return -1;
     }
+    if (stored && syncfs(review->stage) < 0)
+        return fail_errno(err, "write the stage to its disk");
     return changes_save(&remaining, review->record.dir, REMAINING, err);
 }
 
@@ -159,6 +153,30 @@ static int save_pending(struct review *review, struct error *err)
         if (review->items[i].selected)
             review->items[i].change->before.changed = 0;
     return changes_save(&review->changes, review->record.dir, REVIEW_PENDING, err);
+}
+
+/* The guest's next change starts from its own version. If the host got a merge of that, it has
+ * edits that the guest has not seen, so no state of the host's may pass for the guest's. */
+static int describe_written(const struct review *review, const struct item *item,
+                            const struct changes *steps, struct change *entry, struct error *err)
+{
+    struct stat status;
+    AUTO_CLOSE int content = -1;
+    entry->base = 0;
+    if (item->outcome == OUTCOME_PARTIAL)
+        return start_from_result(review, item, steps, entry, err);
+    entry->before = changes_find(steps, entry->path)->before;
+    entry->content = item->fingerprint;
+    if (item->outcome >= OUTCOME_MERGED ||
+        (S_ISREG(item->mode) && item->mode != item->change->mode &&
+         item->now.mode != item->change->before.mode))
+        entry->before = (struct host_state){.mode = item->change->mode};
+    if (!S_ISREG(item->mode))
+        return 0;
+    if (review_open_content(review, item->change, &content, &status, err) < 0)
+        return -1;
+    uint64_t size = (uint64_t)status.st_size;
+    return size > CHANGES_BASE_MAX ? 0 : review_store(review, content, "", size, &entry->base, err);
 }
 
 /* Saves the list of applied paths as it will be once these steps are done, or else undone. */
@@ -174,11 +192,14 @@ static int save_applied(const struct review *review, const struct changes *steps
         const struct item *item = review_find(review, steps->items[i].path);
         const struct change *earlier = changes_find(&review->applied, item->change->path);
         struct host_state before = item->change->before;
-        struct change entry = {item->change->path, done ? steps->items[i].before : before,
+        struct change entry = {item->change->path, before,
                                earlier                ? earlier->mode
                                : S_ISDIR(before.mode) ? before.mode
                                                       : 0,
-                               done ? item->fingerprint : 0};
+                               .base = item->change->base,
+                               .round = review->applied.round + 1 + done};
+        if (done && describe_written(review, item, steps, &entry, err) < 0)
+            return -1;
         entry.before.changed = 0;
         if (changes_add(&list, &entry, err) < 0)
             return -1;
@@ -190,7 +211,7 @@ static int save_applied(const struct review *review, const struct changes *steps
 static int save_outcomes(struct review *review, const struct changes *steps, struct error *err)
 {
     if (!review->live)
-        return save_remaining(review, err) < 0 ? -1 : save_pending(review, err);
+        return save_remaining(review, steps, err) < 0 ? -1 : save_pending(review, err);
     /* The guest's next write must change the fingerprint. */
     clock_sleep(TIMESTAMP_TICK);
     return save_applied(review, steps, true, err) < 0 ? -1

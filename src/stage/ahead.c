@@ -3,7 +3,10 @@
 #include "stage/node.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <sys/eventfd.h>
+
+#include "base/text.h"
 
 /* A listing costs at most this many times what the lookups before it did. */
 #define NAMES_FOR_EACH_LOOKUP 16
@@ -19,15 +22,19 @@ void ahead_note_lookup(struct stage *stage, struct node *folder)
         return;
     own->shown = true;
     stage->wanted[stage->wanted_count++] = folder;
-    eventfd_write(stage->bell, 1);
+    eventfd_write(stage->setup.news->bell, 1);
 }
 
 int stage_wanted_folder(struct stage *stage, char *out)
 {
+    if (news_waits(stage->setup.news)) {
+        text_copy(out, PATH_MAX, "/");
+        return 0;
+    }
     if (stage->wanted_count > 0)
         return node_host_path(stage->wanted[--stage->wanted_count], out);
     if (!stage->ticket)
         return -EAGAIN;
-    *stage->ticket = TICKET_WANTED;
+    *stage->ticket = STAGE_TICKET_WANTED;
     return -EINPROGRESS;
 }

@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "stage/journal.h"
+#include "stage/table.h"
 
 void changes_free(struct changes *changes)
 {
@@ -39,6 +40,7 @@ int changes_add(struct changes *changes, const struct change *change, struct err
     }
     struct change *copy = &changes->items[changes->count++];
     *copy = *change;
+    changes->round = max_u64(changes->round, change->round);
     copy->path = strdup(change->path);
     copy->text = change->text ? strdup(change->text) : NULL;
     return copy->path && (copy->text || !change->text) ? 0 : fail_memory(err);
@@ -78,6 +80,14 @@ struct change *changes_find(const struct changes *changes, const char *path)
                                                                              : NULL;
 }
 
+uint64_t change_fingerprint(const struct change *change, const struct stat *content)
+{
+    struct host_state state = change->content ? host_state_of(content) : (struct host_state){0};
+    uint64_t facts[] = {change->mode, change->content, state.size, state.modified};
+    uint64_t hash = table_hash_bytes(0, facts, sizeof facts);
+    return table_hash_bytes(hash, change->text, change->text ? strlen(change->text) : 0) | 1;
+}
+
 struct loading {
     struct changes *changes;
     bool ended;
@@ -91,8 +101,13 @@ static int load_record(void *context, const struct journal_record *record, struc
         loading->ended = true;
         return 0;
     }
-    struct change change = {(char *)record->text, record->state, (uint32_t)record->number,
-                            record->node, *record->other_text ? (char *)record->other_text : NULL};
+    struct change change = {(char *)record->text,
+                            record->state,
+                            (uint32_t)record->number,
+                            record->node,
+                            *record->other_text ? (char *)record->other_text : NULL,
+                            record->folder,
+                            record->other_node};
     const char *source = change_source(&change);
     if (record->type != JOURNAL_CHANGE || loading->ended || !host_path_is_valid(change.path) ||
         (source && !host_path_is_valid(source)) ||
@@ -115,10 +130,10 @@ int changes_save(const struct changes *changes, int folder, const char *name, st
     journal_encode_start(&data);
     for (size_t i = 0; i < changes->count; i++) {
         const struct change *change = &changes->items[i];
-        journal_encode(&data,
-                       &(struct journal_record){JOURNAL_CHANGE, change->content,
-                                                .number = change->mode, .state = change->before,
-                                                .text = change->path, .other_text = change->text});
+        journal_encode(
+            &data, &(struct journal_record){JOURNAL_CHANGE, change->content, change->base,
+                                            change->mode, change->round, .state = change->before,
+                                            .text = change->path, .other_text = change->text});
     }
     journal_encode(&data, &(struct journal_record){JOURNAL_END, .number = changes->count});
     if (data.failed)

@@ -65,15 +65,23 @@ static int write_failure(struct stage *stage, int result)
     return result;
 }
 
-/* The guest caches sizes. Reading a file that the host has changed since would give it new bytes
- * cut to the old size, so that fails until the guest has asked for the attributes again. */
-static int open_host_file(struct stage *stage, struct node *node)
+/* Under --follow a file may grow while it is read, and git only ever adds to or freshens its own.
+ */
+static bool is_as_shown(const struct stage *stage, const struct node *node,
+                        const struct stat *status)
+{
+    struct host_state now = host_state_of(status);
+    if (now.size == node->attributes.size && now.modified == node->shown.modified)
+        return true;
+    if (node->held >= 0)
+        return now.size >= node->attributes.size;
+    return stage->setup.path && now.inode == node->shown.inode && now.size > node->attributes.size;
+}
+
+static int open_as_shown(struct stage *stage, struct node *node, const char *path)
 {
     struct stat status;
-    char path[PATH_MAX];
-    int result = node_host_path(node, path), fd = reuse_open(stage, node);
-    if (result < 0)
-        return result;
+    int fd = node->held >= 0 ? node->held : reuse_open(stage, node);
     if (fd < 0) {
         if ((fd = host_open_file(stage->setup.view->top, path, &status)) < 0)
             return host_failure();
@@ -81,29 +89,60 @@ static int open_host_file(struct stage *stage, struct node *node)
     } else if (fstat(fd, &status) < 0) {
         return -errno;
     }
-    struct host_state now = host_state_of(&status);
-    if (now.size != node->attributes.size || now.modified != node->host_modified) {
-        node->stale = true;
-        content_close(stage, node);
-        stage_notice(stage, &stage->told_stale, STAGE_NOTICE_STALE, path);
-        return -ESTALE;
-    }
-    if (stage->setup.tells_reads && !node->told_read)
-        stage->setup.notice(stage->setup.context, STAGE_NOTICE_READ, path);
-    node->kept = node->told_read = true;
-    return fd;
+    if (is_as_shown(stage, node, &status))
+        return fd;
+    content_close(stage, node);
+    close_fd(&node->held);
+    return -ESTALE;
 }
 
-/* Returns a descriptor that stays the stage's own. */
-static int open_content(struct stage *stage, struct node *node)
+static int open_stage_file(struct stage *stage, struct node *node, uint64_t number)
 {
-    if (!node->has_content)
-        return open_host_file(stage, node);
     int fd = reuse_open(stage, node);
     if (fd >= 0)
         return fd;
-    fd = open_beneath(stage->setup.folder, journal_content_name(node->id).text, O_RDWR, 0);
+    fd = open_beneath(stage->setup.folder, journal_content_name(number).text, O_RDWR, 0);
     return fd < 0 ? -EIO : keep_open(stage, node, fd);
+}
+
+/* The guest caches sizes. Reading a file that the host has changed since would give it new bytes
+ * cut to the old size. So it gets the old bytes if they were kept, and else the read fails until it
+ * has asked for the attributes again. */
+static int open_host_file(struct stage *stage, struct node *node)
+{
+    char path[PATH_MAX];
+    int fd = node_host_path(node, path);
+    if (fd < 0)
+        return fd;
+    fd = node->reads_base ? -ESTALE : open_as_shown(stage, node, path);
+    if (fd == -ESTALE && !node->outdated && base_keep(stage, node)) {
+        node->reads_base = true;
+        return open_stage_file(stage, node, node->base);
+    }
+    if (fd == -ESTALE) {
+        node->stale = true;
+        if (!stage->setup.path)
+            stage_notice(stage, &stage->told_stale, STAGE_NOTICE_STALE, path);
+    }
+    if (fd < 0)
+        return fd;
+    if (node->outdated && !node->in_journal) {
+        base_forget(stage, node);
+        base_remove(stage, node->base);
+        node->base = 0;
+        node->seen = node->shown;
+        node->outdated = node->remembered = false;
+    }
+    if (stage->setup.tells_reads && !node->was_read)
+        stage->setup.notice(stage->setup.context, STAGE_NOTICE_READ, path);
+    node->kept = node->was_read = true;
+    return fd;
+}
+
+int content_open(struct stage *stage, struct node *node)
+{
+    return node->content ? open_stage_file(stage, node, node->content)
+                         : open_host_file(stage, node);
 }
 
 static int check_regular(const struct node *node, uint64_t offset, uint64_t size)
@@ -126,18 +165,21 @@ static int recount(struct stage *stage, struct node *node, int fd)
     return 0;
 }
 
-int content_adopt(struct stage *stage, struct node *node, int fd, int result)
+int content_adopt(struct stage *stage, struct node *node, uint64_t number, int fd, int result)
 {
-    if (result < 0 || (node->from_host && (result = recount(stage, node, fd)) < 0)) {
-        unlinkat(stage->setup.folder, journal_content_name(node->id).text, 0);
+    if (result < 0 ||
+        ((node->from_host || node->attributes.size) && (result = recount(stage, node, fd)) < 0)) {
+        unlinkat(stage->setup.folder, journal_content_name(number).text, 0);
         close(fd);
         return write_failure(stage, result);
     }
-    node->has_content = true;
+    node->content = number;
     node->stale = false;
     stage->files += node->from_host;
     uint64_t id = node_journal_id(stage, node);
-    stage_record(stage, &(struct journal_record){JOURNAL_CONTENT, id});
+    stage_record(stage, &(struct journal_record){JOURNAL_CONTENT, id, .number = number});
+    base_forget(stage, node);
+    close_fd(&node->held);
     return keep_open(stage, node, fd);
 }
 
@@ -150,13 +192,15 @@ static int make_content(struct stage *stage, struct node *node, uint64_t keep)
     int result = stage_admit(stage, min_u64(keep, node->attributes.bytes_used), node->from_host);
     if (result < 0)
         return result;
-    struct content_name name = journal_content_name(node->id);
+    uint64_t number = ++stage->last_file;
+    struct content_name name = journal_content_name(number);
     AUTO_CLOSE int fd =
         open_beneath(stage->setup.folder, name.text, O_RDWR | O_CREAT | O_EXCL, 0600);
     if (fd < 0)
         return write_failure(stage, -errno);
-    result = keep ? slow_copy(stage, node, source, fd, keep) : 0;
-    return result == -EINPROGRESS ? result : content_adopt(stage, node, take_fd(&fd), result);
+    result = keep ? slow_copy(stage, node, number, source, fd, keep) : 0;
+    return result == -EINPROGRESS ? result
+                                  : content_adopt(stage, node, number, take_fd(&fd), result);
 }
 
 /* Opens the content file, making it from the first `keep` bytes of the host's if need be. */
@@ -165,19 +209,20 @@ static int open_writable(struct stage *stage, struct node *node, uint64_t keep)
     int result = stage_admit(stage, 0, 0);
     if (result < 0 || (result = slow_await_copy(stage, node)) < 0)
         return result;
-    return node->has_content ? open_content(stage, node) : make_content(stage, node, keep);
+    return node->content ? content_open(stage, node) : make_content(stage, node, keep);
 }
 
 void content_remove(struct stage *stage, struct node *node)
 {
     content_close(stage, node);
-    if (!node->has_content)
+    if (!node->content)
         return;
     /* The journal on disk must never name a file whose content is gone. */
     if (stage_flush(stage) == 0)
-        unlinkat(stage->setup.folder, journal_content_name(node->id).text, 0);
+        unlinkat(stage->setup.folder, journal_content_name(node->content).text, 0);
     stage->bytes -= node->charged;
     stage->files -= node->from_host;
+    node->content = node->charged = 0;
 }
 
 /* Lets a full stage be written where that takes no more room. That is partly a guess, since a file
@@ -201,17 +246,21 @@ static int admit_range(struct stage *stage, const struct node *node, int fd, uin
 
 static bool is_unwritten(const struct node *node)
 {
-    return !node->from_host && !node->has_content;
+    return !node->from_host && !node->content;
 }
 
 ssize_t stage_read(struct stage *stage, struct node *node, const struct iovec *parts, int count,
                    uint64_t offset)
 {
     int fd = check_regular(node, offset, 0);
-    if (fd < 0 || is_unwritten(node) || (fd = open_content(stage, node)) < 0)
+    if (fd < 0 || is_unwritten(node) || (fd = content_open(stage, node)) < 0)
         return fd;
-    if (!node->has_content)
-        return slow_read(stage, fd, parts, count, offset, node->attributes.size);
+    if (!node->content) {
+        ssize_t got = slow_read(stage, fd, parts, count, offset, node->attributes.size);
+        if (got >= 0)
+            base_remember(stage, node, fd);
+        return got;
+    }
     ssize_t got = preadv(fd, parts, count, (off_t)offset);
     return got < 0 ? -errno : got;
 }
@@ -283,7 +332,7 @@ off_t stage_seek(struct stage *stage, struct node *node, uint64_t offset, int wh
         return -EINVAL;
     if (offset >= node->attributes.size)
         return -ENXIO;
-    int fd = open_content(stage, node);
+    int fd = content_open(stage, node);
     if (fd < 0)
         return fd;
     off_t found = lseek(fd, (off_t)offset, whence);
@@ -302,6 +351,6 @@ int stage_read_link(struct stage *stage, struct node *node, char *out)
     int result = node_host_path(node, path);
     if (result < 0)
         return result;
-    node->kept = true;
+    node->kept = node->was_read = true;
     return host_read_link(stage->setup.view->top, path, out) < 0 ? host_failure() : 0;
 }

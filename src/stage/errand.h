@@ -10,6 +10,7 @@
 struct errand {
     uint64_t ticket;   /* 0 while this slot is free */
     struct node *node; /* for a copy; NULL for a read */
+    uint64_t number;   /* of the content file that it makes */
     uint64_t reserved; /* bytes of the stage's cap */
     int from, to; /* its own; with `to` at -1, it only brings the range into the host's cache */
     uint64_t offset, size;

@@ -1,4 +1,4 @@
-/* The names in a folder. The host's are taken in once, when the guest first looks inside. From then
+/* The names in a folder. The host's are taken in when the guest first looks inside. From then
  * on a name exists only if it is here, byte for byte, so that a host file system that ignores case
  * offers no second spelling of a hidden file. */
 #include "stage/node.h"
@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/fd.h"
+#include "stage/glob.h"
 
 #define POSITION_SELF 1
 #define POSITION_PARENT 2
@@ -91,6 +92,18 @@ struct intake {
     char path[PATH_MAX];
 };
 
+bool folder_admits(struct stage *stage, struct node *folder, const char *path, mode_t mode)
+{
+    if (!(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)) ||
+        (folder->folder->repository && repository_is_transient(path_last_name(path))))
+        return false;
+    enum view_verdict verdict = view_judge(stage->setup.view, path, S_ISDIR(mode));
+    if (verdict == VIEW_SECRET)
+        stage_notice(stage, &stage->told_secret, STAGE_NOTICE_SECRET, path);
+    folder->folder->has_hidden |= verdict != VIEW_SHOWN && !S_ISDIR(mode);
+    return verdict == VIEW_SHOWN;
+}
+
 static int take_name(void *context, const char *name, mode_t type)
 {
     struct intake *intake = context;
@@ -98,10 +111,8 @@ static int take_name(void *context, const char *name, mode_t type)
     char path[PATH_MAX];
     if (host_path_join(path, intake->path, name) < 0)
         return -1;
-    enum view_verdict verdict = view_judge(stage->setup.view, path, S_ISDIR(type));
-    if (verdict == VIEW_SECRET)
-        stage_notice(stage, &stage->told_secret, STAGE_NOTICE_SECRET, path);
-    if (verdict != VIEW_SHOWN || folder_find(stage, intake->folder, name))
+    if (!folder_admits(stage, intake->folder, path, type) ||
+        folder_find(stage, intake->folder, name) || claim_find(stage, path))
         return 0;
     return folder_add(stage, intake->folder, name) ? 0 : -1;
 }
@@ -120,12 +131,11 @@ int folder_take_in(struct stage *stage, struct node *folder)
     if ((fd < 0 || host_list(fd, take_name, &intake) < 0) && !host_is_gone(errno))
         return -errno;
     folder->folder->listed = true;
+    repository_detect(stage, folder);
     return 0;
 }
 
-/* Gives an entry its node, or drops it if the host no longer has what the guest may see. `fd` is
- * the host's folder, opened here if it is -1. Returns whether the entry is still there. */
-static int fill_entry(struct stage *stage, struct entry *entry, int *fd)
+int folder_fill(struct stage *stage, struct entry *entry, int *fd)
 {
     if (entry->node)
         return 1;
@@ -143,15 +153,22 @@ static int fill_entry(struct stage *stage, struct entry *entry, int *fd)
         status.st_mode = 0;
     }
     /* Judged again, since a file may have become a folder or the reverse. */
-    mode_t mode = status.st_mode;
-    if (!(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)) ||
-        host_path_join(path, path, entry->name) < 0 ||
-        view_judge(view, path, S_ISDIR(mode)) != VIEW_SHOWN) {
+    if (host_path_join(path, path, entry->name) < 0 ||
+        !folder_admits(stage, entry->folder, path, status.st_mode)) {
         folder_drop(stage, entry);
         return 0;
     }
-    entry->node = node_from_host(stage, entry->folder, entry->name, &status);
-    return entry->node ? 1 : -ENOMEM;
+    if (!(entry->node = node_from_host(stage, entry->folder, entry->name, &status)))
+        return -ENOMEM;
+    repository_hold(stage, entry->node, *fd);
+    return 1;
+}
+
+/* A folder with one link is on a file system that does not count subfolders. */
+void folder_count_subfolder(struct node *folder, int change)
+{
+    if (folder->attributes.links >= (change > 0 ? 2u : 3u))
+        folder->attributes.links += (uint32_t)change;
 }
 
 int folder_resolve(struct stage *stage, struct stage_place place, struct entry **out)
@@ -160,7 +177,7 @@ int folder_resolve(struct stage *stage, struct stage_place place, struct entry *
     *out = NULL;
     int result = folder_take_in(stage, place.folder);
     struct entry *entry = result < 0 ? NULL : folder_find(stage, place.folder, place.name);
-    if (entry && (result = fill_entry(stage, entry, &fd)) > 0)
+    if (entry && (result = folder_fill(stage, entry, &fd)) > 0)
         *out = entry;
     return result < 0 ? result : 0;
 }
@@ -180,7 +197,9 @@ int stage_list(struct stage *stage, struct node *folder, uint64_t after,
     AUTO_CLOSE int fd = -1;
     for (size_t i = first_slot_after(own, after); i < own->slot_count; i++) {
         struct entry *entry = own->slots[i].entry;
-        if (!entry || (result = fill_entry(stage, entry, &fd)) == 0)
+        if (entry)
+            follow_settle(stage, entry);
+        if (!entry || (result = folder_fill(stage, entry, &fd)) == 0)
             continue;
         if (result < 0)
             return result;

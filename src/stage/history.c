@@ -10,13 +10,14 @@
 
 static void release(struct table_link *link)
 {
-    free(link); /* the first member of a node and of a name */
+    free(link); /* the first member of all that a history holds */
 }
 
 void history_free(struct history *history)
 {
     table_clear(&history->nodes, release);
     table_clear(&history->names, release);
+    table_clear(&history->paths, release);
 }
 
 static void *allocate(struct history *history, size_t size, const char *text, struct error *err)
@@ -59,7 +60,8 @@ static struct past_node *add_node(struct history *history, uint64_t id, uint64_t
         return NULL;
     node->id = id;
     node->mode = (uint32_t)mode;
-    memcpy(node->text, text, strlen(text) + 1);
+    memcpy(node->target, text, strlen(text) + 1);
+    LIST_INSERT_HEAD(&history->all_nodes, node, others);
     table_add(&history->nodes, &node->link, hash_id(history, id));
     return node;
 }
@@ -103,28 +105,78 @@ static int set_name(struct history *history, uint64_t folder_id, const char *tex
         name->node->name_count--;
     if ((name->node = node))
         node->name_count++;
-    if (!node && !name->host) {
+    if (!node) {
         LIST_REMOVE(name, siblings);
         discard(history, &history->names, &name->link, sizeof *name + strlen(text) + 1);
     }
     return 0;
 }
 
+struct past_host *history_find_host(struct history *history, const char *path)
+{
+    uint64_t hash = table_hash_bytes(history->seed, path, strlen(path));
+    for (struct table_link *link = NULL; (link = table_find(&history->paths, hash, link));) {
+        struct past_host *found = CONTAINER_OF(link, struct past_host, link);
+        if (strcmp(found->path, path) == 0)
+            return found;
+    }
+    return NULL;
+}
+
+static struct past_host *host_at(struct history *history, const char *path, struct error *err)
+{
+    struct past_host *host = history_find_host(history, path);
+    if (host || !(host = allocate(history, sizeof *host, path, err)))
+        return host;
+    memcpy(host->path, path, strlen(path) + 1);
+    LIST_INSERT_HEAD(&history->all_hosts, host, others);
+    table_add(&history->paths, &host->link, table_hash_bytes(history->seed, path, strlen(path)));
+    return host;
+}
+
+static bool is_ordinary(uint32_t mode)
+{
+    return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode);
+}
+
+/* A folder that the guest made can become the host's folder of the same name. */
 static int add_host(struct history *history, const struct journal_record *record, struct error *err)
 {
     struct past_node *folder = find_node(history, record->folder);
+    struct past_name *name = folder ? history_find(history, folder, record->text) : NULL;
+    struct past_node *node = name ? name->node : NULL;
     uint32_t mode = record->state.mode;
     char path[PATH_MAX];
-    if (!folder || !S_ISDIR(folder->seen.mode) || history_find(history, folder, record->text) ||
-        !(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)) ||
-        host_path_join(path, folder->text, record->text) < 0)
+    if (!folder || !folder->host || !S_ISDIR(folder->mode) || !is_ordinary(mode) ||
+        (node &&
+         (node->id != record->node || node->host || !S_ISDIR(node->mode) || !S_ISDIR(mode))) ||
+        host_path_join(path, folder->host->path, record->text) < 0)
         return fail(err, "it names a host file that the guest cannot have seen");
-    struct past_node *node = add_node(history, record->node, mode, path, err);
-    if (!node || set_name(history, folder->id, record->text, node->id, err) < 0)
+    if (!node && (!(node = add_node(history, record->node, mode, "", err)) ||
+                  set_name(history, folder->id, record->text, node->id, err) < 0))
         return -1;
-    node->seen = record->state;
-    history_find(history, folder, record->text)->host = node;
-    LIST_INSERT_HEAD(&history->hosts, node, hosts);
+    struct past_host *host = host_at(history, path, err);
+    if (!host)
+        return -1;
+    if (!host->seen.mode) {
+        host->seen = record->state;
+        host->base = record->number;
+    }
+    node->host = host;
+    node->copy = record->other_node;
+    return 0;
+}
+
+static int set_base(struct history *history, const struct journal_record *record, struct error *err)
+{
+    if (!host_path_is_valid(record->text) ||
+        (record->state.mode && !is_ordinary(record->state.mode)))
+        return fail(err, "it names a host file that the guest cannot have seen");
+    struct past_host *host = host_at(history, record->text, err);
+    if (!host)
+        return -1;
+    host->seen = record->state;
+    host->base = record->number;
     return 0;
 }
 
@@ -133,15 +185,17 @@ static bool alter_node(struct history *history, const struct journal_record *rec
     struct past_node *node = find_node(history, record->node);
     if (!node)
         return false;
-    if (record->type == JOURNAL_MODE && record->number <= ALLPERMS)
+    if (record->type == JOURNAL_MODE && record->number <= ALLPERMS) {
         node->mode = (node->mode & S_IFMT) | (uint32_t)record->number;
-    else if (record->type == JOURNAL_CONTENT && S_ISREG(node->mode))
-        node->has_content = true;
-    else if (record->type == JOURNAL_DROP && !node->seen.mode && node->name_count == 0 &&
-             LIST_EMPTY(&node->names))
-        discard(history, &history->nodes, &node->link, sizeof *node + strlen(node->text) + 1);
-    else
+    } else if (record->type == JOURNAL_CONTENT && S_ISREG(node->mode)) {
+        node->content = record->number ? record->number : node->id; /* as format 1 has it */
+    } else if (record->type == JOURNAL_DROP && node != history->top && node->name_count == 0 &&
+               LIST_EMPTY(&node->names)) {
+        LIST_REMOVE(node, others);
+        discard(history, &history->nodes, &node->link, sizeof *node + strlen(node->target) + 1);
+    } else {
         return false;
+    }
     return true;
 }
 
@@ -161,6 +215,11 @@ static int play(void *context, const struct journal_record *record, struct error
         if (set_name(history, record->folder, record->text, record->node, err) < 0)
             return -1;
         return set_name(history, record->other_folder, record->other_text, record->other_node, err);
+    case JOURNAL_BASE:
+        return set_base(history, record, err);
+    case JOURNAL_TAKEN:
+        history->taken = record->number;
+        return 0;
     default:
         return alter_node(history, record) ? 0 : fail(err, "a record makes no sense");
     }
@@ -169,8 +228,8 @@ static int play(void *context, const struct journal_record *record, struct error
 int history_read(struct history *history, int journal, struct error *err)
 {
     *history = (struct history){.seed = table_seed()};
-    if (!(history->top = add_node(history, JOURNAL_TOP_NODE, S_IFDIR, "", err)))
+    if (!(history->top = add_node(history, JOURNAL_TOP_NODE, S_IFDIR, "", err)) ||
+        !(history->top->host = host_at(history, "", err)))
         return -1;
-    history->top->seen.mode = S_IFDIR;
     return journal_read(journal, play, history, err);
 }

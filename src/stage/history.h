@@ -7,31 +7,41 @@
 #include "stage/host.h"
 #include "stage/table.h"
 
+/* What the host had at a path, as the guest took it. */
+struct past_host {
+    struct table_link link;
+    LIST_ENTRY(past_host) others;
+    struct host_state seen; /* mode 0 if the path is no longer of the guest's concern */
+    uint64_t base;
+    char path[];
+};
+
 struct past_name {
     struct table_link link;
     LIST_ENTRY(past_name) siblings;
-    struct past_node *folder, *node; /* no node: a host name that the guest took away */
-    struct past_node *host;          /* what the host had under this name, if the journal says */
+    struct past_node *folder, *node;
     char text[];
 };
 
 struct past_node {
     struct table_link link;
     LIST_HEAD(, past_name) names;
-    LIST_ENTRY(past_node) hosts;
+    LIST_ENTRY(past_node) others;
     uint64_t id, name_count;
-    struct host_state seen; /* mode 0 for a new node */
+    const struct past_host *host; /* NULL for a new node */
+    uint64_t content;             /* the number of the file that the guest wrote, or 0 */
+    uint64_t copy;                /* of a file with the host's content as the guest has it, or 0 */
     uint32_t mode;
-    bool has_content;
     bool visited, moved; /* for whoever walks the tree */
-    char text[];         /* a host node's path there, or a new symlink's target */
+    char target[];       /* of a new symlink */
 };
 
 struct history {
-    struct table nodes, names;
-    LIST_HEAD(, past_node) hosts; /* all but the top */
+    struct table nodes, names, paths;
+    LIST_HEAD(, past_node) all_nodes;
+    LIST_HEAD(, past_host) all_hosts;
     struct past_node *top;
-    uint64_t seed, memory;
+    uint64_t seed, memory, taken;
 };
 
 void history_free(struct history *history);
@@ -40,3 +50,4 @@ void history_free(struct history *history);
 int history_read(struct history *history, int journal, struct error *err);
 struct past_name *history_find(struct history *history, const struct past_node *folder,
                                const char *name);
+struct past_host *history_find_host(struct history *history, const char *path);

@@ -15,6 +15,7 @@
 
 #define LIST_STEP (16 * KIB)
 #define COPY_STEP (64 * KIB)
+#define COMPARE_STEP (32 * KIB)
 
 static int refuse(int code)
 {
@@ -211,4 +212,27 @@ int host_copy(int from, int to, uint64_t size)
         done = end;
     }
     return (uint64_t)done == size ? 0 : ftruncate(to, (off_t)size);
+}
+
+static uint64_t next_data(int fd, uint64_t offset, uint64_t size)
+{
+    off_t found = lseek(fd, (off_t)offset, SEEK_DATA);
+    return found >= 0 ? (uint64_t)found : errno == ENXIO ? size : offset;
+}
+
+/* Passes over holes that both have, so that a huge sparse file takes no time. */
+bool host_same_bytes(int one, int other, uint64_t size)
+{
+    char a[COMPARE_STEP], b[COMPARE_STEP];
+    for (uint64_t at = 0; at < size;) {
+        if (size > COMPARE_STEP &&
+            (at = min_u64(next_data(one, at, size), next_data(other, at, size))) >= size)
+            break;
+        ssize_t got = pread_full(one, a, sizeof a, (off_t)at);
+        if (got <= 0 || pread_full(other, b, sizeof b, (off_t)at) != got ||
+            memcmp(a, b, (size_t)got) != 0)
+            return false;
+        at += (uint64_t)got;
+    }
+    return true;
 }

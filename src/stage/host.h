@@ -18,6 +18,9 @@ struct host_state {
 struct host_state host_state_of(const struct stat *status);
 bool host_state_same(const struct host_state *before, const struct host_state *now);
 
+/* What apply's temporary files start with. */
+#define HOST_TEMPORARY_PREFIX ".scant-"
+
 /* Whether this is one component of a path, and neither "." nor "..". */
 bool host_name_is_valid(const char *name, size_t size);
 bool host_path_is_valid(const char *path);
@@ -45,3 +48,5 @@ int host_list(int folder, int (*visit)(void *context, const char *name, mode_t t
 /* Makes the empty file `to` a copy of the first `size` bytes of `from`. Keeps holes, and shares
  * blocks where the file system can. */
 int host_copy(int from, int to, uint64_t size);
+/* Whether two files start with the same `size` bytes. */
+bool host_same_bytes(int one, int other, uint64_t size);

@@ -116,8 +116,9 @@ static int check_start(const struct journal_record *record, struct error *err)
 {
     if (record->type != JOURNAL_START || strcmp(record->text, MAGIC) != 0)
         return fail(err, "it does not start as a stage does");
-    if (record->number != JOURNAL_VERSION)
-        return fail(err, "it has format %" PRIu64 ", and this version of scant reads format %d",
+    if (record->number < 1 || record->number > JOURNAL_VERSION)
+        return fail(err,
+                    "it has format %" PRIu64 ", and this version of scant reads formats up to %d",
                     record->number, JOURNAL_VERSION);
     return 0;
 }

@@ -8,21 +8,29 @@
 #include "base/buffer.h"
 #include "stage/host.h"
 
-#define JOURNAL_VERSION 1
+#define JOURNAL_VERSION 2
 #define JOURNAL_NAME "journal"
+/* A list of changes that a continued run starts from. While there, it stands in for the journal. */
+#define JOURNAL_INHERITED "inherited"
 #define JOURNAL_TOP_NODE 1
+/* The VMM numbers its files from 1, and others who add files to a stage from here on. */
+#define JOURNAL_OTHERS_FILES (UINT64_C(1) << 62)
 
 enum journal_type {
     JOURNAL_START = 1, /* number: the version; text: "scant stage" */
-    JOURNAL_HOST, /* node, folder, state, text: a host file by the name it had when first seen */
-    JOURNAL_NEW,  /* node, number: its mode; text: a symlink's target */
+    /* node, folder, state, text: a host file by the name it had when first seen; number: its base;
+     * other_node: the file with what it shows, if it is not written */
+    JOURNAL_HOST,
+    JOURNAL_NEW,      /* node, number: its mode; text: a symlink's target */
     JOURNAL_NAME_SET, /* folder, text: a name; node: what it now stands for, or 0 */
     JOURNAL_MOVE,     /* as NAME_SET, and at once also other_folder, other_text, other_node */
     JOURNAL_MODE,     /* node, number: its permission bits */
-    JOURNAL_CONTENT,  /* node: its content is from now on in the file of that number */
-    JOURNAL_DROP,     /* node: a new node is gone for good */
+    JOURNAL_CONTENT,  /* node, number: the file that has its content from now on */
+    JOURNAL_DROP,     /* node: it is gone for good, or is the host's again */
     JOURNAL_CHANGE,   /* in lists only; see changes.h */
     JOURNAL_END,      /* in lists only; number: how many changes came before */
+    JOURNAL_BASE,     /* text: a host path; state, number: what changes to it now start from */
+    JOURNAL_TAKEN,    /* number: the last round of applied changes that the journal accounts for */
 };
 
 /* A record takes room only for the fields that are not zero or empty. */

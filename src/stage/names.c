@@ -9,7 +9,9 @@
 
 int stage_lookup(struct stage *stage, struct stage_place place, struct node **out)
 {
-    struct entry *entry;
+    struct entry *entry = folder_find(stage, place.folder, place.name);
+    if (entry)
+        follow_settle(stage, entry);
     int result = folder_resolve(stage, place, &entry);
     if (!entry)
         return result < 0 ? result : -ENOENT;
@@ -28,26 +30,33 @@ static int open_place(struct stage *stage, struct stage_place place, struct entr
     return place.folder->folder->parent ? stage_admit(stage, 0, 0) : -ENOENT;
 }
 
+/* The same for a name that is about to be given. One that the host has just added and the guest
+ * cannot know of gives way, and the two will be in conflict. */
+static int open_target(struct stage *stage, struct stage_place place, struct entry **out)
+{
+    struct entry *entry = folder_find(stage, place.folder, place.name);
+    if (entry && entry->unseen && !entry->node && stage_admit(stage, 0, 1) == 0)
+        folder_drop(stage, entry);
+    return open_place(stage, place, out);
+}
+
 static int check_free(struct stage *stage, struct stage_place place)
 {
     struct entry *entry;
-    int result = open_place(stage, place, &entry);
+    int result = open_target(stage, place, &entry);
     return result == 0 && entry ? -EEXIST : result;
-}
-
-/* A folder with one link is on a file system that does not count subfolders. */
-static void count_subfolder(struct node *folder, int change)
-{
-    if (folder->attributes.links >= (change > 0 ? 2u : 3u))
-        folder->attributes.links += (uint32_t)change;
 }
 
 static void attach(struct stage *stage, struct entry *entry, struct node *node)
 {
+    struct node *repository = entry->folder->folder->repository;
+    if (repository && strcmp(entry->name, "index") == 0)
+        repository->folder->index_place = entry->folder;
     entry->node = node;
+    entry->unseen = entry->doubt = false;
     if (node->folder) {
         node->folder->parent = entry->folder;
-        count_subfolder(entry->folder, 1);
+        folder_count_subfolder(entry->folder, 1);
     } else if (node->attributes.links++ > 0) {
         stage->files++;
     }
@@ -60,7 +69,7 @@ static struct node *detach(struct stage *stage, struct entry *entry)
     struct node *node = take_pointer(&entry->node);
     if (node->folder) {
         node->folder->parent = NULL;
-        count_subfolder(entry->folder, -1);
+        folder_count_subfolder(entry->folder, -1);
     } else if (--node->attributes.links > 0) {
         stage->files--;
     }
@@ -100,7 +109,7 @@ static struct node *make_node(struct stage *stage, const struct node *folder,
     uint32_t mode = what->mode & (S_IFMT | ALLPERMS);
     mode |= inherits && S_ISDIR(mode) ? S_ISGID : 0;
     AUTO_FREE char *target = what->target ? strdup(what->target) : NULL;
-    struct node *node = what->target && !target ? NULL : node_make(stage, mode, "");
+    struct node *node = what->target && !target ? NULL : node_make(stage, mode);
     if (!node)
         return NULL;
     struct stage_attributes *own = &node->attributes;
@@ -153,6 +162,8 @@ int stage_link(struct stage *stage, struct stage_place place, struct node *node)
 {
     if (node->folder)
         return -EPERM;
+    if (node->orphan)
+        return -ENOENT;
     if (node->attributes.links >= STAGE_LINKS_MAX)
         return -EMLINK;
     int result = check_free(stage, place);
@@ -216,7 +227,7 @@ int stage_rename(struct stage *stage, struct stage_place from, struct stage_plac
         return -EINVAL;
     struct entry *source, *target;
     int result = open_place(stage, from, &source);
-    if (result < 0 || (result = open_place(stage, to, &target)) < 0 ||
+    if (result < 0 || (result = open_target(stage, to, &target)) < 0 ||
         (result = check_rename(stage, source, to, target, flags)) < 0)
         return result;
     if (target && target->node == source->node)

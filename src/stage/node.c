@@ -5,21 +5,22 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/fd.h"
+
 /* Inode numbers that are not the host's own have one of these bits. */
 #define INODE_NEW (UINT64_C(1) << 61)
 #define INODE_DERIVED (UINT64_C(1) << 62)
 
-struct node *node_make(struct stage *stage, uint32_t mode, const char *host_name)
+struct node *node_make(struct stage *stage, uint32_t mode)
 {
-    size_t name_size = strlen(host_name) + 1;
-    struct node *node = calloc(1, sizeof *node + name_size);
+    struct node *node = calloc(1, sizeof *node);
     if (!node || (S_ISDIR(mode) && !(node->folder = calloc(1, sizeof *node->folder)))) {
         free(node);
         return NULL;
     }
-    memcpy(node->name, host_name, name_size);
+    node->held = -1;
     node->id = ++stage->last_id;
-    node->attributes.inode = INODE_NEW | node->id;
+    node->attributes.inode = INODE_NEW | stage->setup.id_bits | node->id;
     node->attributes.mode = mode;
     table_add(&stage->nodes, &node->link, table_hash_number(node->id));
     return node;
@@ -32,7 +33,7 @@ static void take_content_status(struct node *node, const struct stat *status)
     node->attributes.accessed = status->st_atim;
     node->attributes.modified = status->st_mtim;
     node->attributes.changed = status->st_ctim;
-    node->host_modified = host_state_of(status).modified;
+    node->shown = host_state_of(status);
 }
 
 /* The host's number is kept where it can be, so that git's index stays valid. Each name of a file
@@ -41,21 +42,41 @@ static uint64_t inode_for(const struct stage *stage, const struct node *node,
                           const struct stat *status)
 {
     bool alone = S_ISDIR(status->st_mode) || status->st_nlink == 1;
-    if (!node->origin || (alone && status->st_dev == stage->device && status->st_ino < INODE_NEW))
+    if (!node->origin)
+        return stage->setup.view->is_extra ? node->attributes.inode : status->st_ino;
+    if (alone && !stage->setup.view->is_extra && status->st_dev == stage->device &&
+        status->st_ino < INODE_NEW)
         return status->st_ino;
     uint64_t hash =
         table_hash_bytes(node->origin->attributes.inode, node->name, strlen(node->name));
     return INODE_DERIVED | hash >> 2;
 }
 
+bool node_come_from(struct stage *stage, struct node *node, struct node *origin, const char *name)
+{
+    char *copy = strdup(name);
+    if (!copy)
+        return false;
+    free(node->name);
+    node->name = copy;
+    node->origin = origin;
+    node->from_host = true;
+    if (node->folder) {
+        node->folder->stage = stage;
+        node->folder->node = node;
+        STAILQ_INSERT_TAIL(&stage->folders, node->folder, later);
+        repository_place(node);
+        hear_watch(stage, node);
+    }
+    return true;
+}
+
 struct node *node_from_host(struct stage *stage, struct node *origin, const char *name,
                             const struct stat *status)
 {
-    struct node *node = node_make(stage, status->st_mode, name);
-    if (!node)
+    struct node *node = node_make(stage, status->st_mode);
+    if (!node || !node_come_from(stage, node, origin, name))
         return NULL;
-    node->from_host = true;
-    node->origin = origin;
     node->seen = host_state_of(status);
     node->attributes.inode = inode_for(stage, node, status);
     node->attributes.user = node->attributes.group = stage->setup.owner;
@@ -74,6 +95,9 @@ void node_destroy(struct table_link *link)
     xattrs_free(node);
     free(node->folder);
     free(node->target);
+    free(node->name);
+    free(node->recollection);
+    close_fd(&node->held);
     free(node);
 }
 
@@ -94,10 +118,15 @@ void node_settle(struct stage *stage, struct node *node)
         }
     } else if (node->from_host && !node->kept && !node->folder) {
         content_close(stage, node);
-        folder_find(stage, node->origin, node->name)->node = NULL;
+        struct entry *entry = folder_find(stage, node->origin, node->name);
+        entry->node = NULL;
+        entry->doubt = false;
     } else {
         return;
     }
+    base_forget(stage, node);
+    if (!node->in_journal)
+        base_remove(stage, node->base);
     table_remove(&stage->nodes, &node->link);
     node_destroy(&node->link);
 }
@@ -138,14 +167,19 @@ int node_host_path(const struct node *node, char *out)
 
 uint64_t node_journal_id(struct stage *stage, struct node *node)
 {
+    if (node->orphan)
+        return 0;
     /* Outermost folder first. */
     while (!node->in_journal) {
         struct node *next = node;
         while (!next->origin->in_journal)
             next = next->origin;
+        uint64_t base = base_keep(stage, next);
         next->in_journal = next->kept = true;
-        stage_record(stage, &(struct journal_record){JOURNAL_HOST, next->id, next->origin->id,
-                                                     .state = next->seen, .text = next->name});
+        claim_node(stage, next);
+        stage_record(stage, &(struct journal_record){JOURNAL_HOST, next->id, next->origin->id, base,
+                                                     next->outdated ? 0 : base, .state = next->seen,
+                                                     .text = next->name});
     }
     return node->id;
 }
@@ -166,17 +200,29 @@ static void refresh(struct stage *stage, struct node *node)
     if (node_host_path(node, path) < 0 || host_status(stage->setup.view->top, path, &status) < 0 ||
         !S_ISREG(status.st_mode))
         return;
+    struct host_state now = host_state_of(&status);
+    bool same = now.size == node->attributes.size && now.modified == node->shown.modified;
+    struct timespec modified = node->attributes.modified;
+    content_close(stage, node);
+    node->reads_base = false;
     take_content_status(node, &status);
-    /* The guest has had nothing of the older file but its status. */
-    if (!node->kept) {
-        node->seen = host_state_of(&status);
-        node->attributes.mode = status.st_mode;
-    }
+    /* What the guest built from the older version must not seem newer than this one. */
+    if (same)
+        node->attributes.modified = modified;
+    else if (node->was_read && now.modified < stage->last_time)
+        node_touch(stage, node, true);
+    if (!node->in_journal)
+        node->seen.mode = node->attributes.mode = status.st_mode;
+    /* The guest may have had nothing of the older file but its status. */
+    if (!node->was_read && !node->in_journal)
+        node->seen = now;
+    else
+        node->outdated = true;
 }
 
 const struct stage_attributes *stage_attributes(struct stage *stage, struct node *node)
 {
-    if (node->stale)
+    if (node->stale && !node->content && !node->orphan)
         refresh(stage, node);
     return &node->attributes;
 }

@@ -1,6 +1,8 @@
 /* What the files of the live stage share with each other. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "stage/errand.h"
 #include "stage/host.h"
 #include "stage/journal.h"
@@ -10,13 +12,15 @@
 #define OPEN_FILES_MAX 32
 #define ERRANDS_MAX 16
 #define WANTED_MAX 32
-#define TICKET_WANTED UINT64_MAX /* waits for a folder to be wanted */
 
 /* A name in a folder. With no node, it stands for the host's file of that name. */
 struct entry {
     struct table_link link;
     struct node *folder, *node;
     uint64_t position;
+    /* The guest goes by its caches until it has heard the news, so these wait for it to ask. */
+    bool unseen; /* the host has added it */
+    bool doubt;  /* the host has removed or replaced it */
     char name[];
 };
 
@@ -33,9 +37,34 @@ struct folder {
     uint64_t lookups; /* of the host's names, one by one */
     bool listed;      /* the host's names have been taken in */
     bool shown;       /* the guest has listed it, or has been told to */
+
+    /* Of one of the host's: */
+    struct stage *stage;
+    struct node *node;
+    STAILQ_ENTRY(folder) later; /* each comes after its origin */
+    struct table_link watch_link;
+    int watch;          /* inotify's number, or 0 */
+    uint64_t pass;      /* the last that looked at it */
+    uint64_t lost_name; /* a hash of the name that the host removed last */
+    bool due;           /* the next pass looks at it, and at all under it */
+    bool has_hidden;
+
+    struct node *repository;  /* git's folder, if this is it or has its references or objects */
+    struct node *index_place; /* of that folder: where the guest last wrote an index, or NULL */
+    bool has_objects;
+};
+
+/* A host path that the guest has changed, and what it started from. The host's name stays out. */
+struct claim {
+    struct table_link link;
+    struct host_state seen;
+    uint64_t base;
+    struct node *folder; /* the node that stands for it, if it is a folder and has one */
+    char path[];
 };
 
 struct xattr;
+struct recollection;
 
 struct node {
     struct table_link link;
@@ -44,20 +73,29 @@ struct node {
     struct folder *folder;
     char *target;
     struct xattr *xattrs;
-    uint64_t charged; /* the bytes that its content file takes */
+    uint64_t content; /* the number of its content file, or 0 */
+    uint64_t charged; /* the bytes that this takes */
 
     /* Of a node that came from the host: */
-    struct node *origin;    /* the folder that holds it there; NULL for the top */
-    struct host_state seen; /* as the guest first saw it */
-    uint64_t host_modified; /* as the guest last saw it */
+    struct node *origin;     /* the folder that holds it there; NULL for the top */
+    char *name;              /* there */
+    struct host_state seen;  /* the version that the guest last read, or else was last shown */
+    struct host_state shown; /* the version whose attributes the guest has */
+    uint64_t base;           /* the number of a file with the bytes of `seen`, or 0 */
+    struct recollection *recollection; /* those bytes in memory, or NULL */
+    int held;                          /* a descriptor that keeps a file of git's alive, or -1 */
     bool from_host : 1;
-    bool kept : 1;  /* read or changed, so `seen` must outlast the guest's caches */
-    bool stale : 1; /* changed on the host since the guest was given its size */
+    bool kept : 1;       /* read or changed, so `seen` must outlast the guest's caches */
+    bool was_read : 1;   /* in any version */
+    bool remembered : 1; /* `seen` has had its chance to be recollected */
+    bool stale : 1;      /* changed on the host since `shown` */
+    bool outdated : 1;   /* `shown` is newer than `seen` */
+    bool reads_base : 1; /* the host no longer has `shown` */
+    bool orphan : 1;     /* the host has taken its name, so the journal has no place for it */
 
-    bool in_journal : 1, has_content : 1, told_read : 1;
+    bool in_journal : 1;
     bool copying : 1;        /* an errand is making its content file, and keeps it alive */
     unsigned char open_file; /* where it is in `open_files`, if it is */
-    char name[];             /* on the host */
 };
 
 struct open_file {
@@ -68,8 +106,8 @@ struct open_file {
 
 struct stage {
     struct stage_setup setup;
-    struct table nodes, entries;
-    uint64_t last_id, seed;
+    struct table nodes, entries, claims;
+    uint64_t last_id, last_file, seed;
     dev_t device;
     uint64_t last_time, skew; /* nanoseconds; `skew` wraps if the guest's clock is behind */
     uint64_t bytes, files, memory;
@@ -77,18 +115,23 @@ struct stage {
     int journal;
     struct buffer unwritten;
     uint64_t journal_size;
-    bool broken, told_secret, told_full, told_stale;
+    bool broken, told_secret, told_full, told_stale, told_unwatched;
+
+    TAILQ_HEAD(, recollection) recollections; /* oldest first */
+    uint64_t recollected, base_bytes, base_files;
+    STAILQ_HEAD(, folder) folders; /* the host's, whose nodes last as long as the stage */
+    uint64_t pass, taken;
+    bool has_due;
 
     struct open_file open_files[OPEN_FILES_MAX];
     uint64_t uses;
 
     struct errand errands[ERRANDS_MAX];
-    int bell;
     uint64_t last_ticket;
     uint64_t *ticket; /* see stage_allow_delay */
     bool cannot_tell; /* the host's file system does not say whether a read would wait */
 
-    struct node *wanted[WANTED_MAX]; /* the host's folders, whose nodes last as long as the stage */
+    struct node *wanted[WANTED_MAX];
     size_t wanted_count;
 };
 
@@ -101,15 +144,17 @@ int stage_admit_memory(struct stage *stage, uint64_t bytes);
 void stage_record(struct stage *stage, const struct journal_record *record);
 
 /* node.c */
-struct node *node_make(struct stage *stage, uint32_t mode, const char *host_name);
+struct node *node_make(struct stage *stage, uint32_t mode);
 struct node *node_from_host(struct stage *stage, struct node *origin, const char *name,
                             const struct stat *status);
+/* Makes a node stand for the host's file `name` in `origin`. */
+bool node_come_from(struct stage *stage, struct node *node, struct node *origin, const char *name);
 void node_destroy(struct table_link *link);
 /* Lets go of whatever a node no longer needs, which may be the node itself. */
 void node_settle(struct stage *stage, struct node *node);
 /* Writes a host node's path to PATH_MAX bytes at `out`. */
 int node_host_path(const struct node *node, char *out);
-/* Makes sure that the journal knows the node, and returns its id there. */
+/* Makes sure that the journal knows the node, and returns its id there: 0 for an orphan. */
 uint64_t node_journal_id(struct stage *stage, struct node *node);
 void node_touch(struct stage *stage, struct node *node, bool content_too);
 
@@ -120,6 +165,68 @@ void folder_drop(struct stage *stage, struct entry *entry);
 /* Finds a name and its node. Sets `out` to NULL if there is none, which is no error. */
 int folder_resolve(struct stage *stage, struct stage_place place, struct entry **out);
 int folder_take_in(struct stage *stage, struct node *folder);
+/* Whether the guest may be shown the host's `path`, which is in `folder`. */
+bool folder_admits(struct stage *stage, struct node *folder, const char *path, mode_t mode);
+/* Gives an entry its node, or drops it if the host no longer has what the guest may see. `fd` is
+ * the host's folder, opened here if it is -1. Returns whether the entry is still there. */
+int folder_fill(struct stage *stage, struct entry *entry, int *fd);
+void folder_count_subfolder(struct node *folder, int change);
+
+/* claims.c */
+struct claim *claim_find(struct stage *stage, const char *path);
+/* Claims the path of a host node that is entering the journal. */
+void claim_node(struct stage *stage, struct node *node);
+/* Changes to the path start from this now. With a state of no file, the claim is given up. */
+void claim_set(struct stage *stage, const char *path, struct host_state seen, uint64_t base);
+/* Takes an entry's node away, as if the guest had never changed it. A folder must be empty. */
+void claim_vacate(struct stage *stage, struct entry *entry);
+/* Makes the guest's file the host's again, without the guest noticing. */
+void claim_release(struct stage *stage, struct entry *entry, const struct claim *claim);
+/* Makes the guest's folder the host's folder at `path`, which has this state, if it can be. */
+void claim_adopt(struct stage *stage, struct entry *entry, const char *path,
+                 struct host_state state);
+/* Whether the entry has what the claim started from. */
+bool claim_is_unchanged(struct stage *stage, struct entry *entry, const struct claim *claim);
+
+/* base.c */
+/* `fd` is the host's file, from which the guest has just read. */
+void base_remember(struct stage *stage, struct node *node, int fd);
+void base_forget(struct stage *stage, struct node *node);
+/* Makes the node's base file if it can, and returns its number or 0. */
+uint64_t base_keep(struct stage *stage, struct node *node);
+void base_remove(struct stage *stage, uint64_t number);
+
+/* follow.c */
+/* Compares one name with the host's. `heard` has the inotify events that led here, if any. */
+void follow_name(struct node *folder, const char *name, uint32_t heard);
+/* Looks at the folders that are due. */
+void follow_pass(struct stage *stage);
+/* Brings an entry in doubt in line with the host, now that the guest asks for it. */
+void follow_settle(struct stage *stage, struct entry *entry);
+/* Tells the guest of a change to the entry's node. */
+void follow_tell(struct entry *entry, uint32_t events);
+
+/* hear.c */
+void hear_watch(struct stage *stage, struct node *folder);
+void hear_unwatch(struct stage *stage, struct node *folder);
+/* Has follow_name called again in a moment, with HEARD_LATE added. */
+void hear_later(struct node *folder, const char *name, uint32_t heard);
+#define HEARD_LATE (1u << 28)
+
+/* repository.c */
+/* For a folder whose names have just been taken in. */
+void repository_detect(struct stage *stage, struct node *folder);
+/* For a node that has just come from the host. */
+void repository_place(struct node *node);
+void repository_hold(struct stage *stage, struct node *node, int folder);
+/* Holds all that is at or under an entry. */
+void repository_take(struct stage *stage, struct entry *entry);
+bool repository_is_transient(const char *name);
+/* Whether the guest must go on seeing a name as it does, though the host has changed it. */
+bool repository_freezes(struct stage *stage, struct node *folder, const char *name, bool is_gone);
+
+/* inherit.c: starts from the list JOURNAL_INHERITED, if the stage's folder has one. */
+int inherit_changes(struct stage *stage, struct error *err);
 
 /* ahead.c: the guest has looked up a name of the host's in this folder. */
 void ahead_note_lookup(struct stage *stage, struct node *folder);
@@ -128,15 +235,18 @@ void ahead_note_lookup(struct stage *stage, struct node *folder);
 int content_resize(struct stage *stage, struct node *node, uint64_t size);
 void content_close(struct stage *stage, struct node *node);
 void content_remove(struct stage *stage, struct node *node);
-/* Makes `fd` the node's content file, or removes that file if `result` says that copying failed.
- * Takes `fd`. */
-int content_adopt(struct stage *stage, struct node *node, int fd, int result);
+/* Returns a descriptor that stays the stage's own. */
+int content_open(struct stage *stage, struct node *node);
+/* Makes `fd`, the file `number`, the node's content file, or removes that file if `result` says
+ * that copying failed. Takes `fd`. */
+int content_adopt(struct stage *stage, struct node *node, uint64_t number, int fd, int result);
 
 /* slow.c: these return -EINPROGRESS if the work has gone to an errand. */
 ssize_t slow_read(struct stage *stage, int fd, const struct iovec *parts, int count,
                   uint64_t offset, uint64_t file_size);
 /* Copies the start of a host file to its new content file. Takes neither descriptor. */
-int slow_copy(struct stage *stage, struct node *node, int from, int to, uint64_t size);
+int slow_copy(struct stage *stage, struct node *node, uint64_t number, int from, int to,
+              uint64_t size);
 /* Returns 0 once no errand is copying the node. */
 int slow_await_copy(struct stage *stage, const struct node *node);
 void slow_finish_all(struct stage *stage);

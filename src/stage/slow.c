@@ -14,11 +14,6 @@ void stage_allow_delay(struct stage *stage, uint64_t *ticket)
         *ticket = 0;
 }
 
-int stage_bell(const struct stage *stage)
-{
-    return stage->bell;
-}
-
 /* A copy that failed leaves the node as it was, so the repeated call meets the error itself. */
 static void finish(struct stage *stage, struct errand *errand)
 {
@@ -30,7 +25,7 @@ static void finish(struct stage *stage, struct errand *errand)
     errand->node->copying = false;
     stage->bytes -= errand->reserved;
     stage->files--;
-    content_adopt(stage, errand->node, errand->to, result);
+    content_adopt(stage, errand->node, errand->number, errand->to, result);
 }
 
 static struct errand *find_ticket(struct stage *stage, uint64_t ticket)
@@ -51,8 +46,8 @@ static struct errand *find_copy(struct stage *stage, const struct node *node)
 
 bool stage_is_ready(struct stage *stage, uint64_t ticket)
 {
-    if (ticket == TICKET_WANTED)
-        return stage->wanted_count > 0;
+    if (ticket == STAGE_TICKET_WANTED)
+        return stage->wanted_count > 0 || news_waits(stage->setup.news);
     struct errand *errand = find_ticket(stage, ticket);
     if (!errand || !errand->done)
         return !errand;
@@ -89,7 +84,7 @@ static bool send_out(struct stage *stage, struct errand plan)
     if (!errand)
         return false;
     *errand = plan;
-    errand->bell = stage->bell;
+    errand->bell = stage->setup.news->bell;
     errand->from = fcntl(plan.from, F_DUPFD_CLOEXEC, 0);
     errand->to = plan.node ? fcntl(plan.to, F_DUPFD_CLOEXEC, 0) : -1;
     if (errand->from < 0 || (plan.node && errand->to < 0) || !errand_start(errand)) {
@@ -101,10 +96,12 @@ static bool send_out(struct stage *stage, struct errand plan)
     return true;
 }
 
-int slow_copy(struct stage *stage, struct node *node, int from, int to, uint64_t size)
+int slow_copy(struct stage *stage, struct node *node, uint64_t number, int from, int to,
+              uint64_t size)
 {
     uint64_t bytes = min_u64(size, node->attributes.bytes_used);
-    struct errand plan = {.node = node, .reserved = bytes, .from = from, .to = to, .size = size};
+    struct errand plan = {
+        .node = node, .number = number, .reserved = bytes, .from = from, .to = to, .size = size};
     if (bytes < STAGE_SLOW_COPY || !send_out(stage, plan))
         return host_copy(from, to, size) < 0 ? -errno : 0;
     node->copying = true;

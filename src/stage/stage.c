@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -19,33 +18,34 @@ _Static_assert(STAGE_TOP == JOURNAL_TOP_NODE, "the journal names nodes by their 
 struct stage *stage_open(const struct stage_setup *setup, struct error *err)
 {
     struct stat status;
-    AUTO_CLOSE int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (bell < 0 || fstat(setup->view->top, &status) < 0) {
+    if (fstat(setup->view->top, &status) < 0) {
         error_set_errno(err, "look at the workspace");
         return NULL;
     }
     struct stage *stage = malloc(sizeof *stage);
+    struct node *top = NULL;
     if (stage) {
-        *stage = (struct stage){.setup = *setup,
-                                .seed = table_seed(),
-                                .device = status.st_dev,
-                                .journal = -1,
-                                .bell = take_fd(&bell)};
-        struct node *top = node_from_host(stage, NULL, "", &status);
-        if (top) {
-            top->folder->parent = top;
-            top->in_journal = true;
+        *stage = (struct stage){
+            .setup = *setup, .seed = table_seed(), .device = status.st_dev, .journal = -1};
+        TAILQ_INIT(&stage->recollections);
+        STAILQ_INIT(&stage->folders);
+        top = node_from_host(stage, NULL, "", &status);
+    }
+    if (top) {
+        top->folder->parent = top;
+        top->in_journal = true;
+        if (inherit_changes(stage, err) == 0)
             return stage;
-        }
+    } else {
+        error_set(err, "out of memory");
     }
     stage_close(stage);
-    error_set(err, "out of memory");
     return NULL;
 }
 
-static void destroy_entry(struct table_link *link)
+static void destroy(struct table_link *link)
 {
-    free(CONTAINER_OF(link, struct entry, link));
+    free(link); /* the first member of an entry and of a claim */
 }
 
 void stage_close(struct stage *stage)
@@ -57,11 +57,14 @@ void stage_close(struct stage *stage)
     for (size_t i = 0; i < OPEN_FILES_MAX; i++)
         if (stage->open_files[i].node)
             close_fd(&stage->open_files[i].fd);
-    table_clear(&stage->entries, destroy_entry);
+    for (struct folder *folder = STAILQ_FIRST(&stage->folders); folder;
+         folder = STAILQ_NEXT(folder, later))
+        hear_unwatch(stage, folder->node);
+    table_clear(&stage->entries, destroy);
+    table_clear(&stage->claims, destroy);
     table_clear(&stage->nodes, node_destroy);
     buffer_free(&stage->unwritten);
     close_fd(&stage->journal);
-    close_fd(&stage->bell);
     free(stage);
 }
 
@@ -152,7 +155,9 @@ int stage_flush(struct stage *stage)
 
 void stage_record(struct stage *stage, const struct journal_record *record)
 {
-    if (stage->broken)
+    bool is_orphans =
+        (record->type == JOURNAL_MODE || record->type == JOURNAL_CONTENT) && !record->node;
+    if (stage->broken || is_orphans)
         return;
     if (stage->journal_size == 0 && stage->unwritten.size == 0)
         journal_encode_start(&stage->unwritten);

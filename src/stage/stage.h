@@ -10,6 +10,7 @@
 #include <time.h>
 
 #include "base/memory.h"
+#include "stage/news.h"
 #include "stage/view.h"
 
 #define STAGE_TOP 1
@@ -24,17 +25,24 @@
 #define STAGE_NOTICE_FULL "full"     /* text: the cap that was met, "bytes" or "files", or "disk" */
 #define STAGE_NOTICE_STALE "stale"   /* text: the path of a file that changed on the host */
 #define STAGE_NOTICE_BROKEN "broken" /* text: why no more changes can be recorded */
+#define STAGE_NOTICE_UNWATCHED "unwatched" /* text: the first folder that cannot be followed */
 /* With `tells_reads`, once for each host file whose content is taken; text: its path there. */
 #define STAGE_NOTICE_READ "read"
+/* The guest has heard all that a sync had to tell; text: how many were asked for so far. */
+#define STAGE_NOTICE_SYNCED "synced"
 
 struct stage_setup {
     const struct view *view; /* outlives the stage */
-    int folder;              /* empty, or -1 to refuse every change; not taken */
+    int folder;              /* empty or inherited, or -1 to refuse every change; not taken */
     uint32_t owner;          /* of all the host's files, as the guest sees them */
     uint64_t bytes_max, files_max;
     void (*notice)(void *context, const char *kind, const char *text);
     void *context;
     bool tells_reads;
+    struct news *news; /* outlives the stage */
+    const char *path;  /* of the host's folder, if its changes are followed; outlives the stage */
+    uint64_t id_bits;  /* what the guest's ids of these nodes have besides the nodes' own */
+    int descriptors;   /* how many this process may have open */
 };
 
 struct stage_attributes {
@@ -60,17 +68,27 @@ struct stage_usage stage_usage(const struct stage *stage);
  * only if the clock `was_set`, since new files would then lie in the future. */
 void stage_follow_clock(struct stage *stage, struct timespec guest, bool was_set);
 
+/* The host's changes */
+
+/* Shows the host's folder as it is now, wherever the guest has not changed it. */
+void stage_sync(struct stage *stage);
+/* Does the same for what the host has reported since the last call, in every stage of the news. */
+void stage_hear(struct news *news);
+/* Takes note of a list of applied paths, so that they are the host's again. Does not take `list`.
+ */
+int stage_take_applied(struct stage *stage, int list, struct error *err);
+
 /* Slow requests */
 
-#define STAGE_SLOW_COPY MIB /* the least that is worth a thread */
+#define STAGE_TICKET_WANTED UINT64_MAX /* waits for a folder to be wanted */
+#define STAGE_SLOW_COPY MIB            /* the least that is worth a thread */
 
 /* While `ticket` is set, a call that would wait for the host's disk or for a long copy may instead
  * start that work, change nothing, set `*ticket` and fail with EINPROGRESS. */
 void stage_allow_delay(struct stage *stage, uint64_t *ticket);
-/* Whether the ticket's work is over, so that the call can be made again. */
+/* Whether the ticket's work is over, so that the call can be made again. The bell of the news
+ * rings whenever such work ends. */
 bool stage_is_ready(struct stage *stage, uint64_t ticket);
-/* An eventfd that is written whenever such work ends. It stays the stage's own. */
-int stage_bell(const struct stage *stage);
 
 /* A node stays valid while it is held. Otherwise it is valid until it is released or removed. */
 struct node *stage_node(struct stage *stage, uint64_t id);
@@ -119,7 +137,8 @@ int stage_list(struct stage *stage, struct node *folder, uint64_t after,
                bool (*visit)(void *context, const char *name, struct node *node, uint64_t position),
                void *context);
 /* Writes the path of a folder that the guest should list to PATH_MAX bytes at `out`. If there is
- * none, this is a slow request that waits for one, or else fails with EAGAIN. */
+ * news, that is "/". If there is neither, this is a slow request that waits for one, or else fails
+ * with EAGAIN. */
 int stage_wanted_folder(struct stage *stage, char *out);
 
 /* Content */

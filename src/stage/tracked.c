@@ -8,8 +8,10 @@
 #include "base/text.h"
 #include "stage/glob.h"
 #include "stage/host.h"
+#include "stage/table.h"
 
 #define POINTER_PREFIX "gitdir: "
+#define ENTRY_MODE_AT 24
 #define ENTRY_STATUS_SIZE 40
 #define FLAG_EXTENDED 0x4000
 #define FLAG_NAME_SIZE 0xfff
@@ -93,6 +95,7 @@ int tracked_open_inner_index(int top, const char *folder)
 struct index_reader {
     int fd;
     bool ended;
+    uint64_t digest; /* of the modes, objects, flags and names so far */
     off_t position, chunk_start, chunk_end;
     unsigned char chunk[8192];
 };
@@ -131,18 +134,30 @@ static size_t next_cut(struct index_reader *reader)
     return cut;
 }
 
+static uint32_t next_staged(struct index_reader *reader, int bytes)
+{
+    uint32_t number = next_number(reader, bytes);
+    reader->digest = table_hash_number(reader->digest + number);
+    return number;
+}
+
 static bool next_name(struct index_reader *reader, uint32_t version, int hash_size, char *name)
 {
     off_t start = reader->position;
-    reader->position += ENTRY_STATUS_SIZE + hash_size;
-    uint32_t flags = next_number(reader, 2);
-    reader->position += flags & FLAG_EXTENDED ? 2 : 0;
+    reader->position += ENTRY_MODE_AT;
+    next_staged(reader, 4);
+    reader->position = start + ENTRY_STATUS_SIZE;
+    for (int i = 0; i < hash_size; i += 4)
+        next_staged(reader, 4);
+    uint32_t flags = next_staged(reader, 2);
+    next_staged(reader, flags & FLAG_EXTENDED ? 2 : 0);
     size_t size = strlen(name), cut = version == 4 ? next_cut(reader) : size;
     if (cut > size)
         return false;
     for (size -= cut; (name[size] = (char)next_byte(reader));)
         if (++size == PATH_MAX)
             return false;
+    reader->digest = table_hash_bytes(reader->digest, name, size);
     if (version < 4)
         reader->position += (start - reader->position) & 7;
     return !reader->ended && size > 0 && size == (flags & FLAG_NAME_SIZE);
@@ -150,7 +165,8 @@ static bool next_name(struct index_reader *reader, uint32_t version, int hash_si
 
 /* Reads as far as `path`, or to the end if that is NULL, adding to `all` unless that is NULL.
  * Returns whether `path` is there, or -1 if the index makes no sense with hashes of this size. */
-static int scan_index(int index, int hash_size, const char *path, struct strings *all)
+static int scan_index(int index, int hash_size, const char *path, struct strings *all,
+                      uint64_t *digest)
 {
     struct index_reader reader = {.fd = index};
     uint32_t signature = next_number(&reader, 4), version = next_number(&reader, 4);
@@ -169,19 +185,33 @@ static int scan_index(int index, int hash_size, const char *path, struct strings
         if (all)
             strings_add(all, name);
     }
+    if (digest)
+        *digest = reader.digest;
     return 0;
 }
 
 bool tracked_in_index(int index, const char *path)
 {
-    int found = scan_index(index, SHA1_SIZE, path, NULL);
-    return (found < 0 ? scan_index(index, SHA256_SIZE, path, NULL) : found) > 0;
+    int found = scan_index(index, SHA1_SIZE, path, NULL, NULL);
+    return (found < 0 ? scan_index(index, SHA256_SIZE, path, NULL, NULL) : found) > 0;
 }
 
 void tracked_list(int index, struct strings *out)
 {
-    if (scan_index(index, SHA1_SIZE, NULL, out) == 0)
+    if (scan_index(index, SHA1_SIZE, NULL, out, NULL) == 0)
         return;
     strings_free(out);
-    scan_index(index, SHA256_SIZE, NULL, out);
+    scan_index(index, SHA256_SIZE, NULL, out, NULL);
+}
+
+static bool digest_entries(int index, uint64_t *digest)
+{
+    return scan_index(index, SHA1_SIZE, NULL, NULL, digest) == 0 ||
+           scan_index(index, SHA256_SIZE, NULL, NULL, digest) == 0;
+}
+
+bool tracked_same_entries(int one, int other)
+{
+    uint64_t first = 0, second = 0;
+    return digest_entries(one, &first) && digest_entries(other, &second) && first == second;
 }

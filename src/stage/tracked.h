@@ -25,3 +25,5 @@ bool tracked_in_index(int index, const char *path);
  * millions of them. A small index can stand for far more. */
 #define TRACKED_LIST_BYTES_MAX (512u << 20)
 void tracked_list(int index, struct strings *out);
+/* Whether two indexes stage the same, whatever they remember of the files' times. */
+bool tracked_same_entries(int one, int other);

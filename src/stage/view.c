@@ -1,5 +1,6 @@
 #include "stage/view.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,6 +21,7 @@ void view_free(struct view *view)
 {
     strings_free(&view->hide);
     strings_free(&view->only);
+    strings_free(&view->tracked);
     free(view->prefix);
     view->prefix = NULL;
 }
@@ -105,8 +107,35 @@ static bool is_asked_for(const struct view *view, const char *path)
     return (hide && *hide == '!') || (only && *only != '!');
 }
 
+/* The first of the sorted paths that is not before this one, or "". */
+static const char *first_from(const struct strings *paths, const char *path)
+{
+    size_t low = 0, high = paths->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (strcmp(paths->items[middle], path) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < paths->count ? paths->items[low] : "";
+}
+
+static bool is_around(const struct view *view, const char *path, bool is_folder)
+{
+    char inside[PATH_MAX + 1];
+    if (path_is_within(view->around, path) || strcmp(path, ".git") == 0)
+        return true;
+    snprintf(inside, sizeof inside, "%s/", path);
+    return !path_is_within(path, view->around) &&
+           (strcmp(first_from(&view->tracked, path), path) == 0 ||
+            (is_folder && text_starts_with(first_from(&view->tracked, inside), inside)));
+}
+
 enum view_verdict view_judge(const struct view *view, const char *path, bool is_folder)
 {
+    if (view->around)
+        return is_around(view, path, is_folder) ? VIEW_SHOWN : VIEW_HIDDEN;
     const char *rule = glob_last_match(&view->hide, path, is_folder);
     if ((rule && *rule != '!') || !is_wanted(&view->only, path, is_folder))
         return VIEW_HIDDEN;

@@ -8,9 +8,14 @@
 
 struct view {
     struct strings hide, only;
-    int top;      /* the workspace; not owned */
-    int index;    /* git's index, or -1; not owned */
-    char *prefix; /* the workspace as that index sees it, or NULL */
+    int top;       /* the workspace; not owned */
+    int index;     /* git's index, or -1; not owned */
+    char *prefix;  /* the workspace as that index sees it, or NULL */
+    bool is_extra; /* another folder than the workspace, whose inode numbers may be in use */
+    /* If not NULL, this is a work tree's top. Only the `tracked` paths are shown then, which are
+     * sorted, and empty places for .git and for the workspace, whose path this is. Not owned. */
+    const char *around;
+    struct strings tracked;
 };
 
 enum view_verdict {

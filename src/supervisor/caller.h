@@ -11,6 +11,7 @@ struct server {
     struct caller *sitter; /* who has the lead's seat, or NULL */
     bool offers_seat;
     uint32_t last_sync;
+    uint64_t looks; /* how often the VMM was asked to look at the host */
     size_t holders; /* of a checkpoint */
 };
 
@@ -23,6 +24,7 @@ struct caller {
     struct run_command command;
     uint32_t ending; /* CONTROL_TIMED_OUT or CONTROL_CANCELLED, once the command is being killed */
     uint32_t sync;   /* that its checkpoint waits for, or 0 */
+    uint64_t look;   /* that it waits for, or 0 */
     bool holds;      /* the VM still */
 };
 

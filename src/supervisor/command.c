@@ -26,7 +26,9 @@ static void add_folder(struct buffer *body, const struct run *run, const char *w
     const char *top = run->plan->workspace;
     if (!wanted || wanted[0] != '/') {
         const char *below = top && run->directory ? path_below(run->directory, top) : NULL;
-        buffer_add_text(body, top ? GUEST_WORKSPACE : is_root ? "/root" : GUEST_HOME);
+        buffer_add_text(body, top       ? plan_guest_workspace(run->plan)
+                              : is_root ? "/root"
+                                        : GUEST_HOME);
         buffer_add_text(body, below ? below : "");
         buffer_add_text(body, wanted ? "/" : "");
     }

@@ -74,6 +74,37 @@ static int send_place(void *context, const struct walk_place *place, struct erro
                      buffer_text(&content), content.size, err);
 }
 
+static void add_git_setting(struct buffer *out, const char *key, const char *value)
+{
+    if (!*value)
+        return;
+    buffer_printf(out, "%s\t%s = \"", out->size ? "" : "[user]\n", key);
+    for (; *value; value++)
+        buffer_printf(out, "%s%c", strchr("\"\\\n", *value) ? "\\" : "",
+                      *value == '\n' ? 'n' : *value);
+    buffer_add_text(out, "\"\n");
+}
+
+static int send_setting(const struct host *host, const char *path, const char *text,
+                        struct error *err)
+{
+    return send_file(host, path, (struct guest_file){.mode = 0600, .flags = GUEST_FILE_IF_MISSING},
+                     text, strlen(text), err);
+}
+
+static int send_identity(const struct host *host, struct error *err)
+{
+    AUTO_STRINGS struct strings identity = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    if (plan_find_identity(host->plan, &identity, err) < 0)
+        return -1;
+    add_git_setting(&text, "name", identity.items[0]);
+    add_git_setting(&text, "email", identity.items[1]);
+    return text.failed ? fail_memory(err)
+           : text.size ? send_setting(host, "~/.gitconfig", text.data, err)
+                       : 0;
+}
+
 int copies_send(const struct host *host, struct error *err)
 {
     const struct strings *pairs = &host->plan->copies;
@@ -84,11 +115,8 @@ int copies_send(const struct host *host, struct error *err)
             return fail_within(err, "--copy");
     }
     pairs = &host->plan->settings;
-    for (size_t i = 0; i + 1 < pairs->count; i += 2) {
-        struct guest_file file = {.mode = 0600, .flags = GUEST_FILE_IF_MISSING};
-        const char *text = pairs->items[i + 1];
-        if (send_file(host, pairs->items[i], file, text, strlen(text), err) < 0)
+    for (size_t i = 0; i + 1 < pairs->count; i += 2)
+        if (send_setting(host, pairs->items[i], pairs->items[i + 1], err) < 0)
             return -1;
-    }
-    return 0;
+    return host->plan->identity ? send_identity(host, err) : 0;
 }

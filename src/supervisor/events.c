@@ -130,7 +130,9 @@ static void on_notice(void *context, const char *kind, const char *text)
     struct error detail;
     if (strcmp(kind, STAGE_NOTICE_READ) == 0) {
         watching_note_read(&run->watching, text);
-    } else if (run->has_workspace && workspace_notice(&run->workspace, run->plan, kind, text)) {
+    } else if (strcmp(kind, STAGE_NOTICE_SYNCED) == 0) {
+        server_caught_up(run->server, strtoull(text, NULL, 10));
+    } else if (run->has_mount && workspace_notice(&run->workspace, run->plan, kind, text)) {
         error_set(&detail, "the stage: %s", text);
         run_stop(run, TRIGGER_STAGE, detail.text);
     }
@@ -160,12 +162,19 @@ static void on_ready(struct channel *channel)
     guest_is_up(run->guest);
     struct guest_setup setup = {
         .time = clock_read(CLOCK_REALTIME),
-        .flags = (run->has_workspace ? GUEST_HAS_WORKSPACE : 0) |
-                 (run->plan->read_only ? GUEST_WORKSPACE_READ_ONLY : 0),
+        .flags = (run->plan->workspace ? GUEST_HAS_WORKSPACE : 0) |
+                 (run->plan->read_only ? GUEST_WORKSPACE_READ_ONLY : 0) |
+                 (*run->workspace.settings.shares ? GUEST_HAS_HALL : 0),
+        .owner = run->plan->root ? 0 : GUEST_UID,
     };
     if (getrandom(setup.seed, sizeof setup.seed, 0) != sizeof setup.seed)
         run_stop(run, TRIGGER_FAILURE, "the host gave no random bytes for the guest");
-    channel_send(channel, GUEST_SETUP, 0, &setup, sizeof setup);
+    AUTO_BUFFER struct buffer body = {0};
+    buffer_add(&body, &setup, sizeof setup);
+    buffer_add(&body, run->workspace.places.data, run->workspace.places.size);
+    if (body.failed)
+        run_stop(run, TRIGGER_FAILURE, "out of memory");
+    channel_send(channel, GUEST_SETUP, 0, body.data, body.size);
 }
 
 static void on_frame(struct channel *channel, const struct guest_frame *frame, const char *body)

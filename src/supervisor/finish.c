@@ -1,4 +1,5 @@
 /* Closing a run: death first, then the stage, the log and the record. */
+#include <errno.h>
 #include <poll.h>
 #include <string.h>
 #include <unistd.h>
@@ -6,6 +7,8 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/memory.h"
+#include "base/text.h"
+#include "image/interpreter.h"
 #include "protocol/outcome.h"
 #include "supervisor/seat.h"
 #include "supervisor/server.h"
@@ -24,6 +27,27 @@ static void pass_last_output(struct run *run)
     }
 }
 
+/* For a program of the workspace's that leads to one of the host's, as those of a venv do. */
+static void advise_of_interpreter(const struct run *run, struct error *why)
+{
+    const struct plan *plan = run->plan;
+    const char *program = lead_arguments(run)[0], *inside = path_below(program, GUEST_WORKSPACE);
+    const char *start = run->directory && path_is_within(run->directory, plan->workspace)
+                            ? run->directory
+                            : plan->workspace;
+    AUTO_BUFFER struct buffer path = {0}, flags = {0};
+    if (!plan->workspace || !strchr(program, '/'))
+        return;
+    buffer_printf(&path, "%s/%s",
+                  inside            ? plan->workspace
+                  : *program == '/' ? ""
+                                    : start,
+                  inside ? inside : program);
+    interpreter_advise(&flags, plan->workspace, buffer_text(&path), !plan->same_path);
+    if (flags.size > 0)
+        error_set(why, "%s: its interpreter is not in the guest. Pass%s", program, flags.data);
+}
+
 void run_end(struct run *run)
 {
     if (run->ended)
@@ -35,6 +59,8 @@ void run_end(struct run *run)
     struct error why;
     bool explained =
         run->lead.exited && run_explain_exit(&run->lead.how, lead_arguments(run)[0], &why);
+    if (explained && run->lead.how.start_errno == ENOENT)
+        advise_of_interpreter(run, &why);
     run_stop(run, TRIGGER_EXIT, explained ? why.text : NULL);
     switch_confirm(&run->kill_switch);
     process_end(&run->warden);
@@ -86,7 +112,7 @@ static void settle_stage(struct run *run, int *status)
     struct error err;
     cJSON *changes = NULL;
     bool succeeded = *status == 0 && switch_trigger(&run->kill_switch) == TRIGGER_EXIT;
-    if (run->has_workspace &&
+    if (run->has_mount &&
         workspace_finish(&run->workspace, run->plan, &run->record, succeeded, &changes, &err) < 0)
         note_failure(status, &err);
     keep(run, RECORD_CHANGES, changes, status);
@@ -147,8 +173,7 @@ void run_free(struct run *run)
     doors_free(run->doors);
     channel_close(&run->channel);
     guest_close(run->guest);
-    if (run->has_workspace)
-        workspace_free(&run->workspace);
+    workspace_free(&run->workspace);
     switch_close(&run->kill_switch);
     close_fd(&run->wall_clock.fd);
     close_fd(&run->lead.kept[0].file);

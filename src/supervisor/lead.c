@@ -12,6 +12,8 @@ char *const *lead_arguments(const struct run *run)
     static char *const none[] = {NULL};
     const struct plan *plan = run->plan;
     const struct strings *words = plan->command.count ? &plan->command : &run->image.command;
+    if (run->workspace.has_history && plan->resuming.count > 0)
+        words = &plan->resuming;
     return !plan->has_command ? NULL : words->count ? words->items : none;
 }
 

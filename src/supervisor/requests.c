@@ -1,5 +1,8 @@
 /* What a caller can ask of a run: one row for each kind of request, at the end. */
+#include <fcntl.h>
+
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/memory.h"
 #include "supervisor/caller.h"
 #include "supervisor/seat.h"
@@ -142,10 +145,63 @@ static void attach_steer(struct caller *caller, const struct control_header *ord
         attach_hung_up(caller);
 }
 
+static int open_applied(const struct run *run)
+{
+    return open_beneath(run->record.dir, RECORD_APPLIED, O_RDONLY, 0);
+}
+
+static uint64_t look_at_host(struct server *server, int applied)
+{
+    guest_sync(server->run->guest, applied);
+    return ++server->looks;
+}
+
+static int sync_begin(struct caller *caller, const struct control_message *request,
+                      struct error *err)
+{
+    (void)request;
+    struct server *server = caller->server;
+    if (!server->run->has_mount)
+        return fail(err, "the run has no workspace, and no other folder of the host's");
+    /* An apply that is under way has yet to write its list. */
+    if (server->holders > 0)
+        return fail(err, "the run stands still for a diff or an apply. Let that finish first");
+    if (run_log(server->run, "sync", NULL) < 0)
+        return fail(err, "the log cannot be written");
+    AUTO_CLOSE int applied = open_applied(server->run);
+    caller->look = look_at_host(server, applied);
+    caller_set_timer(caller, SERVER_LOOK_SECONDS * SECOND);
+    return 0;
+}
+
+static void sync_due(struct caller *caller)
+{
+    caller_refuse(
+        caller,
+        "the guest has not taken the host's changes in. It may be stuck, or short of memory");
+}
+
+void server_caught_up(struct server *server, uint64_t looks)
+{
+    for (struct caller *next, *caller = server ? server->callers : NULL; caller; caller = next) {
+        next = caller->next;
+        if (caller->look && caller->look <= looks) {
+            caller_reply(caller, &done);
+            caller_forget(caller);
+        }
+    }
+}
+
+/* What was applied meanwhile is the host's again, and is followed like the rest. */
 static void let_go(struct caller *caller)
 {
-    if (caller->holds && --caller->server->holders == 0)
-        guest_go_on(caller->server->run->guest);
+    struct server *server = caller->server;
+    if (!caller->holds || --server->holders > 0)
+        return;
+    AUTO_CLOSE int applied = server->run->plan->follow ? open_applied(server->run) : -1;
+    if (applied >= 0)
+        look_at_host(server, applied);
+    guest_go_on(server->run->guest);
 }
 
 /* The guest is only asked to sync. That nothing changes afterwards is the host's doing. */
@@ -214,6 +270,7 @@ static const struct request_kind kinds[] = {
     {CONTROL_EXEC_AS_ROOT, exec_begin, exec_steer, exec_due, exec_hung_up, true},
     {CONTROL_ATTACH, attach_begin, attach_steer, NULL, attach_hung_up, true},
     {CONTROL_PAUSE, pause_begin, NULL, pause_hold, pause_hung_up, false},
+    {CONTROL_SYNC, sync_begin, NULL, sync_due, caller_forget, false},
     {CONTROL_FINISH, finish_begin, NULL, NULL, caller_forget, true},
 };
 

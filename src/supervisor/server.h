@@ -6,6 +6,7 @@
 
 #define SERVER_CALLERS_MAX 256
 #define SERVER_SYNC_SECONDS 10   /* that a checkpoint waits for the guest */
+#define SERVER_LOOK_SECONDS 120  /* that `scant sync` waits for it */
 #define SERVER_CANCEL_SECONDS 60 /* after which a guest that kills no command is itself killed */
 
 /* Callers wait from the first of these until the second. */
@@ -15,6 +16,8 @@ int server_listen(struct server *server, struct error *err);
 void server_offer_seat(struct server *server);
 /* init has answered a GUEST_SYNC. */
 void server_synced(struct server *server, uint32_t id);
+/* The guest has heard of the host's changes, as far as this many looks have found them. */
+void server_caught_up(struct server *server, uint64_t looks);
 /* Call the first when the VM is dead and the second once the record is saved, so that a caller
  * whose connection ends finds the reason there. */
 void server_stop(struct server *server);

@@ -16,9 +16,10 @@
 #include "switch/halt.h"
 #include "switch/warden.h"
 
-/* At most, the VMM holds 512 connections, 40 ports, 64 vCPUs, 32 files and about 40 others. */
+/* At most, the VMM holds 512 connections, 40 ports, 64 vCPUs, 32 files and about 40 others. With
+ * what is left it holds git's files. */
 #define DESCRIPTORS_LEAST 768
-#define DESCRIPTORS_WANTED 4096
+#define DESCRIPTORS_WANTED 65536
 
 static int check_name(const char *name, struct error *err)
 {
@@ -79,8 +80,9 @@ static int admit(struct run *run, struct error *err)
                     "name another",
                     plan->kill_file);
     if (check_name(plan->name, err) < 0 || halt_check(err) < 0 ||
-        doors_check_secrets(plan, err) < 0 || !(run->engine = engine_choose(plan->engine, err)) ||
-        check_drill(run, err) < 0 || root_image_open(&run->image, plan, err) < 0)
+        workspace_admit(&run->workspace, plan, err) < 0 || doors_check_secrets(plan, err) < 0 ||
+        !(run->engine = engine_choose(plan->engine, err)) || check_drill(run, err) < 0 ||
+        root_image_open(&run->image, plan, err) < 0)
         return -1;
     if (lead_arguments(run) && !lead_arguments(run)[0])
         return fail(err, "there is no command to run. Put one after the options, as in: scant run "
@@ -96,12 +98,15 @@ static int admit(struct run *run, struct error *err)
 static struct record_start describe_start(const struct run *run)
 {
     struct engine_facts engine = engine_facts(run->engine);
-    struct record_start start = {.plan = run->plan,
-                                 .command = lead_arguments(run),
-                                 .directory = run->directory,
-                                 .engine = plan_engine_text(engine.name),
-                                 .image_digest = run->image.digest.hex,
-                                 .engine_fallback = engine.fallback};
+    struct record_start start = {
+        .plan = run->plan,
+        .command = lead_arguments(run),
+        .directory = run->directory,
+        .engine = plan_engine_text(engine.name),
+        .image_digest = run->image.digest.hex,
+        .repository = *run->workspace.outside.git_folder ? run->workspace.outside.git_folder : NULL,
+        .continues = run->workspace.earlier.path ? run->workspace.earlier.id : NULL,
+        .engine_fallback = engine.fallback};
     start.has_template = guest_has_template(run->guest, &start.template_fallback);
     return start;
 }
@@ -162,9 +167,9 @@ static int spawn_guest(struct run *run, const int *ports, size_t port_count, str
         .folder = run->record.dir,
         .ports = ports,
         .port_count = port_count,
-        .fuse = run->has_workspace ? &run->workspace.settings : NULL,
-        .stage = run->has_workspace ? run->workspace.stage_path : NULL,
-        .extra = run->has_workspace ? run->workspace.extra : -1,
+        .fuse = run->has_mount ? &run->workspace.settings : NULL,
+        .stage = run->workspace.stage_path,
+        .extra = run->workspace.extra,
     };
     return guest_spawn(run->guest, &parts, err);
 }
@@ -198,9 +203,11 @@ static int launch(struct run *run, struct error *err)
         run_stop(run, TRIGGER_HALT, NULL);
         return 0;
     }
-    if (plan->workspace && workspace_prepare(&run->workspace, plan, &run->record, err) < 0)
+    if (plan->continues && continuing_take_over(&run->workspace, plan, &run->record, err) < 0)
         return -1;
-    run->has_workspace = plan->workspace != NULL;
+    run->has_mount = plan_has_mount(plan);
+    if (run->has_mount && workspace_prepare(&run->workspace, plan, &run->record, err) < 0)
+        return -1;
     if (spawn_all(run, err) < 0 || copies_send(&run->host, err) < 0 ||
         watching_start(&run->watching, err) < 0 || wall_clock_watch(run, err) < 0)
         return -1;
@@ -233,6 +240,7 @@ struct run *run_new(const struct plan *plan)
                         .wall_clock.fd = -1,
                         .warden.pidfd = -1,
                         .channel = CHANNEL_NONE,
+                        .workspace = WORKSPACE_NONE,
                         .lead.kept = {{-1}, {-1}}};
     run_lend(run);
     return run;

@@ -64,7 +64,7 @@ struct run {
     struct doors *doors;
     struct watching watching;
     struct workspace workspace;
-    bool has_workspace;
+    bool has_mount;
 
     struct strings environment;
     struct run_command *commands;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "guest_protocol.h"
 #include "guest_watch.h"
 
@@ -114,7 +115,10 @@ static bool add_program(struct watching *watching, const struct heard *heard)
             item = NULL;
         script = count++ == 1 ? word : script;
     }
-    uint32_t own = decoys_read_by(heard->texts[0], script);
+    const struct plan *plan = watching->host->plan;
+    bool is_hosts_too = plan->same_path && (path_is_within(heard->texts[0], plan->workspace) ||
+                                            path_is_within(script, plan->workspace));
+    uint32_t own = is_hosts_too ? 0 : decoys_read_by(heard->texts[0], script);
     if (own && !(event->flags & GUEST_EVENT_DOUBTFUL)) {
         size_t slot = watching->reader_count++ % WATCHING_READERS_MAX;
         watching->readers[slot].program = event->program;

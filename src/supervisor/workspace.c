@@ -1,8 +1,10 @@
 #include "supervisor/workspace.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -11,9 +13,9 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "guest_protocol.h"
+#include "stage/glob.h"
 #include "stage/host.h"
 #include "stage/stage.h"
-#include "supervisor/workspace_git.h"
 
 /* The stage takes at most this share of what is free on its disk when the run starts. */
 #define FREE_SPACE_PERCENT 80
@@ -37,6 +39,25 @@ static void tell_usual_secret(struct workspace *workspace, const struct plan *pl
         tell_secret(workspace, plan, ".env");
 }
 
+static bool may_have_git(const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->tools.count; i++)
+        if (strcmp(path_last_name(plan->tools.items[i]), "git") == 0)
+            return true;
+    return strcmp(plan->image, "base") != 0 && strcmp(plan->image, "nothing") != 0;
+}
+
+static void advise_git(const struct plan *plan, const struct repository_place *repository)
+{
+    if (plan->quiet || plan->repo || !may_have_git(plan) ||
+        path_is_within(repository->git_dir, plan->workspace))
+        return;
+    for (size_t i = 0; i < plan->environment.count; i++)
+        if (text_starts_with(plan->environment.items[i], "GIT_DIR="))
+            return;
+    say("this folder's git repository is outside the workspace. For git to work, pass --repo");
+}
+
 static int prepare_view(struct workspace *workspace, const struct plan *plan, struct error *err)
 {
     AUTO_CLOSE int top = open(plan->workspace, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -47,22 +68,19 @@ static int prepare_view(struct workspace *workspace, const struct plan *plan, st
     if (tracked_find_repository(plan->workspace, &repository)) {
         view.index = workspace->extra = tracked_open_index(&repository);
         view.prefix = (char *)repository.prefix;
-        workspace_advise_git(plan, &repository);
+        advise_git(plan, &repository);
     }
     tell_usual_secret(workspace, plan, &view);
     return view_pack(&view, workspace->settings.patterns, sizeof workspace->settings.patterns, err);
 }
 
-static int prepare_stage(struct workspace *workspace, const struct record *record,
-                         struct error *err)
+static int set_caps(struct workspace *workspace, const struct record *record, struct error *err)
 {
-    if (asprintf(&workspace->stage_path, "%s/" RECORD_STAGE, record->path) < 0) {
-        workspace->stage_path = NULL;
-        return fail_memory(err);
-    }
     struct statvfs disk;
-    if (mkdirat(record->dir, RECORD_STAGE, 0700) < 0 || fstatvfs(record->dir, &disk) < 0)
-        return fail_errno(err, "make the stage %s", workspace->stage_path);
+    struct rlimit files;
+    if (fstatvfs(record->dir, &disk) < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return fail_errno(err, "measure the room for the stage in %s", record->path);
+    workspace->settings.descriptors = (int)min_u64(files.rlim_cur, INT_MAX);
     /* A file system with no fixed size reports no blocks or no files at all. */
     struct fuse_settings *settings = &workspace->settings;
     if (disk.f_blocks)
@@ -74,17 +92,25 @@ static int prepare_stage(struct workspace *workspace, const struct record *recor
     return 0;
 }
 
+int workspace_admit(struct workspace *workspace, const struct plan *plan, struct error *err)
+{
+    if (plan->repo && outside_for_plan(plan, &workspace->outside, err) < 0)
+        return -1;
+    return plan->continues ? continuing_admit(workspace, plan, err) : 0;
+}
+
 int workspace_prepare(struct workspace *workspace, const struct plan *plan,
                       const struct record *record, struct error *err)
 {
-    *workspace = (struct workspace){
-        .settings = {plan->root ? 0 : GUEST_UID, plan->stage_bytes, plan->stage_files,
-                     .tells_reads = plan->watch},
-        .extra = -1,
-    };
-    if (prepare_view(workspace, plan, err) < 0)
+    workspace->settings =
+        (struct fuse_settings){plan->root ? 0 : GUEST_UID, plan->stage_bytes, plan->stage_files,
+                               .tells_reads = plan->watch, .follows = plan->follow};
+    if ((plan->workspace && prepare_view(workspace, plan, err) < 0) ||
+        set_caps(workspace, record, err) < 0 ||
+        (plan->workspace && !plan->read_only &&
+         !(workspace->stage_path = shares_make_stage(record, "", err))))
         return -1;
-    return plan->read_only ? 0 : prepare_stage(workspace, record, err);
+    return shares_prepare(workspace, plan, record, err);
 }
 
 static void tell_full(const struct workspace *workspace, const struct plan *plan, const char *what)
@@ -116,7 +142,13 @@ bool workspace_notice(struct workspace *workspace, const struct plan *plan, cons
     if (strcmp(kind, STAGE_NOTICE_STALE) == 0 && !plan->quiet && !workspace->told_stale) {
         workspace->told_stale = true;
         say("%.200s changed on the host after the guest saw it. The guest cannot read it until it "
-            "looks at it again, as `ls -l` does",
+            "looks at it again, as `ls -l` does. `scant sync` and --follow show it all edits",
+            text);
+    }
+    if (strcmp(kind, STAGE_NOTICE_UNWATCHED) == 0 && !workspace->told_unwatched) {
+        workspace->told_unwatched = true;
+        say("the host has no inotify watch left for %.200s, so edits in some folders show only at "
+            "`scant sync`. Raise fs.inotify.max_user_watches",
             text);
     }
     return strcmp(kind, STAGE_NOTICE_BROKEN) == 0;
@@ -138,13 +170,28 @@ static void add_review_words(struct strings *argv, const struct plan *plan,
         strings_printf(argv, "--allow=%s", plan->allow.items[i]);
 }
 
+/* The first change makes the journal, so the stage of most runs is simply empty. Returns whether
+ * there is none now. */
+static bool remove_if_empty(const struct record *record, const char *folder)
+{
+    char path[PATH_MAX];
+    return host_path_join(path, folder, RECORD_STAGE) == 0 &&
+           (unlinkat(record->dir, path, AT_REMOVEDIR) == 0 || errno == ENOENT);
+}
+
 int workspace_finish(struct workspace *workspace, const struct plan *plan,
                      const struct record *record, bool succeeded, cJSON **changes,
                      struct error *err)
 {
     *changes = NULL;
-    /* The first change makes the journal, so the stage of most runs is simply empty. */
-    if (!workspace->stage_path || unlinkat(record->dir, RECORD_STAGE, AT_REMOVEDIR) == 0)
+    if (plan->history)
+        remove_if_empty(record, record_history_name(plan->history).text);
+    if (plan->fate == STAGE_DISCARD && (plan->history || plan->continues) &&
+        tree_remove(record->dir, RECORD_HISTORIES, err) < 0)
+        return -1;
+    bool left_repository =
+        !*workspace->outside.git_folder || remove_if_empty(record, RECORD_REPOSITORY);
+    if (remove_if_empty(record, "") && left_repository)
         return 0;
     AUTO_STRINGS struct strings argv = {0};
     AUTO_BUFFER struct buffer output = {0};
@@ -154,7 +201,9 @@ int workspace_finish(struct workspace *workspace, const struct plan *plan,
     if (status == 0)
         return 0;
     if (plan->fate == STAGE_DISCARD)
-        return tree_remove(record->dir, RECORD_STAGE, err);
+        return tree_remove(record->dir, RECORD_REPOSITORY, err) < 0
+                   ? -1
+                   : tree_remove(record->dir, RECORD_STAGE, err);
     if (status < 0)
         return -1;
     return fail(err, "the changes were not %s. They are kept: see `scant diff %.*s`",
@@ -165,7 +214,7 @@ int workspace_finish(struct workspace *workspace, const struct plan *plan,
 void workspace_free(struct workspace *workspace)
 {
     free(take_pointer(&workspace->stage_path));
-    /* One that was never prepared is all zeros, and descriptor 0 is not its own. */
-    if (workspace->extra > 0)
-        close_fd(&workspace->extra);
+    close_fd(&workspace->extra);
+    buffer_free(&workspace->places);
+    record_close(&workspace->earlier);
 }

@@ -28,6 +28,10 @@ struct fs {
     pthread_mutex_t lock; /* for the queues and all below */
     struct fuse_server *server;
     struct watch bell;
+    struct ear {
+        struct watch watch;
+        struct fs *fs;
+    } ears[2];
     struct delayed delayed[DELAYED_MAX];
     size_t delayed_count;
 };
@@ -120,6 +124,24 @@ static void on_bell(struct watch *watch, uint32_t events)
     pthread_mutex_unlock(&fs->lock);
 }
 
+static void on_host_change(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    struct fs *fs = CONTAINER_OF(watch, struct ear, watch)->fs;
+    pthread_mutex_lock(&fs->lock);
+    fuse_server_hear(fs->server);
+    pthread_mutex_unlock(&fs->lock);
+}
+
+int fs_sync(struct device *device, int applied, struct error *err)
+{
+    struct fs *fs = (struct fs *)device;
+    pthread_mutex_lock(&fs->lock);
+    int result = fuse_server_sync(fs->server, applied, err);
+    pthread_mutex_unlock(&fs->lock);
+    return result;
+}
+
 static const struct device_type fs_type = {
     .name = "workspace",
     .id = VIRTIO_ID_FS,
@@ -148,5 +170,12 @@ int fs_attach(struct device *device, struct fuse_server *server, struct error *e
     fs->bell = (struct watch){fuse_server_bell(server), on_bell};
     if (loop_watch(&device->loop, &fs->bell, EPOLLIN | EPOLLET) < 0)
         return fail_errno(err, "watch the workspace's slow requests");
+    int ears[ARRAY_SIZE(fs->ears)];
+    fuse_server_ears(server, ears);
+    for (size_t i = 0; i < ARRAY_SIZE(ears); i++) {
+        fs->ears[i] = (struct ear){{ears[i], on_host_change}, fs};
+        if (ears[i] >= 0 && loop_watch(&device->loop, &fs->ears[i].watch, EPOLLIN | EPOLLET) < 0)
+            return fail_errno(err, "follow the host's edits");
+    }
     return 0;
 }

@@ -9,3 +9,5 @@
 struct device *fs_open(struct error *err);
 /* Does not take the server. Without one, as when a template is made, any request is a fault. */
 int fs_attach(struct device *device, struct fuse_server *server, struct error *err);
+/* fuse_server_sync, from any thread. */
+int fs_sync(struct device *device, int applied, struct error *err);

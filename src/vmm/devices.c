@@ -1,6 +1,4 @@
 /* The devices of a run, the same on every engine. */
-#include <fcntl.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -12,9 +10,6 @@
 #include "virtio/vsock.h"
 #include "vmm/vmm.h"
 
-#define JAILED_WORKSPACE "/workspace"
-#define JAILED_STAGE "/stage"
-
 static void on_fault(struct device *device, enum device_cause cause, const char *text)
 {
     (void)device;
@@ -23,12 +18,6 @@ static void on_fault(struct device *device, enum device_cause cause, const char 
                                                 [DEVICE_HOST_FAILED] = VMM_FAILED};
     vmm_report(types[cause], "", text);
     _exit(EXIT_TRIPPED);
-}
-
-static void on_notice(void *context, const char *kind, const char *text)
-{
-    (void)context;
-    vmm_report(VMM_NOTICE, kind, text);
 }
 
 static bool add_device(struct vmm_devices *devices, struct device *device)
@@ -48,7 +37,7 @@ int vmm_devices_open(struct vmm_devices *devices, const struct vmm_config *confi
         .layer = layer_open(VMM_FD_IMAGE, VMM_FD_LAYER, config->disk_limit, err)};
     bool opened = devices->layer && add_device(devices, blk_open(devices->layer, err)) &&
                   add_device(devices, vsock_open(channels, config->port_count, err)) &&
-                  (!config->has_workspace || add_device(devices, fs_open(err)));
+                  (!config->has_mount || add_device(devices, fs_open(err)));
     return opened ? 0 : -1;
 }
 
@@ -59,40 +48,18 @@ void vmm_devices_close(struct vmm_devices *devices)
     layer_close(devices->layer);
 }
 
-static int open_workspace(struct device *device, const struct vmm_config *config, struct error *err)
-{
-    int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
-    struct fuse_setup setup = {
-        .settings = &config->fuse,
-        .workspace = open(JAILED_WORKSPACE, flags),
-        .stage = -1,
-        .extra = config->has_extra ? VMM_FD_EXTRA : -1,
-        .notice = on_notice,
-    };
-    if (setup.workspace < 0) {
-        error_set_errno(err, "open the workspace %s", config->workspace);
-        return fail_advise(err, "The jail has no privileges, so run scant as a user who owns it");
-    }
-    if (config->stage[0] && (setup.stage = open(JAILED_STAGE, flags)) < 0)
-        return fail_errno(err, "open the stage %s", config->stage);
-    struct fuse_server *server = fuse_server_open(&setup, err);
-    return server ? fs_attach(device, server, err) : -1;
-}
-
 int vmm_confine(struct vmm_devices *devices, const struct vmm_config *config,
                 const struct jail_filter *filter, struct error *err)
 {
-    struct jail_mount mounts[] = {
-        {config->workspace, JAILED_WORKSPACE, JAIL_READ, .exact = true},
-        {config->stage, JAILED_STAGE, JAIL_WRITE},
-    };
-    size_t count = !config->workspace[0] ? 0 : config->stage[0] ? 2 : 1;
+    struct jail_mount mounts[VMM_MOUNTS_MAX];
+    size_t count = vmm_list_mounts(config, mounts);
     for (size_t i = 0; i < devices->count; i++)
         devices->list[i]->on_fault = on_fault;
     close(VMM_FD_KVM);
     if (jail_enter(filter, mounts, count, err) < 0)
         return -1;
-    return count > 0 ? open_workspace(devices->list[VMM_WORKSPACE], config, err) : 0;
+    struct fuse_server *server = count > 0 ? vmm_open_server(config, err) : NULL;
+    return server ? fs_attach(devices->list[VMM_WORKSPACE], server, err) : count > 0 ? -1 : 0;
 }
 
 static void *run_device(void *argument)
@@ -118,7 +85,14 @@ int vmm_serve(struct vmm_devices *devices, struct error *err)
     for (;;) {
         char request;
         AUTO_FDS struct message_fds file = {0};
-        if (message_receive(VMM_FD_CONTROL, &request, 1, &file, 0) != 1 || file.count != 1)
+        if (message_receive(VMM_FD_CONTROL, &request, 1, &file, 0) != 1)
+            return 0;
+        if (request == VMM_SYNC) {
+            if (fs_sync(devices->list[VMM_WORKSPACE], file.count ? file.fds[0] : -1, err) < 0)
+                return -1;
+            continue;
+        }
+        if (file.count != 1)
             return 0;
         if (layer_export(devices->layer, file.fds[0], err) < 0)
             return -1;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/message.h"
+#include "fuse/fuse.h"
 #include "jail/jail.h"
 #include "protocol/vmm.h"
 #include "virtio/device.h"
@@ -19,6 +20,11 @@ struct vmm_devices {
 void vmm_report(uint32_t type, const char *kind, const char *text);
 void vmm_report_with(uint32_t type, const char *kind, const char *text,
                      const struct message_fds *fds);
+
+/* folders.c: call the first before entering the jail, and the second in it. */
+#define VMM_MOUNTS_MAX (2 * (1 + FUSE_SHARES_MAX))
+size_t vmm_list_mounts(const struct vmm_config *config, struct jail_mount *mounts);
+struct fuse_server *vmm_open_server(const struct vmm_config *config, struct error *err);
 
 /* devices.c */
 int vmm_devices_open(struct vmm_devices *devices, const struct vmm_config *config,

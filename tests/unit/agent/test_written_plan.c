@@ -16,7 +16,7 @@ static const struct plan *resolve(void)
         "timeout",
         "1500ms",
         "door",
-        "POST https://a.test/v1,secret=cmd:echo hush-command,header=x-key,requests=3",
+        "POST https://a.test/v1,secret-command=echo hush-command,header=x-key,requests=3",
         "door",
         "tcp://b.test:22,to=127.0.0.1:9",
         NULL};

@@ -138,9 +138,9 @@ static void a_forged_journal_is_refused(void **state)
     }
     AUTO_BUFFER struct buffer newer = {0};
     journal_encode(&newer,
-                   &(struct journal_record){JOURNAL_START, .number = 2, .text = "scant stage"});
+                   &(struct journal_record){JOURNAL_START, .number = 3, .text = "scant stage"});
     write_journal(client, newer.data, newer.size);
-    expect_refusal(client, "it has format 2");
+    expect_refusal(client, "it has format 3");
 }
 
 static void a_forged_journal_cannot_move_or_replace_a_hidden_file(void **state)
