@@ -107,6 +107,17 @@ static bool is_made_by_apply(git_repository *repository, const char *reference)
     return message && strcmp(message, LOG_MESSAGE) == 0;
 }
 
+/* For a repository that keeps no logs by itself. Without one, the branch is only never moved. */
+static void start_log(git_repository *repository, const char *reference, const git_oid *tip)
+{
+    AUTO_GIT(git_reflog) log = NULL;
+    AUTO_GIT(git_signature) signature = NULL;
+    if (git_signature_now(&signature, "scant", "unknown") == 0 &&
+        git_reflog_read(&log, repository, reference) == 0 &&
+        git_reflog_append(log, tip, signature, LOG_MESSAGE) == 0)
+        git_reflog_write(log);
+}
+
 static bool is_head(int folder, const char *path, const char *reference)
 {
     AUTO_BUFFER struct buffer head = {0}, wanted = {0};
@@ -169,13 +180,14 @@ static int set_branch(struct import *import, git_repository *repository, const c
                     "%s has commits that the guest's do not, so it cannot be fast-forwarded. Give "
                     "a new branch another name, and merge that",
                     reference);
-    if (git_reference_ensure_log(repository, reference) < 0 ||
-        git_reference_create_matching(&made, repository, reference, &import->tip, !is_new,
+    if (git_reference_create_matching(&made, repository, reference, &import->tip, !is_new,
                                       is_new ? NULL : &import->before, LOG_MESSAGE) < 0) {
         error_set(err, "make the branch");
         git_add_cause(err);
         return fail_unmade(import, err);
     }
+    if (is_new && !is_made_by_apply(repository, reference))
+        start_log(repository, reference, &import->tip);
     find_held(import, repository);
     return 0;
 }

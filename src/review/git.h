@@ -27,6 +27,7 @@ GIT_CLEANUP(git_patch)
 GIT_CLEANUP(git_reference)
 GIT_CLEANUP(git_reflog)
 GIT_CLEANUP(git_repository)
+GIT_CLEANUP(git_signature)
 GIT_CLEANUP(git_tree)
 /* Declares a pointer: `AUTO_GIT(git_odb) odb = NULL`. */
 #define AUTO_GIT(type) __attribute__((cleanup(type##_cleanup))) struct type *

@@ -100,7 +100,7 @@ int inherit_changes(struct stage *stage, struct error *err)
         errno = -result;
         if (result == -ENOSPC)
             return fail(err,
-                        "the changes to continue do not fit. Raise --stage-size or --stage-files");
+                        "the changes to continue do not fit. Raise --stage-files, or --stage-size");
         if (result < 0)
             return fail_errno(err, "continue the change to %s", changes.items[i].path);
     }

@@ -9,6 +9,8 @@ OPENING, CLOSING = ("I will ", "mend it."), ("The notes ", "are mended.")
 
 
 class Mock(Handler):
+    script = SCRIPT
+
     def take(self):
         body = json.loads(self.read_body())
         self.server.seen[-1]["body"] = body
@@ -23,8 +25,6 @@ class Mock(Handler):
 
 
 class Anthropic(Mock):
-    script = SCRIPT
-
     def serve_messages(self):
         body = self.take()
         calls = ("Bash" in [tool["name"] for tool in body.get("tools", [])]
@@ -63,7 +63,7 @@ class OpenAI(Mock):
         if calls:
             events.append({"type": "response.output_item.done", "item": {
                 "type": "function_call", "call_id": "call_1", "name": "exec_command",
-                "arguments": json.dumps({"cmd": SCRIPT, "yield_time_ms": 30000})}})
+                "arguments": json.dumps({"cmd": self.script, "yield_time_ms": 30000})}})
         self.stream([*events, {"type": "response.completed", "response": response}])
 
 

@@ -11,7 +11,7 @@ BUILD = Path(os.environ.get("SCANT_TEST_BUILD", TOP / "build"))
 ENGINE = os.environ.get("SCANT_TEST_ENGINE", "qemu")
 IN_RIG = "SCANT_RIG" in os.environ
 # Only ends a test that hangs. No test asserts how long something took.
-PATIENCE = 900 if IN_RIG else 400
+PATIENCE = int(os.environ.get("SCANT_TEST_PATIENCE", 900 if IN_RIG else 400))
 EMULATION_NOTICE = "scant: libvirt will emulate the guest outside scant's jail"
 
 

@@ -2,6 +2,7 @@
 import json
 import os
 import shutil
+import subprocess
 from collections import namedtuple
 from pathlib import Path
 
@@ -105,6 +106,33 @@ def test_a_real_agent_is_detached_and_worked_beside(scant, installed, mock, term
         scant("kill", "--all")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("installed", ["claude", "codex"], indirect=True)
+@pytest.mark.parametrize("is_killed", [False, True], ids=["ended", "killed"])
+def test_a_real_agent_goes_on_with_its_conversation(scant, installed, mock, is_killed, monkeypatch):
+    agent = AGENTS[installed]
+    monkeypatch.setattr(agent_mocks.Mock, "script",
+                        "echo mended >notes.txt" + "; sleep 9999" * is_killed)
+    run("git", "init", "-q", scant.workspace)
+    needs = scant.needs("--memory", "2G", "--door", f"{agent.door},{mock.keys}", "--name", "mender")
+    first = scant.spawn("agent", installed, *needs, "--", *agent.words, stdin=subprocess.DEVNULL)
+    if is_killed:
+        wait_until(lambda: first.poll() is not None or "+mended" in scant(
+            "diff", "mender", status=None).stdout, "the agent has written", patience=7 * PATIENCE)
+        scant("kill", "mender")
+    said = first.communicate()
+    assert first.returncode == (124 if is_killed else 0), said
+
+    mock.seen.clear()
+    monkeypatch.setattr(agent_mocks.Mock, "script", "true")
+    scant("agent", installed, *needs, "--continue", "mender", "--", agent.words[0], "And now?",
+          timeout=7 * PATIENCE)
+    sent = [json.dumps(seen.get("body")) for seen in mock.seen]
+    earlier = [TASK] if is_killed else [TASK, "".join(agent_mocks.CLOSING)]
+    assert any(all(words in body for words in [*earlier, "And now?"]) for body in sent)
+    assert [change["path"] for change in scant.json("diff")["changes"]] == ["notes.txt"]
+
+
 @pytest.mark.once
 def test_a_preset_brings_its_needs_and_yields_to_the_users(scant, network):
     stand_in = scant.root / "bin" / "claude"
@@ -125,6 +153,8 @@ def test_a_preset_brings_its_needs_and_yields_to_the_users(scant, network):
     assert shown.startswith("--dangerously-skip-permissions -p task\ngit version")
     assert "\nbash\nmy settings\n" in shown and "hasCompletedOnboarding" in shown
     assert "ANTHROPIC_API_KEY=" in shown and SECRET not in shown
+    assert f'"{scant.workspace}": {{"hasTrust' in shown
+    assert "--continue RUN" in scant(*words, "--", "--continue", status=125).stderr
     plan = scant.log()[0]["plan"]
     assert plan["limits"]["timeout_seconds"] == 540
     assert [door["preset"] for door in plan["doors"]] == ["anthropic"]

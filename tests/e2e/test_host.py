@@ -105,7 +105,8 @@ def test_the_guests_clock_follows_a_jump_of_the_hosts(scant, engine):
 @pytest.mark.kvm
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has them")
 def test_vcpus_that_wait_for_a_lock_give_way(scant):
-    assert "PV spinlocks enabled" in scant.run("--cpus", "2", "--verbose", "true").stderr
+    booted = scant.run("--cpus", "2", "--no-template", "--verbose", "true")
+    assert "PV spinlocks enabled" in booted.stderr
 
 
 @pytest.mark.slow_in_rig

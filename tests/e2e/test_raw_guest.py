@@ -11,6 +11,7 @@ from harness import BUILD, IN_RIG
 from raw_guest import (AGREED, BALLOON, BUFFERS, DESCRIPTORS, DISK, DRIVER_OK, FIRST_DEVICE, HALT,
                        INDIRECT, MEMORY, NEXT, QUEUE_SIZE, RESET, SIZE, STATUS, STORE, USED, VSOCK,
                        WORKSPACE, WRITE, Device, Script, descriptors, shown)
+from trees import survey
 
 pytestmark = [
     pytest.mark.kvm,
@@ -49,11 +50,11 @@ def play(scant, installation):
         return {path: (path.lstat().st_ctime_ns, path.lstat().st_size)
                 for path in [scant.root / "secret", scant.workspace, *scant.workspace.iterdir()]}
 
-    def run(script, end, status):
+    def run(script, end, status, *needs):
         script.step(end)
         (installation / "src/libexec/boot/initramfs").write_bytes(script.steps)
         before = host_files()
-        log = scant.run("--image", "nothing", "--no-template", "--verbose", "--", "true",
+        log = scant.run("--image", "nothing", "--no-template", "--verbose", *needs, "--", "true",
                         status=status).stderr
         assert host_files() == before
         assert sorted(os.listdir(scant.root)) == ["home", "secret", "state", "work"]
@@ -72,9 +73,9 @@ def trips(scant, play):
 
 @pytest.fixture
 def answers(play):
-    def run(script):
+    def run(script, *needs):
         """The VMM must serve the whole script, and see the guest reset itself."""
-        log = play(script, RESET, 125)
+        log = play(script, RESET, 125, *needs)
         assert "the guest shut itself down" in log
         return shown(log)
     return run
@@ -189,6 +190,47 @@ def test_fuse_requests_reach_nothing_outside_the_workspace(answers):
     ask(errno.ENOSYS, 2**32 - 1, 1, b"")
     ask(0, WRITE_FILE, 2, struct.pack("<QQI20x", 0, 0, 6) + b"staged")
     assert answers(script) == expected
+
+
+def test_no_fuse_request_changes_a_mount(scant, answers):
+    (scant.home / "file").write_text("kept")
+    (scant.home / "folder").mkdir()
+    (scant.home / ".env").write_bytes(SECRET)
+    before = survey(scant.home)
+    script = Script()
+    queue = Device(script, WORKSPACE).start()[1]
+    expected = []
+    hall, workspace, top, file = 1, 1 << 56 | 1, 2 << 56 | 1, 2 << 56 | 2
+
+    def ask(error, opcode, node, body):
+        reply = queue.ask(struct.pack("<IIQQ16x", 40 + len(body), opcode, 7, node) + body, 256)
+        script.show(reply + 4, 4)
+        expected.append(struct.pack("<i", -error))
+        return reply + 16
+
+    for node, name, found in (hall, b"1\0", top), (top, b"file\0", file), (top, b".env\0", 0):
+        script.show(ask(0, LOOKUP, node, name), 8)
+        expected.append(struct.pack("<Q", found))
+    setattr_, rmdir, link, setxattr, fallocate, tmpfile = 4, 11, 13, 21, 43, 51
+    for opcode, node, body in [
+            (WRITE_FILE, file, struct.pack("<QQI20x", 0, 0, 1) + b"x"),
+            (setattr_, file, struct.pack("<I84x", 1)), (setattr_, file, struct.pack("<I84x", 8)),
+            (fallocate, file, struct.pack("<QQQI4x", 0, 0, 4, 3)),
+            (setxattr, file, struct.pack("<II", 1, 0) + b"user.x\0x"),
+            (MKNOD, top, struct.pack("<I12x", 0o100644) + b"new\0"),
+            (tmpfile, top, struct.pack("<4xI8x", 0o644)), (SYMLINK, top, b"new\0file\0"),
+            (MKDIR, top, struct.pack("<I4x", 0o755) + b"new\0"),
+            (UNLINK, top, b"file\0"), (rmdir, top, b"folder\0"),
+            (link, top, struct.pack("<Q", file) + b"new\0"),
+            (RENAME, top, struct.pack("<Q", top) + b"file\0new\0")]:
+        ask(errno.EROFS, opcode, node, body)
+    ask(errno.EXDEV, link, workspace, struct.pack("<Q", file) + b"new\0")
+    ask(errno.EXDEV, RENAME, top, struct.pack("<Q", workspace) + b"file\0new\0")
+    ask(errno.EXDEV, RENAME, workspace, struct.pack("<Q", top) + b"file\0new\0")
+    ask(errno.EPERM, RENAME, hall, struct.pack("<Q", workspace) + b"1\0new\0")
+    ask(errno.ESTALE, LOOKUP, 3 << 56 | 1, b"file\0")
+    assert answers(script, "--mount", f"{scant.home}:/data") == expected
+    assert survey(scant.home) == before
 
 
 class Socket:

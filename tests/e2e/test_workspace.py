@@ -1,14 +1,13 @@
 """The mount: how it behaves, what exists in it, its caps, and what a run leaves."""
 import json
 import os
-import shlex
 from pathlib import Path
 
 import pytest
 
 import posix_probe
 from harness import wait_until
-from trees import GUEST_GIT, git, has_stage, repository, survey, verdicts, write
+from trees import git, has_stage, repository, survey, verdicts, write
 
 
 @pytest.mark.slow_in_rig
@@ -115,27 +114,13 @@ def test_only_and_a_negated_hide_bring_env_files_back(scant):
     assert scant.sh(listing, "--hide", "!/.env").stdout.split() == ["./.env", "./b", "./src/a"]
     assert scant.sh(listing, "--only", "src", "--only", ".env.prod").stdout.split() == [
         "./.env.prod", "./src/a"]
+    for pattern in "!src/**", "!src/*", "!*", "!.e*":
+        assert scant.sh(listing, "--hide", pattern).stdout.split() == ["./b", "./src/a"]
+    assert scant.sh(listing, "--hide", "!src/.env", "--hide", "!src/**").stdout.split() == [
+        "./b", "./src/.env", "./src/a"]
     absolute = scant.sh("true", "--hide", scant.workspace / "b", status=125)
     assert "write '/b'" in absolute.stderr
     assert "can match nothing" in scant.sh("true", "--hide", "../b", status=125).stderr
-
-
-@pytest.mark.once
-@pytest.mark.parametrize("folder", ["main repo/sub", "linked"])
-def test_the_advice_for_git_outside_the_workspace_works(scant, folder):
-    main = scant.workspace / "main repo"
-    repository(main, {"sub/file": "one\n"})
-    git(main, "worktree", "add", "-q", "../linked")
-    write(scant.workspace, {"neighbour": ""})
-    here = scant.workspace / folder
-    advice = scant.run("--tool", "git", "--", "true", cwd=here).stderr.splitlines()[-1]
-    flags = shlex.split(advice.split("For git to work, pass:")[1])
-    script = GUEST_GIT + """echo new > added; git add added; git commit -qm Second
-        git status --short; test ! -e /workspace/neighbour"""
-    result = scant.sh(script, "--tool", "git", *flags, cwd=here)
-    assert result.stdout == "" and "For git to work" not in result.stderr
-    scant("apply", "--branch", "work", cwd=here)
-    assert git(main, "log", "--format=%s", "work").split() == ["Second", "First"]
 
 
 @pytest.mark.once

@@ -48,3 +48,16 @@ def verdicts(scant, *words):
 
 def has_stage(scant):
     return (scant.records()[-1]["folder"] / "stage").exists()
+
+
+def save(path, content):
+    """As an editor does: under another name, which is then renamed."""
+    temporary = Path(path).with_name("save.tmp")
+    temporary.write_text(content)
+    temporary.rename(path)
+
+
+def lines(count, **changed):
+    """A text of numbered lines. `line5="x"` changes the fifth."""
+    return "".join(changed.get(f"line{number}", f"line {number}") + "\n"
+                   for number in range(1, count + 1))
