@@ -80,6 +80,8 @@ static size_t first_slot_after(const struct folder *folder, uint64_t position)
 void folder_drop(struct stage *stage, struct entry *entry)
 {
     struct folder *folder = entry->folder->folder;
+    if (entry->covers && stage->setup.path)
+        hear_later(entry->folder, entry->name, 0);
     folder->slots[first_slot_after(folder, entry->position - 1)].entry = NULL;
     folder->entry_count--;
     table_remove(&stage->entries, &entry->link);

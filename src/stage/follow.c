@@ -185,6 +185,7 @@ static void see_hosts(const struct sight *sight, struct entry *entry)
 static bool see_guests(const struct sight *sight, struct entry *entry)
 {
     struct stage *stage = sight->stage;
+    entry->covers = sight->now.mode != 0;
     if (entry->node->folder) {
         if (S_ISDIR(sight->now.mode))
             claim_adopt(stage, entry, sight->path, sight->now);

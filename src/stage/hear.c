@@ -93,7 +93,8 @@ static void hear_deferred(struct news *news, struct round *round)
             break;
         }
         enter(round, next.folder->folder->stage);
-        if (!folder_find(next.folder->folder->stage, next.folder, next.name))
+        const struct entry *entry = folder_find(next.folder->folder->stage, next.folder, next.name);
+        if (!entry || (entry->node && entry->node->in_journal))
             follow_name(next.folder, next.name, next.heard);
     }
     buffer_drop_front(&news->deferred, done);

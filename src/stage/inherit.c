@@ -16,13 +16,17 @@ static int make(struct stage *stage, struct stage_place place, uint32_t mode, co
                 struct node **out)
 {
     struct entry *entry = folder_find(stage, place.folder, place.name);
+    bool covers = entry != NULL;
     /* The host has made one since, and the two are in conflict. */
     if (entry && entry->node && !entry->node->folder)
         claim_vacate(stage, entry);
     if (entry && !entry->node)
         folder_drop(stage, entry);
     uint32_t owner = stage->setup.owner;
-    return stage_make(stage, place, &(struct stage_new){mode, owner, owner, 0, target}, out);
+    int result = stage_make(stage, place, &(struct stage_new){mode, owner, owner, 0, target}, out);
+    if (result == 0)
+        folder_find(stage, place.folder, place.name)->covers = covers;
+    return result;
 }
 
 /* Finds the folder at a place, or makes it. */

@@ -35,8 +35,10 @@ static int open_place(struct stage *stage, struct stage_place place, struct entr
 static int open_target(struct stage *stage, struct stage_place place, struct entry **out)
 {
     struct entry *entry = folder_find(stage, place.folder, place.name);
-    if (entry && entry->unseen && !entry->node && stage_admit(stage, 0, 1) == 0)
+    if (entry && entry->unseen && !entry->node && stage_admit(stage, 0, 1) == 0) {
+        entry->covers = true;
         folder_drop(stage, entry);
+    }
     return open_place(stage, place, out);
 }
 

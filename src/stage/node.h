@@ -21,6 +21,7 @@ struct entry {
     /* The guest goes by its caches until it has heard the news, so these wait for it to ask. */
     bool unseen; /* the host has added it */
     bool doubt;  /* the host has removed or replaced it */
+    bool covers; /* it is the guest's, and the host has made one of the same name */
     char name[];
 };
 
@@ -161,6 +162,7 @@ void node_touch(struct stage *stage, struct node *node, bool content_too);
 /* folder.c */
 struct entry *folder_find(struct stage *stage, const struct node *folder, const char *name);
 struct entry *folder_add(struct stage *stage, struct node *folder, const char *name);
+/* A file of the host's that the entry covered then appears, if the host is followed. */
 void folder_drop(struct stage *stage, struct entry *entry);
 /* Finds a name and its node. Sets `out` to NULL if there is none, which is no error. */
 int folder_resolve(struct stage *stage, struct stage_place place, struct entry **out);

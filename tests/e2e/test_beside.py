@@ -1,5 +1,6 @@
 """A seeded property test: the host and the guest edit side by side, and a model says what each must
 have after every sync, apply, merge, overwrite and --continue. Its merges are `git merge-file`'s."""
+import contextlib
 import random
 import subprocess
 
@@ -151,7 +152,8 @@ class Model:
     def check(self):
         if self.follows:
             self.catch_up()
-            wait_until(lambda: self.shown() == self.guest, "the guest sees it", PATIENCE / 10)
+            with contextlib.suppress(AssertionError):
+                wait_until(lambda: self.shown() == self.guest, "the guest sees it", PATIENCE / 10)
         assert self.shown() == self.guest
         assert {path: data.decode() for path, (_, data) in survey(self.scant.workspace).items()
                 if data and path not in HIDDEN} == self.host
