@@ -5,6 +5,8 @@
 memory=${memory:-2048} model=${model:-corei7_haswell_4770}
 flavours='cloud-amd64|generic'
 modules=(kvm-intel ata_piix sd_mod ext4)
+# With posted interrupts, Bochs now and then interrupts a guest that has interrupts off, which deadlocks it.
+kvm_options=enable_apicv=0
 PATH=$PATH:/usr/sbin
 [ "$cpus" = 1 ] || die "the Intel host has one CPU"
 
