@@ -75,15 +75,19 @@ void findings_add(struct draft *draft, struct sighting sighting, const char *for
 }
 
 /* Whether a word of the program's is a file that the workspace has, whose path then is in `out`. */
-static bool names_file(int top, const cJSON *program, const char *word, char out[PATH_MAX])
+static bool names_file(const struct record *record, int top, const cJSON *program, const char *word,
+                       char out[PATH_MAX])
 {
-    char whole[PATH_MAX];
+    char whole[PATH_MAX + 1];
     struct stat status;
     const char *folder = word[0] == '/' ? "/" : json_text(program, "folder", "");
-    if (folder[0] != '/' || host_path_follow(whole, folder + 1, word + strspn(word, "/")) < 0 ||
-        !text_starts_with(whole, &(GUEST_WORKSPACE "/")[1]))
+    *whole = '/';
+    if (folder[0] != '/' || host_path_follow(whole + 1, folder + 1, word + strspn(word, "/")) < 0)
         return false;
-    text_copy(out, PATH_MAX, whole + strlen(GUEST_WORKSPACE));
+    const char *rest = path_below(whole, GUEST_WORKSPACE);
+    if (!rest && !(rest = path_below(whole, record->workspace)))
+        return false;
+    text_copy(out, PATH_MAX, rest + (*rest == '/'));
     return host_status(top, out, &status) == 0 && S_ISREG(status.st_mode);
 }
 
@@ -99,7 +103,8 @@ static bool takes_script(const cJSON *program)
 }
 
 /* The program itself, the script that is its first argument, or what such a tool reads unasked. */
-static bool find_source(int top, const cJSON *program, char out[PATH_MAX])
+static bool find_source(const struct record *record, int top, const cJSON *program,
+                        char out[PATH_MAX])
 {
     static const char *const implied[][2] = {
         {"make", "Makefile"},     {"npm", "package.json"}, {"yarn", "package.json"},
@@ -108,12 +113,12 @@ static bool find_source(int top, const cJSON *program, char out[PATH_MAX])
     };
     const char *path = json_text(program, "path", "");
     const char *first = cJSON_GetStringValue(cJSON_GetArrayItem(member(program, "arguments"), 1));
-    if (names_file(top, program, path, out) ||
-        (first && takes_script(program) && names_file(top, program, first, out)))
+    if (names_file(record, top, program, path, out) ||
+        (first && takes_script(program) && names_file(record, top, program, first, out)))
         return true;
     for (size_t i = 0; i < ARRAY_SIZE(implied); i++)
         if (strcmp(path_last_name(path), implied[i][0]) == 0)
-            return names_file(top, program, implied[i][1], out);
+            return names_file(record, top, program, implied[i][1], out);
     return false;
 }
 
@@ -125,7 +130,7 @@ static void name_program(struct draft *draft, cJSON *finding, int top)
     json_set_text(finding, "command", json_text(program, "command", NULL));
     cJSON *chain = cJSON_AddArrayToObject(finding, "started_by");
     for (size_t depth = 0; program && depth < PROGRAMS_CHAIN_MAX; depth++) {
-        found = found || find_source(top, program, source);
+        found = found || find_source(draft->record, top, program, source);
         if (depth > 0)
             cJSON_AddItemToArray(chain, cJSON_Duplicate(member(program, "command"), false));
         program = report_program(draft->report, (uint32_t)json_number(program, "parent", 0));

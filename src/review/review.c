@@ -14,6 +14,7 @@
 #include "review/resolve.h"
 #include "stage/glob.h"
 #include "stage/journal.h"
+#include "stage/outside.h"
 
 void review_close(struct review *review)
 {
@@ -145,8 +146,10 @@ int review_open_part(struct review *part, const struct review *whole, const char
         (part->stage = host_open_folder(record->dir, RECORD_STAGE)) < 0)
         return errno == ENOENT ? 0 : fail_errno(err, "open the stage in %s", record->path);
     part->workspace = top ? top : record->path;
-    if (top)
+    if (top) {
+        outside_add_git_names(&part->view.only);
         return review_open_workspace(part, err);
+    }
     /* The record's folder stands in, and shows nothing. */
     strings_add(&part->view.hide, "*");
     part->view.top = part->top = host_open_folder(record->dir, "");

@@ -85,7 +85,7 @@ void review_close(struct review *review);
 int review_open(struct review *review, const char *run, struct error *err);
 int review_open_workspace(struct review *review, struct error *err);
 int review_load(struct review *review, struct error *err);
-/* In place of the first two, for the stage in a folder of the run's record. `top` is the folder
+/* In place of the first two, for the stage in a folder of the run's record. `top` is the git folder
  * that it is set against, or NULL for none. */
 int review_open_part(struct review *part, const struct review *whole, const char *folder,
                      const char *top, struct error *err);

@@ -127,3 +127,23 @@ void base_remove(struct stage *stage, uint64_t number)
     }
     unlinkat(stage->setup.folder, name.text, 0);
 }
+
+void base_drop(struct stage *stage, struct node *node)
+{
+    base_forget(stage, node);
+    if (node->in_journal)
+        return;
+    if (!node->shares_base)
+        base_remove(stage, node->base);
+    node->base = 0;
+    node->shares_base = node->remembered = false;
+}
+
+void base_catch_up(struct stage *stage, struct node *node)
+{
+    if (!node->outdated || node->in_journal)
+        return;
+    base_drop(stage, node);
+    node->seen = node->shown;
+    node->outdated = false;
+}

@@ -42,8 +42,14 @@ void claim_node(struct stage *stage, struct node *node)
     if (node_host_path(node, path) < 0)
         return;
     struct claim *claim = claim_find(stage, path);
-    if ((claim || (claim = add(stage, path, node->seen, node->base))) && node->folder)
-        claim->folder = node;
+    if (claim || (claim = add(stage, path, node->seen, node->base)))
+        claim->node = node->id;
+}
+
+bool claim_is_lent(struct stage *stage, const struct claim *claim, const struct entry *entry)
+{
+    const struct node *first = stage_node(stage, claim->node);
+    return first && first != entry->node && !first->content && first->base == claim->base;
 }
 
 void claim_set(struct stage *stage, const char *path, struct host_state seen, uint64_t base)
@@ -99,6 +105,8 @@ void claim_release(struct stage *stage, struct entry *entry, const struct claim 
         !node_come_from(stage, node, entry->folder, entry->name))
         return;
     node->seen = node->shown = claim->seen;
+    node->shares_base =
+        claim_is_lent(stage, claim, entry) || (node->shares_base && node->base == claim->base);
     node->base = claim->base;
     leave_journal(stage, entry);
     stage_record(stage, &(struct journal_record){JOURNAL_DROP, .node = node->id});
@@ -117,13 +125,15 @@ void claim_adopt(struct stage *stage, struct entry *entry, const char *path,
 {
     struct node *node = entry->node;
     const struct claim *claim = claim_find(stage, path);
-    bool is_elsewhere = claim && claim->folder && claim->folder->folder->parent;
+    const struct node *former = claim ? stage_node(stage, claim->node) : NULL;
+    bool is_elsewhere = former && former->folder && former->folder->parent;
     if (!node->folder || node->from_host || is_elsewhere ||
         !node_come_from(stage, node, entry->folder, entry->name))
         return;
     node->seen = node->shown = state;
     node->folder->listed = node->folder->due = stage->has_due = true;
-    stage->files--;
+    /* The host's folders are never freed, so the guest pays for each but the first at one path. */
+    stage->files -= !former;
     claim_node(stage, node);
     stage_record(stage, &(struct journal_record){JOURNAL_HOST, node->id, entry->folder->id,
                                                  .state = state, .text = entry->name});

@@ -67,7 +67,7 @@ static int write_failure(struct stage *stage, int result)
 
 /* Under --follow a file may grow while it is read, and git only ever adds to or freshens its own.
  */
-static bool is_as_shown(const struct stage *stage, const struct node *node,
+static bool is_as_shown(const struct stage *stage, const struct node *node, const char *path,
                         const struct stat *status)
 {
     struct host_state now = host_state_of(status);
@@ -75,7 +75,9 @@ static bool is_as_shown(const struct stage *stage, const struct node *node,
         return true;
     if (node->held >= 0)
         return now.size >= node->attributes.size;
-    return stage->setup.path && now.inode == node->shown.inode && now.size > node->attributes.size;
+    return stage->setup.path && now.inode == node->shown.inode &&
+           now.size > node->attributes.size && !node->orphan &&
+           view_judge(stage->setup.view, path, false) == VIEW_SHOWN;
 }
 
 static int open_as_shown(struct stage *stage, struct node *node, const char *path)
@@ -89,7 +91,7 @@ static int open_as_shown(struct stage *stage, struct node *node, const char *pat
     } else if (fstat(fd, &status) < 0) {
         return -errno;
     }
-    if (is_as_shown(stage, node, &status))
+    if (is_as_shown(stage, node, path, &status))
         return fd;
     content_close(stage, node);
     close_fd(&node->held);
@@ -126,13 +128,6 @@ static int open_host_file(struct stage *stage, struct node *node)
     }
     if (fd < 0)
         return fd;
-    if (node->outdated && !node->in_journal) {
-        base_forget(stage, node);
-        base_remove(stage, node->base);
-        node->base = 0;
-        node->seen = node->shown;
-        node->outdated = node->remembered = false;
-    }
     if (stage->setup.tells_reads && !node->was_read)
         stage->setup.notice(stage->setup.context, STAGE_NOTICE_READ, path);
     node->kept = node->was_read = true;
@@ -256,6 +251,7 @@ ssize_t stage_read(struct stage *stage, struct node *node, const struct iovec *p
     if (fd < 0 || is_unwritten(node) || (fd = content_open(stage, node)) < 0)
         return fd;
     if (!node->content) {
+        base_catch_up(stage, node);
         ssize_t got = slow_read(stage, fd, parts, count, offset, node->attributes.size);
         if (got >= 0)
             base_remember(stage, node, fd);
@@ -274,6 +270,9 @@ ssize_t stage_write(struct stage *stage, struct node *node, const struct iovec *
     int result = check_regular(node, offset, size);
     if (result < 0 || size == 0)
         return result;
+    /* Any other write may put back what the guest read before. */
+    if (offset > 0 && offset >= node->attributes.size && !node->copying)
+        base_catch_up(stage, node);
     int fd = open_writable(stage, node, UINT64_MAX);
     if ((result = fd) < 0 || (result = admit_range(stage, node, fd, offset, size)) < 0)
         return result;

@@ -200,7 +200,7 @@ static bool see_guests(const struct sight *sight, struct entry *entry)
         claim_release(stage, entry, claim);
         return is_hosts(entry);
     }
-    uint64_t base = claim->base;
+    uint64_t base = claim_is_lent(stage, claim, entry) ? 0 : claim->base;
     see_replaced(sight, entry);
     base_remove(stage, base);
     repository->folder->due = stage->has_due = true;

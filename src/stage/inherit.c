@@ -16,7 +16,7 @@ static int make(struct stage *stage, struct stage_place place, uint32_t mode, co
                 struct node **out)
 {
     struct entry *entry = folder_find(stage, place.folder, place.name);
-    bool covers = entry != NULL;
+    bool covers = entry && place.folder->from_host;
     /* The host has made one since, and the two are in conflict. */
     if (entry && entry->node && !entry->node->folder)
         claim_vacate(stage, entry);
@@ -171,7 +171,9 @@ int stage_take_applied(struct stage *stage, int list, struct error *err)
             folder_drop(stage, entry);
             continue;
         }
-        if (!claim || !entry || !entry->node)
+        /* What the guest wrote to a hidden path stays its own, or the host's would show there. */
+        if (!claim || !entry || !entry->node ||
+            !view_shows(stage->setup.view, written->path, S_ISDIR(written->before.mode)))
             continue;
         if (S_ISDIR(written->before.mode))
             claim_adopt(stage, entry, written->path, written->before);

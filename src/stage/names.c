@@ -83,8 +83,10 @@ static struct node *detach(struct stage *stage, struct entry *entry)
 /* For a node that has lost a name and will not get another in its place. */
 static void let_go(struct stage *stage, struct node *node)
 {
-    if (node->folder)
+    if (node->folder) {
         node->attributes.links = 0;
+        hear_unwatch(stage, node);
+    }
     node_settle(stage, node);
 }
 

@@ -124,9 +124,7 @@ void node_settle(struct stage *stage, struct node *node)
     } else {
         return;
     }
-    base_forget(stage, node);
-    if (!node->in_journal)
-        base_remove(stage, node->base);
+    base_drop(stage, node);
     table_remove(&stage->nodes, &node->link);
     node_destroy(&node->link);
 }
@@ -198,7 +196,7 @@ static void refresh(struct stage *stage, struct node *node)
     struct stat status;
     node->stale = false;
     if (node_host_path(node, path) < 0 || host_status(stage->setup.view->top, path, &status) < 0 ||
-        !S_ISREG(status.st_mode))
+        !S_ISREG(status.st_mode) || view_judge(stage->setup.view, path, false) != VIEW_SHOWN)
         return;
     struct host_state now = host_state_of(&status);
     bool same = now.size == node->attributes.size && now.modified == node->shown.modified;

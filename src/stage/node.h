@@ -60,7 +60,7 @@ struct claim {
     struct table_link link;
     struct host_state seen;
     uint64_t base;
-    struct node *folder; /* the node that stands for it, if it is a folder and has one */
+    uint64_t node; /* the id of the last of the host's nodes to stand for it, or 0 */
     char path[];
 };
 
@@ -86,13 +86,14 @@ struct node {
     struct recollection *recollection; /* those bytes in memory, or NULL */
     int held;                          /* a descriptor that keeps a file of git's alive, or -1 */
     bool from_host : 1;
-    bool kept : 1;       /* read or changed, so `seen` must outlast the guest's caches */
-    bool was_read : 1;   /* in any version */
-    bool remembered : 1; /* `seen` has had its chance to be recollected */
-    bool stale : 1;      /* changed on the host since `shown` */
-    bool outdated : 1;   /* `shown` is newer than `seen` */
-    bool reads_base : 1; /* the host no longer has `shown` */
-    bool orphan : 1;     /* the host has taken its name, so the journal has no place for it */
+    bool kept : 1;        /* read or changed, so `seen` must outlast the guest's caches */
+    bool was_read : 1;    /* in any version */
+    bool remembered : 1;  /* `seen` has had its chance to be recollected */
+    bool stale : 1;       /* changed on the host since `shown` */
+    bool outdated : 1;    /* `shown` is newer than `seen` */
+    bool reads_base : 1;  /* the host no longer has `shown` */
+    bool shares_base : 1; /* with a node that was moved away from here, and reads it */
+    bool orphan : 1;      /* the host has taken its name, so the journal has no place for it */
 
     bool in_journal : 1;
     bool copying : 1;        /* an errand is making its content file, and keeps it alive */
@@ -180,6 +181,8 @@ struct claim *claim_find(struct stage *stage, const char *path);
 void claim_node(struct stage *stage, struct node *node);
 /* Changes to the path start from this now. With a state of no file, the claim is given up. */
 void claim_set(struct stage *stage, const char *path, struct host_state seen, uint64_t base);
+/* Whether a node other than the entry's still reads the claim's base. */
+bool claim_is_lent(struct stage *stage, const struct claim *claim, const struct entry *entry);
 /* Takes an entry's node away, as if the guest had never changed it. A folder must be empty. */
 void claim_vacate(struct stage *stage, struct entry *entry);
 /* Makes the guest's file the host's again, without the guest noticing. */
@@ -197,6 +200,10 @@ void base_forget(struct stage *stage, struct node *node);
 /* Makes the node's base file if it can, and returns its number or 0. */
 uint64_t base_keep(struct stage *stage, struct node *node);
 void base_remove(struct stage *stage, uint64_t number);
+/* Lets go of the base, unless the journal needs it. */
+void base_drop(struct stage *stage, struct node *node);
+/* The guest's changes start from the version that it has been shown last. */
+void base_catch_up(struct stage *stage, struct node *node);
 
 /* follow.c */
 /* Compares one name with the host's. `heard` has the inotify events that led here, if any. */

@@ -76,6 +76,12 @@ static bool is_tracked(const struct view *view, const char *path)
         if (index >= 0)
             return tracked_in_index(index, path + (slash - other) + 1);
     }
+    /* The index that was opened at the start may have been replaced since. */
+    AUTO_CLOSE int index = view->index < 0 || (view->prefix && *view->prefix)
+                               ? -1
+                               : tracked_open_inner_index(view->top, "");
+    if (index >= 0)
+        return tracked_in_index(index, path);
     return view->index >= 0 && host_path_join(other, view->prefix ? view->prefix : "", path) == 0 &&
            tracked_in_index(view->index, other);
 }

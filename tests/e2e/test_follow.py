@@ -127,6 +127,38 @@ def test_what_was_applied_or_only_rewritten_is_followed_again(scant, start):
         "moved/deep/new": b"host+\n", "moved/more": b"host", "removed": b"host", "same": b"host"}
 
 
+def test_no_node_that_the_guest_holds_comes_to_show_a_hidden_file(scant, start):
+    here = scant.workspace
+    repository(here, {".env.local": "tracked"})
+    machine = start("--follow", "--hide", "/vault/")
+    machine.sh("echo mine > .env; mkdir vault; echo mine > vault/a; cat .env.local")
+    holder = machine.spawn_sh("""exec 3< .env 4< .env.local; echo ready; read go
+        for file in /dev/fd/3 /dev/fd/4; do cat $file || :; stat -L $file; cat $file || :; done
+        grep -r . vault""")
+    scant("apply", "--allow", ".env")
+    machine.sh("echo unapplied > vault/b")
+    git(here, "rm", "-q", "--cached", ".env.local")
+    for name in ".env", ".env.local", "vault/a", "vault/new":
+        with open(here / name, "a") as file:
+            file.write("SECRET")
+    scant("sync")
+    machine.sh("echo 1 > /proc/sys/vm/drop_caches", "--root")
+    output = holder.communicate(b"go\n")[0]
+    assert b"vault/a:mine" in output and b"SECRET" not in output
+
+
+def test_a_save_from_an_older_reading_is_a_conflict_and_an_append_is_not(scant, start):
+    write(scant.workspace, dict.fromkeys(["saved", "appended", "backed"], "old\n"))
+    machine = start()
+    machine.sh("cat *; mv backed kept; cp kept backed")
+    write(scant.workspace, dict.fromkeys(["saved", "appended", "backed"], "host\n"))
+    scant("sync")
+    assert machine.sh("echo guest 1<> saved; echo guest >> appended; cat backed").stdout == "host\n"
+    assert {change["path"]: bool(change["conflict"]) for change in scant.json("diff")["changes"]} == {
+        "saved": True, "appended": False, "kept": False}
+    assert "+old\n" in scant("diff", "kept").stdout
+
+
 def test_make_rebuilds_from_an_edit_older_than_its_last_build(scant, start):
     write(scant.workspace, {"Makefile": "out: in\n\tcp in out\n", "in": "one"})
     machine = start("--tool", "make")
