@@ -106,15 +106,11 @@ static bool add_program(struct watching *watching, const struct heard *heard)
     if (event->number >= event->program)
         return false;
     watching->programs++;
-    const char *script = "";
-    cJSON *arguments = cJSON_AddArrayToObject(heard->fields, "arguments");
-    size_t count = 0;
-    for (const char *word = heard->rest; word < heard->end; word += strlen(word) + 1) {
-        AUTO_JSON cJSON *item = json_bytes(word, strlen(word));
-        if (cJSON_AddItemToArray(arguments, item))
-            item = NULL;
-        script = count++ == 1 ? word : script;
-    }
+    AUTO_STRINGS struct strings arguments = {0};
+    for (const char *word = heard->rest; word < heard->end; word += strlen(word) + 1)
+        strings_add(&arguments, word);
+    json_set_strings(heard->fields, "arguments", &arguments);
+    const char *script = arguments.count > 1 ? arguments.items[1] : "";
     const struct plan *plan = watching->host->plan;
     bool is_hosts_too = plan->same_path && (path_is_within(heard->texts[0], plan->workspace) ||
                                             path_is_within(script, plan->workspace));

@@ -84,8 +84,8 @@ def test_a_full_screen_program_is_left_taken_over_and_killed(scant, terminal):
     run = detach(scant, *SHELL)
     terminal.call("attach", run)
     terminal.shows("guest$")
-    terminal.enter("trap 'echo redrawn-$(stty size | tr \" \" x)' WINCH; printf '\\033[?1049h'; "
-                   "echo looping-$?; while :; do sleep 0.1; done")
+    terminal.enter("(trap 'echo redrawn-$(stty size | tr \" \" x)' WINCH; printf '\\033[?1049h'; "
+                   "echo looping-$?; while :; do sleep 0.1; done)")
     terminal.shows("looping-0")
     terminal.press("C-]", "d")
     terminal.shows(f"scant attach {run[:8]}")

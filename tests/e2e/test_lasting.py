@@ -5,6 +5,7 @@ import signal
 import socket
 import stat
 import struct
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -290,6 +291,7 @@ def holdings(vm, processes):
                      n=0; for p in [0-9]*; do [ ! -e $p/exe ] || n=$((n + 1)); done; echo $n
                      grep -l '^State:.Z' [0-9]*/status || true""",
                   "--tty")
+    time.sleep(0.2)  # the supervisor answers first, and lets go of that caller afterwards
     return guest.stdout, [len(os.listdir(f"/proc/{pid}/fd")) for pid in processes]
 
 

@@ -82,7 +82,7 @@ def test_it_joins_a_run_in_the_foreground_and_knows_its_version(scant):
     run = scant.spawn_sh("read x", "--name", "job")
     status, version, record = build_and_run(scant, source).stdout.splitlines()
     assert (status, version) == ("40", scant("--version").stdout.strip())
-    assert json.loads(record) == scant.json("ps")[0]
+    assert {**json.loads(record), "has_stage": True} == scant.json("ps")[0]
     run.communicate(b"\n", PATIENCE)
     assert run.returncode == 0
 

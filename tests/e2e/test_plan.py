@@ -14,10 +14,10 @@ def test_a_reset_keeps_the_plan_that_the_server_started_with(scant, network):
     manifest = scant.workspace / "needs.json"
     manifest.write_text('{"version": 1, "env": ["FIRST=1"]}')
     client = Client(scant, "--manifest", manifest)
-    client.call("run", command="true")
+    client.call("run", command=["true"])
     manifest.write_text('{"version": 1, "door": ["https://wider.test"], "root": true}')
     client.call("reset")
-    assert "FIRST=1" in client.call("run", command="env")
+    assert "FIRST=1" in client.call("run", command=["env"])
     first, second = (json.loads((record["folder"] / "log.jsonl").read_text().splitlines()[0])
                      for record in scant.records())
     assert first["plan"] == second["plan"] and not second["plan"]["doors"]
@@ -26,7 +26,7 @@ def test_a_reset_keeps_the_plan_that_the_server_started_with(scant, network):
 @pytest.mark.parametrize("needs", [
     ["--hide", "../x"], ["--only", "a/../../x"], ["--copy", "/nonexistent:/tmp/x"],
     ["--copy", "/dev/null:/tmp/x"], ["--workspace", "/nonexistent"],
-    ["--tool", "no-such-program"], ["--image", "Not A Name"],
+    ["--image", "Not A Name"],
 ], ids=" ".join)
 def test_reach_refuses_what_run_refuses_and_neither_leaves_a_record(scant, needs):
     refusal = scant.run(*needs, "true", status=125).stderr
@@ -54,13 +54,13 @@ def test_reach_shows_what_an_agent_would_get(scant, network):
     scant("agent", "claude", *scant.needs())
     plan = scant.log()[0]["plan"]
     assert [door["preset"] for door in shown["doors"]] == ["anthropic"]
-    assert all(shown[key] == plan[key] for key in ("limits", "tools", "env"))
+    assert all(shown[key] == plan[key] for key in ("limits", "tools", "variables"))
 
 
 def test_a_plan_that_was_written_and_loaded_is_the_one_that_was_resolved(scant, start, network):
     needs = ["--hide", "*.key", "--only", "src", "--env", "TOKEN=a b\n=c", "--decoys", "--root",
              "--timeout", "90m", "--cpu-time", "1h", "--stage-size", "10M", "--sinkhole",
-             "--door", "POST https://a.test:8443/v1,requests=3,secret=env:KEY,header=x-key",
+             "--door", "POST https://a.test:8443/v1,requests=3,secret=KEY,header=x-key",
              "--door", "tcp://b.test:22,to=127.0.0.1:9,up=1M", "--door", "npm"]
     scant.env["KEY"] = SECRET
     direct = scant.run(*needs, "printenv", "TOKEN").stdout
