@@ -14,10 +14,10 @@ def test_a_reset_keeps_the_plan_that_the_server_started_with(scant, network):
     manifest = scant.workspace / "needs.json"
     manifest.write_text('{"version": 1, "env": ["FIRST=1"]}')
     client = Client(scant, "--manifest", manifest)
-    client.call("run", command=["true"])
+    client.call("run", argv=["true"])
     manifest.write_text('{"version": 1, "door": ["https://wider.test"], "root": true}')
     client.call("reset")
-    assert "FIRST=1" in client.call("run", command=["env"])
+    assert "FIRST=1" in client.call("run", argv=["env"])
     first, second = (json.loads((record["folder"] / "log.jsonl").read_text().splitlines()[0])
                      for record in scant.records())
     assert first["plan"] == second["plan"] and not second["plan"]["doors"]
@@ -63,7 +63,7 @@ def test_a_plan_that_was_written_and_loaded_is_the_one_that_was_resolved(scant, 
              "--door", "POST https://a.test:8443/v1,requests=3,secret=KEY,header=x-key",
              "--door", "tcp://b.test:22,to=127.0.0.1:9,up=1M", "--door", "npm"]
     scant.env["KEY"] = SECRET
-    direct = scant.run(*needs, "printenv", "TOKEN").stdout
+    direct = scant.run(*needs, "sh", "-c", 'echo "$TOKEN"').stdout
     resolved = scant.log()[0]["plan"]
-    assert start(*needs).exec("printenv", "TOKEN").stdout == direct == "a b\n=c\n"
+    assert start(*needs).exec("sh", "-c", 'echo "$TOKEN"').stdout == direct == "a b\n=c\n"
     assert scant.log()[0]["plan"] == resolved
