@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-SAMPLES = Path(__file__).parent / "samples"
-
 from harness import strict
+
+SAMPLES = Path(__file__).parent / "samples"
 
 
 def audit(scant, *words, target=(), **options):

@@ -50,7 +50,8 @@ def test_a_run_that_was_cut_off_continues_with_its_history_and_its_bases(scant, 
     assert verdicts(scant, "diff").keys() == {"file"}
     scant("apply", "--merge")
     assert survey(scant.workspace).keys() == {"file"}
-    assert (scant.workspace / "file").read_text() == lines(30, line29="host").replace("line 2\n", "")
+    merged = lines(30, line29="host").replace("line 2\n", "")
+    assert (scant.workspace / "file").read_text() == merged
 
     scant.sh("true", "--continue", "job", "--name", "job")
     assert scant.sh("cat ~/talk/log", "--continue", "job", *needs).stdout == "said\n"

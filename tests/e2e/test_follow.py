@@ -154,7 +154,8 @@ def test_a_save_from_an_older_reading_is_a_conflict_and_an_append_is_not(scant, 
     write(scant.workspace, dict.fromkeys(["saved", "appended", "backed"], "host\n"))
     scant("sync")
     assert machine.sh("echo guest 1<> saved; echo guest >> appended; cat backed").stdout == "host\n"
-    assert {change["path"]: bool(change["conflict"]) for change in scant.json("diff")["changes"]} == {
+    changes = scant.json("diff")["changes"]
+    assert {change["path"]: bool(change["conflict"]) for change in changes} == {
         "saved": True, "appended": False, "kept": False}
     assert "+old\n" in scant("diff", "kept").stdout
 

@@ -22,7 +22,8 @@ def edit(name, number, text="guest"):
 @once
 def test_a_file_with_the_bytes_that_the_guest_started_from_is_no_conflict(scant):
     here = scant.workspace
-    repository(here, dict.fromkeys(["touched", "switched", "removed", "made-x", "rewritten"], "a\n"))
+    names = ["touched", "switched", "removed", "made-x", "rewritten"]
+    repository(here, dict.fromkeys(names, "a\n"))
     (here / "link").symlink_to("touched")
     scant.sh("""for name in touched switched made-x; do echo b >> $name; done
                 rm removed link; cp rewritten t; mv t rewritten""")

@@ -77,7 +77,8 @@ def test_a_venv_in_a_linked_worktree_passes_its_tests_and_commits(scant):
         "test_sums.py": "import sums, unittest\nclass Sums(unittest.TestCase):\n"
                         "    def test_add(self):\n        assert sums.add(1, 2) == 3\n"})
     git(main, "worktree", "add", "-q", tree)
-    for words in ([sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", ".venv"],
+    for words in ([sys.executable, "-m", "venv", "--without-pip", "--system-site-packages",
+                   ".venv"],
                   [".venv/bin/python", "-m", "pip", "install", "-q", "--no-index",
                    "--no-build-isolation", "-e", "."]):
         subprocess.run(words, cwd=tree, env=scant.env, check=True)

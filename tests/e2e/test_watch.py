@@ -100,7 +100,8 @@ def test_decoys_are_new_for_each_run_and_are_kept_from_a_copy_and_a_branch(scant
 
 @pytest.mark.once
 def test_a_run_has_no_decoys_and_no_watch_unless_it_asks(scant):
-    assert "TOKEN" not in scant.sh("ls -A ~; env; refute nslookup a.test; refute test -e ~/.aws").stdout
+    shown = scant.sh("ls -A ~; env; refute nslookup a.test; refute test -e ~/.aws").stdout
+    assert "TOKEN" not in shown
     assert not events(scant, "program")
     report = scant.json("report")
     assert "was not watched" in report["notes"][0]

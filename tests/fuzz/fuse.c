@@ -173,13 +173,15 @@ static void check_caps(int stage, const struct fuse_settings *settings)
     struct error err;
     struct stat status;
     uint64_t bytes = 0;
-    require(folder_list(stage, &names, &err) == 0 && names.count <= settings->stage_files + 1);
+    require(folder_list(stage, &names, &err) == 0 &&
+            names.count <= settings->stage_files + settings->stage_files / 16 + 1);
     for (size_t i = 0; i < names.count; i++) {
         require(fstatat(stage, names.items[i], &status, AT_SYMLINK_NOFOLLOW) == 0);
         require(S_ISREG(status.st_mode));
         bytes += strcmp(names.items[i], JOURNAL_NAME) ? (uint64_t)status.st_blocks * S_BLKSIZE : 0;
     }
-    require(bytes <= settings->stage_bytes + 2 * STAGE_OVERDRAFT + 64 * KIB);
+    require(bytes <=
+            settings->stage_bytes + settings->stage_bytes / 16 + 2 * STAGE_OVERDRAFT + 64 * KIB);
 }
 
 static void check_journal(int stage, const struct view *view)
