@@ -79,7 +79,8 @@ static void take_hunk(git_patch *patch, size_t index, struct cursor *cursor, str
 static char pick_hunks(struct item *item, const struct side *old, git_patch *patch,
                        const struct printer *printer)
 {
-    struct cursor cursor = {old->data.data, old->data.data + old->data.size, 1};
+    const char *text = buffer_text(&old->data);
+    struct cursor cursor = {text, text + old->data.size, 1};
     size_t count = git_patch_num_hunks(patch), taken = 0;
     char answer = 'y';
     for (size_t i = 0; i < count && answer != 'd' && answer != 'q'; i++) {

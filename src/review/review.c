@@ -181,7 +181,7 @@ static int read_changes(struct review *review, struct error *err)
 int review_load(struct review *review, struct error *err)
 {
     if (review->stage < 0)
-        return 0;
+        return review_compare(review, err);
     if (review_open_workspace(review, err) < 0)
         return -1;
     err->code = 0;

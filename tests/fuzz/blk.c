@@ -53,7 +53,7 @@ static void make_request(struct driver *driver, struct input *in, uint8_t fill)
     bool succeeded = reply.size == room && room > 0 && reply.data[room - 1] == VIRTIO_BLK_S_OK;
     require(!is_whole || succeeded == is_valid);
     if (!is_whole)
-        device_halt(driver->device, "model", "the model cannot follow this");
+        device_halt(driver->device, DEVICE_MISUSED, "the model cannot follow this");
     else if (succeeded && writes && count > 0)
         require(block + count <= WRITABLE_BLOCKS), memset(model + block, fill, count);
     else if (succeeded && !writes)

@@ -10,7 +10,7 @@
 
 static void on_fault(struct device *device, enum device_cause cause, const char *text)
 {
-    require(device->broken && reason[0] && text[0]);
+    require(device->broken && cause <= DEVICE_HOST_FAILED && text[0]);
 }
 
 void driver_open(struct driver *driver, struct device *device)

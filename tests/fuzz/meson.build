@@ -11,7 +11,7 @@ fuzz_targets = {
   'journal': {'needs': review},
   'git_index': {'needs': stage},
   'layer': {'needs': image},
-  'template': {'needs': kvm, 'wraps': ['ioctl', 'digest_of']},
+  'template': {'needs': kvm, 'wraps': ['ioctl', 'digest_of', 'machine_msrs_to_save']},
   'mcp': {'needs': mcp, 'wraps': ['thread_start', 'pthread_detach']},
   'door_spec': {'needs': plan},
   'manifest': {'needs': plan},

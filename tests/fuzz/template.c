@@ -29,6 +29,17 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
     return 0;
 }
 
+#ifdef __x86_64__
+#include "kvm/x86_64/policy.h"
+
+const struct msr_names *__wrap_machine_msrs_to_save(void);
+const struct msr_names *__wrap_machine_msrs_to_save(void)
+{
+    static const struct msr_names names = {2, {MSR_TSC, MSR_TSC_DEADLINE}};
+    return &names;
+}
+#endif
+
 struct digest __wrap_digest_of(const void *data, size_t size)
 {
     (void)data, (void)size;
