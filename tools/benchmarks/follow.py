@@ -36,7 +36,7 @@ def delay(session: Session) -> None:
 
 def measure(session: Session) -> None:
     delay(session)
-    job = Job(session.new_folder("followed"))
+    job = Job(session.new_folder("followed"), "echo started")
     for number in range(TREE_FILES):
         if number % 500 == 0:
             (job.share / f"d{number // 500}").mkdir()
@@ -44,5 +44,16 @@ def measure(session: Session) -> None:
     contenders: list[Contender] = [Scant(session.engine, "not followed"),
                                    Scant(session.engine, "followed", "--follow")]
     contenders[0].run(job)
-    session.alternate(contenders, 9,
-                      lambda scant: {"start on 200,000 files, s": scant.run(job)[0]})
+
+    def take(scant: Contender) -> dict[str, float]:
+        began = time.monotonic()
+        with scant.start(job) as process:
+            assert process.stdout
+            if process.stdout.readline() != b"started\n":
+                raise RuntimeError("the guest did not start")
+            started = time.monotonic()
+            process.wait()
+        return {"start on 200,000 files, ms": (started - began) * 1000,
+                "and on to the exit, ms": (time.monotonic() - started) * 1000}
+
+    session.alternate(contenders, 9, take)

@@ -37,7 +37,7 @@ TARGETS = [
     Target("each of 20 idle clones, MiB", "scant", None, 12),
     Target("start by tree, s", "200,000 files", "10 files", 1.1),
     Target("save to event, ms", "scant", None, 50),
-    Target("start on 200,000 files, s", "followed", "not followed", 1.05),
+    Target("start on 200,000 files, ms", "followed", "not followed", 1.05),
     Target("run and diff, s", "10,000 changes", "1,000 changes", 10),
     Target("run and diff, largest process, MiB", "10,000 changes", "1,000 changes", 10),
     Target("a build, s", "watched", "not watched", 1.1),
