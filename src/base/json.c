@@ -105,7 +105,8 @@ bool json_set_words(cJSON *object, const char *key, char *const *words)
     cJSON *list = words ? list_of(words, json_bytes) : cJSON_CreateNull();
     bool exact = true;
     size_t i = 0;
-    for (const cJSON *item = list ? list->child : NULL; words && item; item = item->next)
+    for (const cJSON *item = list ? list->child : NULL; words && words[i] && item;
+         item = item->next)
         exact &= is_exact(item, strlen(words[i++]));
     return json_set(object, key, list) &&
            (exact || json_set(object, exact_key(key).text, list_of(words, in_base64)));

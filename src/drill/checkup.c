@@ -190,7 +190,8 @@ static void add_checks(struct drill *drill, void *context)
 int checkup_run(const struct engine *engine, cJSON *rows, struct error *err)
 {
     struct engine_facts facts = engine_facts(engine);
-    struct drill drill = {.engine = plan_engine_text(facts.name), .deadline = SECOND};
+    /* The time is printed, and holding it to a deadline is the drill's job. */
+    struct drill drill = {.engine = plan_engine_text(facts.name), .deadline = 30 * SECOND};
     struct checkup checkup = {&drill, facts.has_templates, rows};
     if (loop_open(&checkup.loop, err) < 0)
         return -1;
