@@ -145,6 +145,25 @@ void strings_sort(struct strings *list)
         qsort(list->items, list->count, sizeof *list->items, compare_strings);
 }
 
+size_t strings_first_from(const struct strings *list, const char *text)
+{
+    size_t low = 0, high = list->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (strcmp(list->items[middle], text) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+size_t strings_find_sorted(const struct strings *list, const char *text)
+{
+    size_t at = strings_first_from(list, text);
+    return at < list->count && strcmp(list->items[at], text) == 0 ? at : list->count;
+}
+
 void strings_set_variable(struct strings *list, const char *assignment)
 {
     size_t name_and_sign = strcspn(assignment, "=") + 1;

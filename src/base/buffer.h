@@ -40,5 +40,9 @@ void strings_add(struct strings *list, const char *text);
 void strings_printf(struct strings *list, const char *format, ...) PRINTF_LIKE(2);
 bool strings_has(const struct strings *list, const char *text);
 void strings_sort(struct strings *list);
+/* For a sorted list: the index of the first text that is not before this one, or its count. */
+size_t strings_first_from(const struct strings *list, const char *text);
+/* The index of this very text, or the count. */
+size_t strings_find_sorted(const struct strings *list, const char *text);
 /* Adds NAME=VALUE to an environment, replacing an entry of the same name. */
 void strings_set_variable(struct strings *list, const char *assignment);

@@ -78,23 +78,6 @@ bool host_is_applet(struct host *host, const char *path)
            strcmp(path_name(path), "busybox") != 0;
 }
 
-static bool read_link(const char *path, struct path *target)
-{
-    ssize_t length = readlink(path, target->text, sizeof target->text - 1);
-    target->text[length > 0 ? length : 0] = '\0';
-    return length > 0;
-}
-
-bool host_follow(const char *real, struct path *next)
-{
-    struct path target;
-    if (!read_link(real, &target))
-        return false;
-    *next =
-        target.text[0] == '/' ? target : path_format("%s/%s", path_folder(real).text, target.text);
-    return true;
-}
-
 static int put_symlink(struct host *host, const char *path, const char *target, struct error *err)
 {
     return tree_put(host->tree, path, tree_text_node(host->tree, S_IFLNK | 0777, target, err), err);
@@ -118,7 +101,7 @@ static int copy_way(struct host *host, const char *folder, struct path *real, un
         struct stat status;
         if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0) {
             *real = name[1] ? path_folder(real->text) : *real;
-        } else if (host_follow(here.text, &next)) {
+        } else if (path_follow(here.text, &next)) {
             if (host_check_outside(host, here.text, err) < 0)
                 return -1;
             int found = ++*symlinks > TREE_SYMLINKS_MAX
@@ -126,7 +109,7 @@ static int copy_way(struct host *host, const char *folder, struct path *real, un
                             : copy_way(host, next.text, real, symlinks, err);
             if (found <= 0)
                 return found;
-            if (!tree_find(host->tree, here.text, false) && read_link(here.text, &next) &&
+            if (!tree_find(host->tree, here.text, false) && path_read_link(here.text, &next) &&
                 put_symlink(host, here.text, next.text, err) < 0)
                 return -1;
         } else if (is_covered(here.text) || stat(here.text, &status) < 0 ||
@@ -181,7 +164,7 @@ static int copy_leaf(struct host *host, const char *real, const struct stat *sta
     if (!may_take(host, real, S_ISDIR(status->st_mode) ? 0 : flags))
         return 0;
     if (S_ISLNK(status->st_mode))
-        return read_link(real, &target) ? put_symlink(host, real, target.text, err) : 0;
+        return path_read_link(real, &target) ? put_symlink(host, real, target.text, err) : 0;
     if (S_ISREG(status->st_mode))
         return tree_put(host->tree, real, file_node(host, real, status, err), err);
     uint32_t mode = status->st_mode & S_ISVTX ? 01777 : 0755;
@@ -235,7 +218,7 @@ int host_copy_chain(struct host *host, const char *path, unsigned flags, struct 
             *real = found;
         if (result > 0 && host_check_outside(host, real->text, err) < 0)
             return -1;
-        if (result <= 0 || !host_follow(real->text, &at))
+        if (result <= 0 || !path_follow(real->text, &at))
             return result;
     }
     return 0;

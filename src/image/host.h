@@ -50,8 +50,6 @@ int host_copy(struct host *host, const char *path, unsigned flags, struct path *
 /* Copies, and follows symlinks to their end, which becomes `real`. Returns as host_copy does. */
 int host_copy_chain(struct host *host, const char *path, unsigned flags, struct path *real,
                     struct error *err);
-/* Where the symlink `real` leads in one step. False if it is not a symlink. */
-bool host_follow(const char *real, struct path *next);
 
 /* In installation.c. Copies a whole folder and the libraries that its contents load. */
 int installation_add_folder(struct host *host, const char *folder, struct error *err);

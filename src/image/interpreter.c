@@ -17,16 +17,6 @@ static bool is_inside(const char *workspace, const struct path *path)
     return realpath(path_folder(path->text).text, folder) && path_is_within(folder, workspace);
 }
 
-static bool read_link(struct path *path)
-{
-    char target[PATH_MAX] = "";
-    if (readlink(path->text, target, sizeof target - 1) <= 0)
-        return false;
-    *path = path_format("%s%s%s", *target == '/' ? "" : path_folder(path->text).text,
-                        *target == '/' ? "" : "/", target);
-    return true;
-}
-
 static bool read_interpreter(struct path *path)
 {
     char line[256] = "";
@@ -46,7 +36,7 @@ void interpreter_advise(struct buffer *flags, const char *workspace, const char 
     bool names_workspace = false;
     int steps = 0;
     for (; steps < STEPS_MAX && is_inside(workspace, &path); steps++) {
-        if (read_link(&path))
+        if (path_follow(path.text, &path))
             continue;
         if (!read_interpreter(&path))
             return;

@@ -174,7 +174,7 @@ int packages_add_essential(struct host *host, struct error *err)
 static int add_alternative(struct host *host, const char *name, const char *link, struct error *err)
 {
     struct path choice = path_format("/etc/alternatives/%s", name), target;
-    if (!host_follow(choice.text, &target) || !tree_find(host->tree, target.text, true) ||
+    if (!path_follow(choice.text, &target) || !tree_find(host->tree, target.text, true) ||
         host_is_applet(host, target.text))
         return 0;
     return host_copy(host, choice.text, 0, NULL, err) < 0 ? -1

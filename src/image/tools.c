@@ -119,7 +119,7 @@ static int add_program(struct host *host, const char *path, unsigned flags, stru
     for (bool goes_on = true; goes_on;) {
         if (host_copy(host, at.text, HOST_PRIVATE, &real, err) < 0)
             return -1;
-        goes_on = host_follow(real.text, &at);
+        goes_on = path_follow(real.text, &at);
         if (add_surroundings(host, real.text, goes_on ? at.text : NULL, err) < 0)
             return -1;
     }

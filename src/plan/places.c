@@ -19,7 +19,7 @@ const char *plan_guest_workspace(const struct plan *plan)
     return plan->same_path ? plan->workspace : GUEST_WORKSPACE;
 }
 
-const char *plan_place_problem(const char *path)
+static const char *place_problem(const char *path)
 {
     static const char *const own[] = {"/proc", "/sys", "/dev", "/run/scant"};
     static const char *const needed[] = {GUEST_WORKSPACE, GUEST_HOME,  "/root",   "/tmp", "/var",
@@ -32,6 +32,12 @@ const char *plan_place_problem(const char *path)
         if (path_is_within(needed[i], path))
             return "it would cover files that the guest needs";
     return NULL;
+}
+
+const char *plan_own_path_problem(const char *path)
+{
+    return path_is_within(path, GUEST_WORKSPACE) ? "that is inside " GUEST_WORKSPACE
+                                                 : place_problem(path);
 }
 
 static int settle_guest_path(const struct plan *plan, char **path, struct error *err)
@@ -49,7 +55,7 @@ static int settle_guest_path(const struct plan *plan, char **path, struct error 
         if (size > 1 || *at != '.')
             buffer_printf(&plain, "/%.*s", size, at);
     }
-    const char *problem = plan_place_problem(buffer_text(&plain));
+    const char *problem = place_problem(buffer_text(&plain));
     if (problem || plain.failed)
         return problem ? fail(err, "nothing can go to %s: %s. Choose another path", *path, problem)
                        : fail_memory(err);
@@ -103,8 +109,7 @@ static int settle_same_path(struct plan *plan, struct error *err)
 {
     const char *path = plan->workspace, *problem = NULL;
     if (path && strcmp(path, GUEST_WORKSPACE) != 0)
-        problem = path_is_within(path, GUEST_WORKSPACE) ? "that is inside " GUEST_WORKSPACE
-                                                        : plan_place_problem(path);
+        problem = plan_own_path_problem(path);
     if (problem && plan->same_path == WISH_FIRM)
         return fail(
             err, "--same-path cannot put the workspace at %s: %s. Leave it out, or move the folder",

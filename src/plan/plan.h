@@ -129,8 +129,8 @@ int plan_count_copy(const struct walk_place *place, uint64_t *spent, struct erro
 bool plan_has_mount(const struct plan *plan);
 /* Where in the guest commands find the workspace. */
 const char *plan_guest_workspace(const struct plan *plan);
-/* Why no folder of the host's can be put at this path in the guest, or NULL. */
-const char *plan_place_problem(const char *path);
+/* Why this folder of the host's cannot be at the same path in the guest, or NULL. */
+const char *plan_own_path_problem(const char *path);
 /* Adds the user's name and then their address, each "" if git's settings have none. It starts a
  * helper, and reads nothing but the user's and the system's own settings. */
 int plan_find_identity(const struct plan *plan, struct strings *out, struct error *err);

@@ -24,27 +24,16 @@ static void check_subset(struct strings *out, const char *flag, const struct str
 }
 
 /* Only what is taken from the host counts, not where in the guest it goes. */
-static void check_copies(struct strings *out, const struct strings *needs,
-                         const struct strings *allowed)
+static void check_pairs(struct strings *out, const char *flag, const struct strings *needs,
+                        const struct strings *allowed,
+                        bool (*is_covered)(const char *need, const char *by))
 {
     for (size_t i = 0; i < needs->count; i += 2) {
         size_t j = 0;
-        while (j < allowed->count && !same_text(allowed->items[j], needs->items[i]))
+        while (j < allowed->count && !is_covered(needs->items[i], allowed->items[j]))
             j += 2;
         if (j >= allowed->count)
-            strings_printf(out, "--copy %s is not allowed", needs->items[i]);
-    }
-}
-
-static void check_mounts(struct strings *out, const struct strings *needs,
-                         const struct strings *allowed)
-{
-    for (size_t i = 0; i < needs->count; i += 2) {
-        size_t j = 0;
-        while (j < allowed->count && !path_is_within(needs->items[i], allowed->items[j]))
-            j += 2;
-        if (j >= allowed->count)
-            strings_printf(out, "--mount %s is not allowed", needs->items[i]);
+            strings_printf(out, "%s %s is not allowed", flag, needs->items[i]);
     }
 }
 
@@ -234,8 +223,8 @@ void reach_excesses(struct strings *out, const struct plan *needs, const struct 
         strings_printf(out, "--image %s is not allowed", needs->image);
     check_subset(out, "--tool", &needs->tools, &allowed->tools);
     check_subset(out, "--env", &needs->environment, &allowed->environment);
-    check_copies(out, &needs->copies, &allowed->copies);
-    check_mounts(out, &needs->mounts, &allowed->mounts);
+    check_pairs(out, "--copy", &needs->copies, &allowed->copies, same_text);
+    check_pairs(out, "--mount", &needs->mounts, &allowed->mounts, path_is_within);
     if (needs->repo && !allowed->repo)
         strings_add(out, "--repo is not allowed");
     if (needs->root && !allowed->root)

@@ -107,6 +107,11 @@ bool record_has_stage(const struct record *record)
            (record->repository && record_has_stage_in(record, RECORD_REPOSITORY));
 }
 
+bool record_read_heir(const struct record *record, struct buffer *id)
+{
+    return file_read(record->dir, RECORD_CONTINUED, RECORD_ID_SIZE, id, &(struct error){0}) == 0;
+}
+
 struct history_name record_history_name(const char *guest_path)
 {
     struct history_name name;

@@ -117,6 +117,8 @@ struct history_name {
 struct history_name record_history_name(const char *guest_path);
 /* Whether this folder of the record, or "." for its own, has a stage. */
 bool record_has_stage_in(const struct record *record, const char *folder);
+/* Whether it was continued. If so, adds the id of the run that did. */
+bool record_read_heir(const struct record *record, struct buffer *id);
 /* If the run audited an archive, this also removes the run that unpacked that. */
 int record_remove(struct record *record, struct error *err);
 /* Removes the record whose RECORD_UNPACKED folder this is. Leaves any other path alone. */

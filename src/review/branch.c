@@ -274,9 +274,8 @@ int branch_apply(const struct review *review, const char *name, bool dry_run, bo
         host_path_join(reference, "refs/heads", name) < 0)
         return fail(err, "'%s' is not a valid name for a branch", name);
     AUTO_REVIEW struct review part = REVIEW_NONE;
-    if (review->record.repository &&
-        (review_open_part(&part, review, RECORD_REPOSITORY, review->record.repository, err) < 0 ||
-         review_lock(&part, false, err) < 0 || review_load(&part, err) < 0))
+    if (review->record.repository && review_load_part(&part, review, RECORD_REPOSITORY,
+                                                      review->record.repository, false, err) < 0)
         return -1;
     review = part.count > 0 ? &part : review;
     struct import import = {.staged.review = review};

@@ -54,8 +54,8 @@ static int finish_repository(const struct review *review, bool discard, bool qui
                              struct error *err)
 {
     AUTO_REVIEW struct review part = REVIEW_NONE;
-    if (review_open_part(&part, review, RECORD_REPOSITORY, review->record.repository, err) < 0 ||
-        review_lock(&part, true, err) < 0 || review_load(&part, err) < 0)
+    if (review_load_part(&part, review, RECORD_REPOSITORY, review->record.repository, true, err) <
+        0)
         return -1;
     bool matters = false;
     for (size_t i = 0; i < part.count; i++)

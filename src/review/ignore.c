@@ -131,11 +131,6 @@ static struct ignore_folder *folder_at(struct ignore *ignore, const char *path, 
     return folder->rules.failed || folder->tracked.failed ? NULL : folder;
 }
 
-static int compare_tracked(const void *path, const void *item)
-{
-    return strcmp(path, *(char *const *)item);
-}
-
 ssize_t ignore_match(struct ignore *ignore, const char *path, bool is_folder)
 {
     char whole[PATH_MAX];
@@ -147,8 +142,8 @@ ssize_t ignore_match(struct ignore *ignore, const char *path, bool is_folder)
         return -1;
     size_t size = judge(parent, whole, is_folder);
     const struct strings *tracked = &parent->repository->tracked;
-    if (size == 0 || (tracked->count && bsearch(inside(parent->repository, whole), tracked->items,
-                                                tracked->count, sizeof(char *), compare_tracked)))
+    if (size == 0 ||
+        strings_find_sorted(tracked, inside(parent->repository, whole)) < tracked->count)
         return 0;
     return (ssize_t)(size - (strlen(whole) - strlen(path)));
 }

@@ -147,7 +147,7 @@ static void say_no_changes(const struct review *review)
     struct error ignored;
     const char *other = NULL;
     AUTO_BUFFER struct buffer heir = {0};
-    if (file_read(review->record.dir, RECORD_CONTINUED, RECORD_ID_SIZE, &heir, &ignored) == 0) {
+    if (record_read_heir(&review->record, &heir)) {
         say("run %s has no staged changes, since run %.*s continued it", review_id(review).text,
             RECORD_SHORT_ID, buffer_text(&heir));
         return;

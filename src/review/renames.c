@@ -64,13 +64,13 @@ static bool is_same(const struct review *review, const struct candidate *gone,
 }
 
 static int score(const struct review *review, const struct candidate *gone,
-                 const struct candidate *new)
+                 const struct candidate *new, int least)
 {
     if (gone->size == 0 || !is_gone(gone->item))
         return 0;
     if (is_same(review, gone, new))
         return RENAME_SAME;
-    int likeness = gone->signature && new->signature
+    int likeness = least < RENAME_SAME && gone->signature && new->signature
                        ? git_hashsig_compare(gone->signature, new->signature)
                        : 0;
     return likeness < RENAME_SAME ? likeness : RENAME_SAME - 1;
@@ -85,7 +85,7 @@ static void pair_best(const struct review *review, struct candidate *all, size_t
         int best_score = least - 1;
         for (struct candidate *gone = all;
              gone < all + gone_count && is_new(new->item) && best_score < RENAME_SAME; gone++) {
-            int likeness = score(review, gone, new);
+            int likeness = score(review, gone, new, least);
             if (likeness > best_score) {
                 best = gone;
                 best_score = likeness;

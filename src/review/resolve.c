@@ -113,7 +113,7 @@ int resolve_add_folders(struct review *review, struct error *err)
 /* What the guest was never shown goes only if it is named itself, and a folder never does. */
 static bool can_overwrite(const struct review *review, const struct item *item)
 {
-    return !item->unreadable && !S_ISDIR(item->now.mode) &&
+    return !item->unreadable &&
            (!item->now.mode || S_ISREG(item->now.mode) || S_ISLNK(item->now.mode)) &&
            (item->host_hidden ? strings_has(&review->overwrites, item->change->path)
                               : is_overwritten(review, item->change->path));
@@ -123,10 +123,7 @@ int resolve_by_overwriting(struct review *review, struct error *err)
 {
     for (size_t i = 0; i < review->overwrites.count; i++) {
         const char *path = review->overwrites.items[i];
-        size_t at = changes_first_from(&review->changes, path);
-        while (at < review->count && !path_is_within(review->items[at].change->path, path))
-            at++;
-        if (at == review->count && review->count > 0)
+        if (review->count > 0 && !review_covers(review, path))
             return fail(err,
                         "run %s has no change at '%s' to overwrite with. `scant diff --stat %s` "
                         "lists its changes",

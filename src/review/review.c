@@ -131,7 +131,7 @@ int review_open_workspace(struct review *review, struct error *err)
     return view->hide.failed || view->only.failed ? fail_memory(err) : 0;
 }
 
-int review_open_part(struct review *part, const struct review *whole, const char *folder,
+static int open_part(struct review *part, const struct review *whole, const char *folder,
                      const char *top, struct error *err)
 {
     struct record *record = &part->record;
@@ -193,6 +193,14 @@ int review_load(struct review *review, struct error *err)
     error_prefix(err, "the stage of run %s is damaged or forged", review_id(review).text);
     return fail_advise(err, "Nothing of it can be applied; drop it with `scant discard %s`",
                        review_id(review).text);
+}
+
+int review_load_part(struct review *part, const struct review *whole, const char *folder,
+                     const char *top, bool wait, struct error *err)
+{
+    if (open_part(part, whole, folder, top, err) < 0 || review_lock(part, wait, err) < 0)
+        return -1;
+    return review_load(part, err);
 }
 
 /* In this order, what is left at any moment is either the whole stage or one with no changes. */

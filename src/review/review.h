@@ -85,10 +85,10 @@ void review_close(struct review *review);
 int review_open(struct review *review, const char *run, struct error *err);
 int review_open_workspace(struct review *review, struct error *err);
 int review_load(struct review *review, struct error *err);
-/* In place of the first two, for the stage in a folder of the run's record. `top` is the git folder
+/* All three, with the lock, for the stage in a folder of the run's record. `top` is the git folder
  * that it is set against, or NULL for none. */
-int review_open_part(struct review *part, const struct review *whole, const char *folder,
-                     const char *top, struct error *err);
+int review_load_part(struct review *part, const struct review *whole, const char *folder,
+                     const char *top, bool wait, struct error *err);
 /* The patterns that hid files from a run. */
 void review_read_patterns(const struct record *record, struct view *view);
 /* Keeps others from applying or discarding until this process ends. */
@@ -132,5 +132,7 @@ bool review_empties(const struct review *review, const char *folder);
 /* Brings the folders in line with the files that are selected, and finds what stands in the way.
  * Returns how many of the selected changes are in conflict. */
 size_t review_settle(struct review *review);
-/* Whether a path as the user typed it is one of the changes or a folder above one. */
+/* Whether a path in the workspace, or one as the user typed it, is one of the changes or a folder
+ * above one. */
+bool review_covers(const struct review *review, const char *path);
 bool review_has_path(const struct review *review, const char *typed);

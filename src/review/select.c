@@ -46,10 +46,15 @@ static size_t cover(const struct review *review, const char *path, bool mark)
     return found;
 }
 
+bool review_covers(const struct review *review, const char *path)
+{
+    return cover(review, path, false) > 0;
+}
+
 bool review_has_path(const struct review *review, const char *typed)
 {
     char path[PATH_MAX];
-    return review->count > 0 && locate(review, typed, path) == 0 && cover(review, path, false) > 0;
+    return review->count > 0 && locate(review, typed, path) == 0 && review_covers(review, path);
 }
 
 int review_name(struct review *review, char *const *paths, size_t count, struct error *err)

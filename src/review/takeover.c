@@ -36,11 +36,6 @@ static int check_hidden(const struct review *review, const struct record *heir, 
                 review_id(review).text, print_quote("", hidden));
 }
 
-static int compare_texts(const void *key, const void *item)
-{
-    return strcmp(key, *(char *const *)item);
-}
-
 /* Each file of the stage is marked when a change takes it. The rest are left over. */
 struct files {
     struct strings names; /* sorted */
@@ -49,13 +44,10 @@ struct files {
 
 static bool take(const struct files *files, uint64_t number)
 {
-    char **found = number && files->names.count
-                       ? bsearch(journal_content_name(number).text, files->names.items,
-                                 files->names.count, sizeof *found, compare_texts)
-                       : NULL;
-    if (!found || files->taken[found - files->names.items])
+    size_t at = strings_find_sorted(&files->names, journal_content_name(number).text);
+    if (!number || at == files->names.count || files->taken[at])
         return false;
-    return files->taken[found - files->names.items] = true;
+    return files->taken[at] = true;
 }
 
 /* In the list, each change has content of its own: none reads the host, and none shares a file. */
@@ -110,8 +102,7 @@ static int flatten_part(const struct review *whole, const char *folder, const ch
                         struct error *err)
 {
     AUTO_REVIEW struct review part = REVIEW_NONE;
-    if (review_open_part(&part, whole, folder, top, err) < 0 ||
-        review_lock(&part, false, err) < 0 || review_load(&part, err) < 0)
+    if (review_load_part(&part, whole, folder, top, false, err) < 0)
         return -1;
     return flatten(&part, err);
 }

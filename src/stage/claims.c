@@ -73,7 +73,7 @@ void claim_set(struct stage *stage, const char *path, struct host_state seen, ui
 static void leave_journal(struct stage *stage, const struct entry *entry)
 {
     char path[PATH_MAX];
-    if (node_host_path(entry->folder, path) == 0 && host_path_join(path, path, entry->name) == 0)
+    if (node_path_of_name(entry->folder, entry->name, path))
         claim_set(stage, path, (struct host_state){0}, 0);
     stage_record(stage, &(struct journal_record){JOURNAL_NAME_SET, .folder = entry->folder->id,
                                                  .text = entry->name});
@@ -149,7 +149,7 @@ bool claim_is_unchanged(struct stage *stage, struct entry *entry, const struct c
     if (!is_index && node->attributes.mode != claim->seen.mode)
         return false;
     if (!node->content)
-        return node->origin == entry->folder && strcmp(node->name, entry->name) == 0;
+        return node_is_at(node, entry->folder, entry->name);
     if (!claim->base)
         return false;
     AUTO_CLOSE int base =

@@ -96,7 +96,7 @@ struct intake {
 
 bool folder_admits(struct stage *stage, struct node *folder, const char *path, mode_t mode)
 {
-    if (!(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)) ||
+    if (!host_is_ordinary(mode) ||
         (folder->folder->repository && repository_is_transient(path_last_name(path))))
         return false;
     enum view_verdict verdict = view_judge(stage->setup.view, path, S_ISDIR(mode));

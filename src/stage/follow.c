@@ -30,8 +30,7 @@ static bool see(struct sight *sight, int fd)
 {
     struct stat status;
     sight->now = (struct host_state){0};
-    if (node_host_path(sight->folder, sight->path) < 0 ||
-        host_path_join(sight->path, sight->path, sight->name) < 0)
+    if (!node_path_of_name(sight->folder, sight->name, sight->path))
         return false;
     if (fd < 0 || fstatat(fd, sight->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return fd < 0 || host_is_gone(errno);
@@ -55,7 +54,7 @@ static void tell(struct node *folder, const char *name, const struct node *node,
         news_add(setup->news, setup->id_bits | folder->id, id, events, name);
 }
 
-void follow_tell(struct entry *entry, uint32_t events)
+static void tell_of_entry(struct entry *entry, uint32_t events)
 {
     tell(entry->folder, entry->name, entry->node, events);
 }
@@ -65,17 +64,11 @@ static uint64_t hash_name(const char *name)
     return table_hash_bytes(0, name, strlen(name));
 }
 
-static bool is_in_place(const struct entry *entry)
-{
-    const struct node *node = entry->node;
-    return node->origin == entry->folder && strcmp(node->name, entry->name) == 0;
-}
-
 /* A folder is in the journal for the sake of what it holds. */
 static bool is_hosts(const struct entry *entry)
 {
     return !entry->node ||
-           (is_in_place(entry) &&
+           (node_is_at(entry->node, entry->folder, entry->name) &&
             (entry->node->folder || !(entry->node->in_journal || entry->node->copying)));
 }
 
@@ -115,7 +108,7 @@ static void see_new(const struct sight *sight)
     if (S_ISDIR(sight->now.mode))
         folder_count_subfolder(folder, 1);
     node_touch(stage, folder, true);
-    follow_tell(entry, events_of_new(sight));
+    tell_of_entry(entry, events_of_new(sight));
     if (folder->folder->repository)
         repository_take(stage, entry);
 }
@@ -178,7 +171,7 @@ static void see_hosts(const struct sight *sight, struct entry *entry)
         events |= WRITTEN;
     if (node && S_ISREG(now->mode))
         node->stale = true;
-    follow_tell(entry, events);
+    tell_of_entry(entry, events);
 }
 
 /* What the guest has only rewritten as it was is the host's again once the host changes it. */
@@ -222,7 +215,7 @@ static void compare(struct node *folder, int fd, const char *name, uint32_t hear
 static void tell_if_shown(struct node *folder, const char *name, uint32_t events)
 {
     char path[PATH_MAX];
-    if (node_host_path(folder, path) == 0 && host_path_join(path, path, name) == 0 &&
+    if (node_path_of_name(folder, name, path) &&
         folder_admits(folder->folder->stage, folder, path, events & IN_ISDIR ? S_IFDIR : S_IFREG))
         tell(folder, name, NULL, events);
 }
@@ -311,7 +304,7 @@ static void take_away(struct stage *stage, struct entry *entry)
         struct entry *inner = own->slots[i].entry;
         if (!inner || !is_hosts(inner))
             continue;
-        follow_tell(inner, 0);
+        tell_of_entry(inner, 0);
         if (inner->node)
             take_away(stage, inner);
         if (!inner->node)
@@ -339,6 +332,6 @@ void follow_settle(struct stage *stage, struct entry *entry)
         take_away(stage, entry);
     } else if (S_ISREG(entry->node->attributes.mode)) {
         entry->node->stale = true;
-        follow_tell(entry, 0);
+        tell_of_entry(entry, 0);
     }
 }

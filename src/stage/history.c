@@ -134,11 +134,6 @@ static struct past_host *host_at(struct history *history, const char *path, stru
     return host;
 }
 
-static bool is_ordinary(uint32_t mode)
-{
-    return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode);
-}
-
 /* A folder that the guest made can become the host's folder of the same name. */
 static int add_host(struct history *history, const struct journal_record *record, struct error *err)
 {
@@ -147,7 +142,7 @@ static int add_host(struct history *history, const struct journal_record *record
     struct past_node *node = name ? name->node : NULL;
     uint32_t mode = record->state.mode;
     char path[PATH_MAX];
-    if (!folder || !folder->host || !S_ISDIR(folder->mode) || !is_ordinary(mode) ||
+    if (!folder || !folder->host || !S_ISDIR(folder->mode) || !host_is_ordinary(mode) ||
         (node &&
          (node->id != record->node || node->host || !S_ISDIR(node->mode) || !S_ISDIR(mode))) ||
         host_path_join(path, folder->host->path, record->text) < 0)
@@ -170,7 +165,7 @@ static int add_host(struct history *history, const struct journal_record *record
 static int set_base(struct history *history, const struct journal_record *record, struct error *err)
 {
     if (!host_path_is_valid(record->text) ||
-        (record->state.mode && !is_ordinary(record->state.mode)))
+        (record->state.mode && !host_is_ordinary(record->state.mode)))
         return fail(err, "it names a host file that the guest cannot have seen");
     struct past_host *host = host_at(history, record->text, err);
     if (!host)

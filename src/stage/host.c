@@ -168,8 +168,7 @@ int host_list(int folder, int (*visit)(void *context, const char *name, mode_t t
             if (!host_name_is_valid(entry->d_name, strlen(entry->d_name)))
                 continue;
             mode_t type = type_of(folder, entry);
-            bool ordinary = S_ISREG(type) || S_ISDIR(type) || S_ISLNK(type);
-            if (ordinary && visit(context, entry->d_name, type) < 0)
+            if (host_is_ordinary(type) && visit(context, entry->d_name, type) < 0)
                 return -1;
         }
     }

@@ -18,6 +18,12 @@ struct host_state {
 struct host_state host_state_of(const struct stat *status);
 bool host_state_same(const struct host_state *before, const struct host_state *now);
 
+/* Whether it is a file, a folder or a symlink. Nothing else of the host's exists for the guest. */
+static inline bool host_is_ordinary(mode_t mode)
+{
+    return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode);
+}
+
 /* What apply's temporary files start with. */
 #define HOST_TEMPORARY_PREFIX ".scant-"
 

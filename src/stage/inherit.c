@@ -124,7 +124,7 @@ static struct entry *find_entry(struct stage *stage, const char *whole)
         *slash = '\0';
         const struct entry *entry = folder_find(stage, folder, name);
         const struct node *inner = entry ? entry->node : NULL;
-        if (!inner || !inner->folder || inner->origin != folder || strcmp(inner->name, name) != 0)
+        if (!inner || !inner->folder || !node_is_at(inner, folder, name))
             return NULL;
         folder = entry->node;
     }

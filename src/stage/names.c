@@ -9,10 +9,12 @@
 
 int stage_lookup(struct stage *stage, struct stage_place place, struct node **out)
 {
-    struct entry *entry = folder_find(stage, place.folder, place.name);
+    struct entry *entry;
+    int result = folder_resolve(stage, place, &entry);
     if (entry)
         follow_settle(stage, entry);
-    int result = folder_resolve(stage, place, &entry);
+    if (entry && !entry->node)
+        result = folder_resolve(stage, place, &entry);
     if (!entry)
         return result < 0 ? result : -ENOENT;
     *out = entry->node;

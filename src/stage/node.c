@@ -163,6 +163,16 @@ int node_host_path(const struct node *node, char *out)
     return 0;
 }
 
+bool node_path_of_name(const struct node *folder, const char *name, char *out)
+{
+    return node_host_path(folder, out) == 0 && host_path_join(out, out, name) == 0;
+}
+
+bool node_is_at(const struct node *node, const struct node *folder, const char *name)
+{
+    return node->origin == folder && strcmp(node->name, name) == 0;
+}
+
 uint64_t node_journal_id(struct stage *stage, struct node *node)
 {
     if (node->orphan)

@@ -156,6 +156,10 @@ void node_destroy(struct table_link *link);
 void node_settle(struct stage *stage, struct node *node);
 /* Writes a host node's path to PATH_MAX bytes at `out`. */
 int node_host_path(const struct node *node, char *out);
+/* The same for a name in a host folder. Returns whether it fits. */
+bool node_path_of_name(const struct node *folder, const char *name, char *out);
+/* Whether it is the host's node for that very name. */
+bool node_is_at(const struct node *node, const struct node *folder, const char *name);
 /* Makes sure that the journal knows the node, and returns its id there: 0 for an orphan. */
 uint64_t node_journal_id(struct stage *stage, struct node *node);
 void node_touch(struct stage *stage, struct node *node, bool content_too);
@@ -212,8 +216,6 @@ void follow_name(struct node *folder, const char *name, uint32_t heard);
 void follow_pass(struct stage *stage);
 /* Brings an entry in doubt in line with the host, now that the guest asks for it. */
 void follow_settle(struct stage *stage, struct entry *entry);
-/* Tells the guest of a change to the entry's node. */
-void follow_tell(struct entry *entry, uint32_t events);
 
 /* hear.c */
 void hear_watch(struct stage *stage, struct node *folder);

@@ -7,7 +7,6 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "guest_protocol.h"
 #include "stage/glob.h"
 #include "stage/host.h"
 
@@ -134,9 +133,7 @@ int outside_for_plan(const struct plan *plan, struct outside *out, struct error 
     for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
         const char *problem = !*paths[i]         ? NULL
                               : !plan->same_path ? "the workspace is not at its own path there"
-                              : path_is_within(paths[i], GUEST_WORKSPACE)
-                                  ? "that is inside " GUEST_WORKSPACE
-                                  : plan_place_problem(paths[i]);
+                                                 : plan_own_path_problem(paths[i]);
         if (problem)
             return fail(err,
                         "--repo cannot put %s at its own path in the guest: %s. Use --same-path, "

@@ -15,8 +15,7 @@
 #define SPARED_BY_LOOSE 512
 #define HEAD_PREFIX "ref: "
 
-/* In the order in which they must be taken. A loose reference or object is removed only once it is
- * in a pack, and an object is there before any reference to it. */
+/* The folders that are held, besides the files at the top. */
 static const char *const parts[] = {"refs", "reftable", "logs", "info", "worktrees", "objects"};
 
 bool repository_is_transient(const char *name)
@@ -87,6 +86,8 @@ void repository_take(struct stage *stage, struct entry *entry)
     take_entry(stage, entry, &fd, 0);
 }
 
+/* References come first and packs last. A loose reference or object is removed only once it is in a
+ * pack, and an object is there before any reference to it. */
 void repository_detect(struct stage *stage, struct node *folder)
 {
     struct entry *references = folder_find(stage, folder, "refs");
@@ -95,8 +96,7 @@ void repository_detect(struct stage *stage, struct node *folder)
     /* In a continued run the guest may have a HEAD of its own, which is not yet in place. */
     char path[PATH_MAX];
     if (!folder_find(stage, folder, "HEAD") &&
-        !(node_host_path(folder, path) == 0 && host_path_join(path, path, "HEAD") == 0 &&
-          claim_find(stage, path)))
+        !(node_path_of_name(folder, "HEAD", path) && claim_find(stage, path)))
         return;
     folder->folder->repository = folder;
     repository_take(stage, references);
@@ -108,8 +108,8 @@ static bool has_own_index(struct stage *stage, struct node *place)
 {
     char path[PATH_MAX];
     struct entry *entry = place ? folder_find(stage, place, "index") : NULL;
-    if (!entry || !entry->node || !entry->node->in_journal || node_host_path(place, path) < 0 ||
-        host_path_join(path, path, "index") < 0)
+    if (!entry || !entry->node || !entry->node->in_journal ||
+        !node_path_of_name(place, "index", path))
         return false;
     const struct claim *claim = claim_find(stage, path);
     return !claim || !claim_is_unchanged(stage, entry, claim);
@@ -125,10 +125,8 @@ static bool is_current_branch(struct stage *stage, struct node *place, const str
         !text_starts_with(head, HEAD_PREFIX))
         return false;
     head[strcspn(head, "\r\n")] = '\0';
-    return node_host_path(folder->folder->repository, branch) == 0 &&
-           host_path_join(branch, branch, head + strlen(HEAD_PREFIX)) == 0 &&
-           node_host_path(folder, path) == 0 && host_path_join(path, path, name) == 0 &&
-           strcmp(branch, path) == 0;
+    return node_path_of_name(folder->folder->repository, head + strlen(HEAD_PREFIX), branch) &&
+           node_path_of_name(folder, name, path) && strcmp(branch, path) == 0;
 }
 
 /* Objects are only ever added. And if HEAD moved under an index of the guest's own, the guest's

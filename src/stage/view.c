@@ -113,29 +113,17 @@ static bool is_asked_for(const struct view *view, const char *path)
     return (hide && *hide == '!') || (only && *only != '!');
 }
 
-/* The first of the sorted paths that is not before this one, or "". */
-static const char *first_from(const struct strings *paths, const char *path)
-{
-    size_t low = 0, high = paths->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (strcmp(paths->items[middle], path) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < paths->count ? paths->items[low] : "";
-}
-
 static bool is_around(const struct view *view, const char *path, bool is_folder)
 {
     char inside[PATH_MAX + 1];
     if (path_is_within(view->around, path) || strcmp(path, ".git") == 0)
         return true;
     snprintf(inside, sizeof inside, "%s/", path);
+    const struct strings *tracked = &view->tracked;
+    size_t below = is_folder ? strings_first_from(tracked, inside) : tracked->count;
     return !path_is_within(path, view->around) &&
-           (strcmp(first_from(&view->tracked, path), path) == 0 ||
-            (is_folder && text_starts_with(first_from(&view->tracked, inside), inside)));
+           (strings_find_sorted(tracked, path) < tracked->count ||
+            (below < tracked->count && text_starts_with(tracked->items[below], inside)));
 }
 
 enum view_verdict view_judge(const struct view *view, const char *path, bool is_folder)

@@ -1,14 +1,8 @@
 /* --continue: which run is meant, and whether this one can take its stages over. */
 #include <string.h>
 
-#include "base/file.h"
 #include "base/process.h"
 #include "supervisor/workspace.h"
-
-static bool read_heir(const struct record *record, struct buffer *id)
-{
-    return file_read(record->dir, RECORD_CONTINUED, RECORD_ID_SIZE, id, &(struct error){0}) == 0;
-}
 
 /* A run that failed before it could take over stands for the one that it was to continue. */
 static int find_earlier(struct record *earlier, const char *name, struct error *err)
@@ -19,7 +13,7 @@ static int find_earlier(struct record *earlier, const char *name, struct error *
         AUTO_RECORD struct record before = RECORD_NONE;
         AUTO_BUFFER struct buffer heir = {0};
         if (record_open(&before, earlier->continues, &(struct error){0}) < 0 ||
-            read_heir(&before, &heir) || record_has_stage(earlier))
+            record_read_heir(&before, &heir) || record_has_stage(earlier))
             break;
         record_close(earlier);
         *earlier = before;
@@ -56,7 +50,7 @@ int continuing_admit(struct workspace *workspace, const struct plan *plan, struc
                     "run %.*s is still running. Use `scant attach` or `scant exec`, or end it with "
                     "`scant kill %.*s`",
                     RECORD_SHORT_ID, earlier->id, RECORD_SHORT_ID, earlier->id);
-    if (read_heir(earlier, &heir))
+    if (record_read_heir(earlier, &heir))
         return fail(err, "run %.*s has been continued already. Go on from there: --continue %.*s",
                     RECORD_SHORT_ID, earlier->id, RECORD_SHORT_ID, buffer_text(&heir));
     if (check_stages(workspace, plan, err) < 0)
