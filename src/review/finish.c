@@ -1,6 +1,7 @@
 #include "review/finish.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "review/apply.h"
 #include "review/renames.h"
@@ -30,8 +31,10 @@ static int summarise(struct review *review, const char *fate, struct error *err)
     AUTO_BUFFER struct buffer text = {0};
     struct printer printer = printer_for(stderr, "auto");
     review_select_shown(review, false);
+    alarm(FINISH_SECONDS_MAX);
     if (renames_find(review, err) < 0)
         return -1;
+    alarm(0);
     struct tally tally = report_tally(review);
     report_add_kinds(&text, &tally);
     size_t ignored = tally.verdicts[VERDICT_IGNORED], never = tally.verdicts[VERDICT_NEVER];
@@ -54,9 +57,11 @@ static int finish_repository(const struct review *review, bool discard, bool qui
                              struct error *err)
 {
     AUTO_REVIEW struct review part = REVIEW_NONE;
+    alarm(FINISH_SECONDS_MAX);
     if (review_load_part(&part, review, RECORD_REPOSITORY, review->record.repository, true, err) <
         0)
         return -1;
+    alarm(0);
     bool matters = false;
     for (size_t i = 0; i < part.count; i++)
         matters |= strcmp(path_last_name(part.items[i].change->path), "index") != 0;

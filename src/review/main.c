@@ -22,9 +22,6 @@
 #include "review/takeover.h"
 #include "review/transaction.h"
 
-/* A tree built to be slow to judge must not keep an unattended run from ending. */
-#define SUMMARY_SECONDS_MAX 600
-
 static int check_ended(const struct review *review, struct error *err)
 {
     if (!record_is_running(&review->record))
@@ -272,7 +269,7 @@ static int run_discard(struct review *review, const struct arguments *arguments,
 /* stdout is for the supervisor: what goes in the log. */
 static int run_finish(struct review *review, const struct arguments *arguments, struct error *err)
 {
-    alarm(SUMMARY_SECONDS_MAX);
+    alarm(FINISH_SECONDS_MAX);
     if (review_open(review, arguments->words[0], err) < 0 || review_lock(review, true, err) < 0 ||
         transaction_recover(review, err) < 0 || load_judged(review, arguments, 1, err) < 0)
         return -1;
