@@ -63,7 +63,9 @@ def test_a_full_disk_under_the_cache_costs_only_what_would_be_cached(scant):
     assert scant.run("echo", "ran").stdout == "ran\n"
     refused = scant.run("--quiet", "--tool", "bash", "true", status=125)
     assert "No space left on device" in only_message(refused)
-    assert [name for name in files_under(disk.folder) if (disk.folder / name).stat().st_size] == []
+    # The note that no template could be stored is a symlink, which takes no room.
+    kept = [name for name in files_under(disk.folder) if not name.startswith("templates/failed-")]
+    assert [name for name in kept if (disk.folder / name).stat().st_size] == []
     assert_nothing_left(scant)
 
 
