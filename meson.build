@@ -26,6 +26,7 @@ libexec_dir = get_option('libexecdir') / 'scant'
 
 add_project_arguments(
   '-D_GNU_SOURCE',
+  '-DSCANT_ELF_MACHINE=' + architecture['elf'],
   '-DSCANT_VERSION="@0@"'.format(meson.project_version()),
   cc.get_supported_arguments(
     '-Wshadow',

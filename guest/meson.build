@@ -7,12 +7,15 @@ init = executable(
     'init/builtin_files.c',
     'init/builtin_search.c',
     'init/disk.c',
+    'init/modules.c',
+    'init/sudo.c',
     'init/lister.c',
     'init/pump.c',
     'init/resolver.c',
     'init/channel.c',
     'init/shares.c',
     'init/system.c',
+    'init/containers.c',
     'init/pressure.c',
     'init/events.c',
     'init/doors.c',
@@ -35,6 +38,8 @@ init = executable(
 
 kernel_configuration = files(
   'kernel/common.config',
+  'kernel/modules.config',
   'kernel/@0@.config'.format(arch),
   'kernel/host-changes.patch',
+  'kernel/step-without-watchpoints.patch',
 )

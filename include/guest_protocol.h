@@ -16,8 +16,11 @@
 #define GUEST_USER "guest"
 #define GUEST_HOME "/home/guest"
 #define GUEST_WORKSPACE "/workspace"
+/* What belongs to one run, and is in no image made from it. */
+#define GUEST_RUN_FOLDER "/run/scant"
+#define GUEST_HELPERS GUEST_RUN_FOLDER "/bin" /* first on PATH, with --sudo */
 /* Has a file, named by its id, for each command whose background processes wrote after its end. */
-#define GUEST_LATE_OUTPUT "/run/scant/output"
+#define GUEST_LATE_OUTPUT GUEST_RUN_FOLDER "/output"
 #define GUEST_LATE_OUTPUT_MAX (1u << 20)      /* of one command */
 #define GUEST_LATE_OUTPUT_ALL_MAX (16u << 20) /* of all */
 /* The host's own TERM may name a terminal that the guest does not know, or the filter spoils. */
@@ -48,6 +51,9 @@ struct guest_fs_change {
 #define GUEST_BLOCK_SIZE 4096
 #define GUEST_GROUP_BLOCKS 32768
 #define GUEST_GROUPS_MAX 2048
+/* After the largest file system, the disk goes on with the kernel's modules, read-only. */
+#define GUEST_MODULES_BLOCK ((uint64_t)GUEST_GROUPS_MAX * GUEST_GROUP_BLOCKS)
+#define GUEST_MODULES_BLOCKS 16384
 
 /* Starts the line in the kernel's log with which init explains a failure before it has connected.
  */
@@ -58,16 +64,17 @@ struct guest_fs_change {
 
 enum guest_frame_type {
     /* From the host. */
-    GUEST_SETUP = 1, /* struct guest_setup, and then the places; first, and once */
-    GUEST_FILE,      /* struct guest_file, the path and its NUL, the content */
-    GUEST_DOORS,     /* see guest_doors.h */
-    GUEST_EXEC,      /* struct guest_exec, then strings with NULs: folder, arguments, variables */
-    GUEST_RESIZE,    /* struct guest_window */
-    GUEST_SIGNAL,    /* a uint32_t signal for the command's process group */
-    GUEST_CANCEL,    /* kill the command and all that it started */
-    GUEST_SYNC,      /* write cached changes to the workspace; answered by GUEST_SYNCED */
-    GUEST_WATCH,     /* see guest_watch.h; at most once, before the commands to watch */
-    GUEST_CLOCK,     /* a uint64_t as in guest_setup's time, after the host's clock has jumped */
+    GUEST_SETUP = 1,  /* struct guest_setup, and then the places; first, and once */
+    GUEST_FILE,       /* struct guest_file, the path and its NUL, the content */
+    GUEST_DOORS,      /* see guest_doors.h */
+    GUEST_EXEC,       /* struct guest_exec, then strings with NULs: folder, arguments, variables */
+    GUEST_RESIZE,     /* struct guest_window */
+    GUEST_SIGNAL,     /* a uint32_t signal for the command's process group */
+    GUEST_CANCEL,     /* kill the command and all that it started */
+    GUEST_SYNC,       /* write cached changes to the workspace; answered by GUEST_SYNCED */
+    GUEST_WATCH,      /* see guest_watch.h; at most once, before the commands to watch */
+    GUEST_CLOCK,      /* a uint64_t as in guest_setup's time, after the host's clock has jumped */
+    GUEST_CONTAINERS, /* the variables for a container daemon, with NULs; at most once */
     /* From the guest. */
     GUEST_EXITED = 64, /* struct guest_exit */
     GUEST_FAILED,      /* text: why init cannot go on */
@@ -87,6 +94,7 @@ enum {
     GUEST_WORKSPACE_READ_ONLY = 1 << 1,
     /* The mount's top is then a hall, with each share as a folder named by its number. */
     GUEST_HAS_HALL = 1 << 2,
+    GUEST_HAS_SUDO = 1 << 3,
 };
 
 /* A place is one of these letters, a share's number as one byte, and a path with its NUL. */
@@ -132,8 +140,17 @@ enum {
  * NULs) search PATH REGEX GLOB FLAGS       (FLAGS holds i to ignore case, and f for fixed text)
  *   pack PATH                          unpack PATH NAME    (see protocol/parcel.h) */
 
+#define GUEST_USER_GROUPS_MAX 32
+
+/* All zeros is root. */
+struct guest_user {
+    uint32_t id, group;
+    uint32_t group_count, groups[GUEST_USER_GROUPS_MAX];
+};
+
 struct guest_exec {
-    uint32_t flags, user, argument_count, variable_count;
+    uint32_t flags, argument_count, variable_count;
+    struct guest_user user;
     struct guest_window window;
 };
 
@@ -146,6 +163,7 @@ enum {
     GUEST_OUT_OF_DISK = 1 << 1,
     GUEST_NO_INTERPRETER = 1 << 2, /* the program exists, but its interpreter does not */
     GUEST_NO_FOLDER = 1 << 3,      /* the folder to start in cannot be entered */
+    GUEST_MACHINE_SHIFT = 16,      /* above that is e_machine, of an ELF file that did not start */
 };
 
 struct guest_exit {

@@ -6,7 +6,8 @@
 
 /* Followed by a path and a content, each with its NUL, for every decoy. */
 struct guest_watch {
-    uint32_t user; /* whose home is watched, and who owns the decoys */
+    uint32_t user; /* who owns the decoys */
+    char home[256];
 };
 
 #define GUEST_ARGUMENT_BYTES_MAX 8192 /* of one program's, as far as they are reported */

@@ -21,7 +21,7 @@ choose_arch() {
     arm64 | aarch64) arch=arm64 machine=aarch64 debian_arch=arm64 ;;
     *) die "scant runs on x86_64 and arm64, and not on \"$1\"" ;;
     esac
-    build=$top/build sysroot=''
+    build=$top/build sysroot='' suites=()
     if is_cross; then
         build=$top/build-$arch
         choose_sysroot
@@ -84,5 +84,10 @@ busybox_root() (
     fi
     echo "$sysroot"
 )
+
+busybox_source() {
+    "$top/tools/fetch-source" busybox ||
+        echo "${0##*/}: apt has no source of BusyBox, so the image base will lack nohup, flock and others" >&2
+}
 
 choose_arch "$(uname -m)"

@@ -9,7 +9,6 @@
 #include "base/fd.h"
 #include "guest_protocol.h"
 
-#define DEVICE "/dev/vda"
 #define SUPERBLOCK_AT 1024
 
 /* Fields of ext4's superblock, counted in 32-bit words. The kernel works out the free counts and
@@ -27,7 +26,7 @@ enum {
 int disk_mount(const char *target, uint64_t groups, struct error *err)
 {
     /* While the device stays open, the mount finds the change in the cache, with no trip out. */
-    AUTO_CLOSE int device = open(DEVICE, O_RDWR | O_CLOEXEC);
+    AUTO_CLOSE int device = open(DISK_DEVICE, O_RDWR | O_CLOEXEC);
     uint32_t super[SUPERBLOCK_WORDS];
     if (device < 0 || pread_full(device, super, sizeof super, SUPERBLOCK_AT) != sizeof super)
         return fail_errno(err, "read the root disk");
@@ -36,7 +35,7 @@ int disk_mount(const char *target, uint64_t groups, struct error *err)
     super[FREE_BLOCKS] = super[FREE_INODES] = super[OVERHEAD] = 0;
     if (pwrite_full(device, super, sizeof super, SUPERBLOCK_AT) < 0)
         return fail_errno(err, "size the root disk");
-    if (mount(DEVICE, target, "ext4", MS_NOATIME,
+    if (mount(DISK_DEVICE, target, "ext4", MS_NOATIME,
               "noinit_itable,no_prefetch_block_bitmaps,nobarrier,noblock_validity") < 0)
         return fail_errno(err, "mount the root image");
     return 0;

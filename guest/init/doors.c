@@ -154,17 +154,34 @@ static int add_address(uint32_t address, size_t index)
     return ioctl(doors.resolver.fd, SIOCSIFNETMASK, &request);
 }
 
+static int open_resolver(struct watch *watch, uint32_t address)
+{
+    *watch = (struct watch){bind_to(SOCK_DGRAM, address, RESOLVER_PORT), on_query};
+    return watch->fd < 0 ? -1 : loop_watch(doors.loop, watch, EPOLLIN);
+}
+
 static int open_row(size_t index)
 {
     const struct guest_door *row = &doors.table[index];
     if (row->kind == GUEST_DOOR_NAME)
         return add_address(row->address, index);
     struct listener *listener = &doors.listeners[index];
+    if (row->kind == GUEST_DOOR_RESOLVER)
+        return add_address(row->address, index) < 0 ? -1
+                                                    : open_resolver(&listener->watch, row->address);
     int fd = row->kind == GUEST_DOOR_IN ? channel_listen(row->vsock_port)
                                         : bind_to(SOCK_STREAM, row->address, row->port);
     *listener = (struct listener){{fd, on_connection}, row};
     return fd < 0 || set_nonblocking(fd) < 0 ? -1
                                              : loop_watch(doors.loop, &listener->watch, EPOLLIN);
+}
+
+bool doors_is_resolver(uint32_t address)
+{
+    for (const struct guest_door *row = doors.table; row < doors.table + doors.count; row++)
+        if (row->kind == GUEST_DOOR_RESOLVER && row->address == address)
+            return true;
+    return false;
 }
 
 const char *doors_name_at(uint32_t address, uint16_t port)
@@ -188,9 +205,7 @@ int doors_setup(struct loop *loop, const void *body, size_t size, doors_on_looku
         return fail_memory(err);
     if (doors.count > 0)
         memcpy(doors.table, body, doors.count * sizeof *doors.table);
-    doors.resolver =
-        (struct watch){bind_to(SOCK_DGRAM, htonl(INADDR_LOOPBACK), RESOLVER_PORT), on_query};
-    if (doors.resolver.fd < 0 || loop_watch(loop, &doors.resolver, EPOLLIN) < 0)
+    if (open_resolver(&doors.resolver, htonl(INADDR_LOOPBACK)) < 0)
         return fail_errno(err, "start the resolver");
     for (size_t i = 0; i < doors.count; i++)
         if (open_row(i) < 0)

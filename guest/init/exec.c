@@ -220,7 +220,7 @@ int exec_start(uint32_t id, char *body, size_t size, struct error *err)
     if (!exec)
         return fail(err, "a command could not be read or stored");
     exec->flags = launch.request.flags;
-    exec->user = launch.request.user;
+    exec->user = launch.request.user.id;
     /* The last command needs no cgroup: its end takes every process with it. */
     bool last = exec->flags & GUEST_EXEC_LAST;
     AUTO_CLOSE int cgroup = launch.cgroup = last ? -1 : open_cgroup(exec);

@@ -1,5 +1,6 @@
 #include "launch.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -20,6 +21,17 @@
 #include "lister.h"
 #include "watch_calls.h"
 
+/* An ELF file's e_machine, or 0. It is at the same place in those of either class. */
+static uint32_t machine_of(const char *path)
+{
+    Elf32_Ehdr header;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (read_full(fd, &header, sizeof header) != sizeof header ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return 0;
+    return header.e_ident[EI_DATA] == ELFDATA2MSB ? be16toh(header.e_machine) : header.e_machine;
+}
+
 static void try_program(const char *path, const struct launch *launch, struct guest_exit *why)
 {
     execve(path, launch->arguments, launch->variables);
@@ -28,7 +40,8 @@ static void try_program(const char *path, const struct launch *launch, struct gu
     if (!exists || why->status == EXIT_CANNOT_RUN)
         return;
     *why = (struct guest_exit){EXIT_CANNOT_RUN, (uint32_t)cause,
-                               cause == ENOENT ? GUEST_NO_INTERPRETER : 0};
+                               (cause == ENOENT ? GUEST_NO_INTERPRETER : 0) |
+                                   machine_of(path) << GUEST_MACHINE_SHIFT};
 }
 
 /* Unlike execvp, this never hands a file to a shell. */
@@ -54,7 +67,7 @@ static struct guest_exit run_program(const struct launch *launch)
 
 static int become_user(const struct launch *launch, const int streams[3])
 {
-    uid_t user = launch->request.user;
+    const struct guest_user *user = &launch->request.user;
     sigset_t none;
     sigemptyset(&none);
     signal(SIGPIPE, SIG_DFL);
@@ -63,13 +76,13 @@ static int become_user(const struct launch *launch, const int streams[3])
         return -1;
     /* The streams must be the user's, or opening /dev/stdout would fail. */
     for (int fd = 0; fd < 3; fd++)
-        if (dup2(streams[fd], fd) < 0 || fchown(fd, user, user) < 0)
+        if (dup2(streams[fd], fd) < 0 || fchown(fd, user->id, user->group) < 0)
             return -1;
     if ((launch->request.flags & GUEST_EXEC_TERMINAL) && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
         return -1;
     /* libc's own would signal init's threads, which it believes this process to have. */
-    if (syscall(SYS_setgroups, 0, NULL) < 0 || syscall(SYS_setgid, user) < 0 ||
-        syscall(SYS_setuid, user) < 0)
+    if (syscall(SYS_setgroups, user->group_count, user->groups) < 0 ||
+        syscall(SYS_setgid, user->group) < 0 || syscall(SYS_setuid, user->id) < 0)
         return -1;
     return 0;
 }

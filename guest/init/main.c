@@ -1,7 +1,9 @@
 /* The guest's PID 1. Up to requests_open it does only what is the same for every run of an image.
- */
+ * Under other names, this program is modprobe and sudo. */
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/reboot.h>
 #include <unistd.h>
 
@@ -9,8 +11,10 @@
 #include "base/memory.h"
 #include "channel.h"
 #include "exec.h"
+#include "modules.h"
 #include "pressure.h"
 #include "requests.h"
+#include "sudo.h"
 #include "system.h"
 
 /* Left to the kernel, a crash would hang the guest: a lister that waits for the host cannot be
@@ -50,11 +54,16 @@ static int serve(struct error *err)
     return fail_errno(err, "wait for events");
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     struct error err;
-    if (getpid() != 1)
+    if (argc == 0)
         return EXIT_REFUSED;
+    if (strcmp(argv[0], MODULES_LOADER) == 0 ||
+        strcmp(program_invocation_short_name, "modprobe") == 0)
+        return modules_main(argv + 1);
+    if (getpid() != 1 || strcmp(argv[0], "/init") != 0)
+        return sudo_main(argv);
     serve(&err);
     channel_give_up(&err);
 }

@@ -12,6 +12,7 @@
 #include "base/memory.h"
 #include "builtin.h"
 #include "channel.h"
+#include "containers.h"
 #include "doors.h"
 #include "exec.h"
 #include "shares.h"
@@ -79,6 +80,8 @@ static int handle_frame(const struct guest_frame *frame, char *body, struct erro
         return write_file(body, frame->size, err);
     case GUEST_DOORS:
         return doors_setup(requests_loop, body, frame->size, calls_note_lookup, err);
+    case GUEST_CONTAINERS:
+        return containers_setup(requests_loop, body, frame->size, err);
     case GUEST_WATCH:
         return watch_start(requests_loop, body, frame->size, err);
     case GUEST_EXEC:

@@ -50,7 +50,8 @@ static bool is_routine(const struct guest_door *table, size_t count, const char 
         if (text_starts_with(name, services[i]))
             return find_address(table, count, name + strlen(services[i])) != 0;
     return type == ns_t_ptr &&
-           (ends_with(name, ".127.in-addr.arpa") || strcmp(name, "0.0.0.0.in-addr.arpa") == 0 ||
+           (ends_with(name, ".127.in-addr.arpa") || ends_with(name, ".2.0.192.in-addr.arpa") ||
+            strcmp(name, "0.0.0.0.in-addr.arpa") == 0 ||
             ends_with(name, ".0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.ip6.arpa"));
 }
 

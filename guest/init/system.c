@@ -18,7 +18,9 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "disk.h"
+#include "modules.h"
 #include "shares.h"
+#include "sudo.h"
 
 #define NEW_ROOT "/root"
 #define PLAIN (MS_NOSUID | MS_NODEV | MS_NOEXEC)
@@ -113,7 +115,7 @@ int system_boot(uint64_t disk_groups, uint64_t free_bytes, struct error *err)
     struct rlimit files = {65536, 1048576};
     if (setrlimit(RLIMIT_NOFILE, &files) < 0)
         return fail_errno(err, "raise the limit on open files");
-    return disk_limit(free_bytes, err) < 0 ? -1 : raise_loopback(err);
+    return disk_limit(free_bytes, err) < 0 || modules_offer(err) < 0 ? -1 : raise_loopback(err);
 }
 
 static int seed_generator(const struct guest_setup *setup, struct error *err)
@@ -140,7 +142,8 @@ int system_set_clock(uint64_t time, struct error *err)
 
 int system_setup(const struct guest_setup *setup, char *places, size_t size, struct error *err)
 {
-    if (system_set_clock(setup->time, err) < 0 || seed_generator(setup, err) < 0)
+    if (system_set_clock(setup->time, err) < 0 || seed_generator(setup, err) < 0 ||
+        ((setup->flags & GUEST_HAS_SUDO) && sudo_install(err) < 0))
         return -1;
     return shares_mount(setup, places, size, err);
 }

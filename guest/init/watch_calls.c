@@ -180,7 +180,8 @@ static bool is_local(const union address *to)
 {
     if (to->any.sa_family == AF_INET)
         return ntohl(to->four.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ||
-               to->four.sin_addr.s_addr == INADDR_ANY;
+               to->four.sin_addr.s_addr == INADDR_ANY ||
+               doors_is_resolver(to->four.sin_addr.s_addr);
     return to->any.sa_family == AF_INET6 && (IN6_IS_ADDR_LOOPBACK(&to->six.sin6_addr) ||
                                              IN6_IS_ADDR_UNSPECIFIED(&to->six.sin6_addr));
 }
@@ -310,6 +311,8 @@ int calls_submit(int handover)
         IF_IS(SYS_connect, SECCOMP_RET_USER_NOTIF),
         IF_IS(SYS_sendmsg, SECCOMP_RET_USER_NOTIF),
         IF_IS(SYS_sendmmsg, SECCOMP_RET_USER_NOTIF),
+        /* What goes through a ring passes no filter. */
+        IF_IS(SYS_io_uring_setup, SECCOMP_RET_ERRNO | ENOSYS),
         /* The kernel names the parent of a new process, not its maker. With CLONE_PARENT, a script
          * could pass for the tool that started it. ENOSYS makes libc use clone, whose flags show.
          */

@@ -232,15 +232,12 @@ static void on_posts(struct watch *watch, uint32_t events)
     read_posts();
 }
 
-int files_open(struct loop *loop, uid_t user, struct error *err)
+int files_open(struct loop *loop, const char *home, struct error *err)
 {
     for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
         const char *path = places[i].path + (places[i].path[0] == '~');
         int length = (int)strlen(path);
-        strings_printf(&place_paths, "%s%.*s",
-                       path == places[i].path ? ""
-                       : user                 ? GUEST_HOME
-                                              : "/root",
+        strings_printf(&place_paths, "%s%.*s", path == places[i].path ? "" : home,
                        length - (path[length - 1] == '/'), path);
     }
     posts = (struct watch){epoll_create1(EPOLL_CLOEXEC), on_posts};

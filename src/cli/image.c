@@ -17,6 +17,10 @@
 
 static const struct option_spec options[] = {
     {"from", "TAG", "import: which image to take from an archive that holds several"},
+    {"file", "DOCKERFILE", "build: follow this file, with the workspace as its context"},
+    {"build-arg", "NAME[=VALUE]", "build --file: set an ARG, or copy it from the host"},
+    {"target", "STAGE", "build --file: stop at this stage"},
+    {"no-cache", NULL, "build --file: even if nothing has changed"},
     {"json", NULL, "ls: print JSON"},
     {"tools", NULL, "rm: remove the cached images that --tool made"},
     {0},
@@ -80,11 +84,57 @@ static char *make_label(const struct plan *plan, struct error *err)
     bool whole = json_set_strings(label, "env", &root.environment) &&
                  json_set_strings(label, "command", &root.command) &&
                  json_set_text(label, "source", source.data);
+    static const char *const kept[] = {"user", "workdir"};
+    for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
+        if (json_text(root.label, kept[i], NULL))
+            whole = whole && json_set_text(label, kept[i], json_text(root.label, kept[i], ""));
     root_image_close(&root);
     char *text = whole ? cJSON_PrintUnformatted(label) : NULL;
     if (!text)
         error_set(err, "out of memory");
     return text;
+}
+
+static int explain_status(const char *name, int status)
+{
+    if (status > 0)
+        say("the image %s was not made, because the run ended with status %d", name, status);
+    return status;
+}
+
+static int read_recipe(struct recipe *recipe, const struct plan *plan,
+                       const struct arguments *arguments, struct error *err)
+{
+    const char *target = arguments_value(arguments, "target");
+    for (size_t i = 0; i < arguments->option_count; i++) {
+        const char *word = arguments->options[i].value;
+        if (strcmp(arguments->options[i].spec->name, "build-arg") != 0)
+            continue;
+        const char *value = strchr(word, '=') ? "" : getenv(word);
+        if (!value || word[0] == '=')
+            return fail(err, "--build-arg %s has no name, or no value here. Write NAME=VALUE",
+                        word);
+        strings_printf(&recipe->arguments, "%s%s%s", word, strchr(word, '=') ? "" : "=", value);
+    }
+    if (recipe->arguments.failed || (target && !(recipe->target = strdup(target))) ||
+        (plan->workspace && (!(recipe->top = strdup(plan->workspace)) ||
+                             !(recipe->context = strdup(plan->workspace)))))
+        return fail_memory(err);
+    return recipe_locate(recipe->top, arguments_value(arguments, "file"), &recipe->file, err) < 0
+               ? fail_within(err, "--file")
+               : 0;
+}
+
+static int image_build_file(const struct arguments *arguments, struct error *err)
+{
+    const char *name = arguments->words[1];
+    AUTO_PLAN const struct plan *plan =
+        plan_resolve(&(struct plan_sources){.arguments = arguments}, err);
+    AUTO_RECIPE struct recipe recipe = {0};
+    if (!plan || read_recipe(&recipe, plan, arguments, err) < 0)
+        return -1;
+    enum build_mode mode = arguments_has(arguments, "no-cache") ? BUILD_ALWAYS : BUILD_IF_CHANGED;
+    return explain_status(name, supervisor_build(plan, &recipe, name, mode, err));
 }
 
 static int image_build(const struct arguments *arguments, struct error *err)
@@ -100,10 +150,8 @@ static int image_build(const struct arguments *arguments, struct error *err)
     if (disk < 0)
         return -1;
     int status = supervisor_run(plan, &(struct supervisor_options){.keep_disk = disk}, NULL, err);
-    if (status > 0)
-        say("the image %s was not made, because the run ended with status %d", name.text, status);
     if (status != 0)
-        return status;
+        return explain_status(name.text, status);
     const char *words[] = {name.text, label, NULL};
     if (image_request("keep", plan->quiet, words, disk, NULL, err) < 0)
         return fail_within(err, "keep the image %s", name.text);
@@ -154,10 +202,16 @@ static const struct action {
     size_t words_min, words_max; /* after the action's name */
     const char *options;         /* a pattern for those that apply */
     int (*run)(const struct arguments *arguments, struct error *err);
+    const char *chosen_by; /* an option without which a later row has its name; may be NULL */
 } actions[] = {
     {"import", "FILE [--name NAME] [--from TAG]", 1, 1, "@(name|from|quiet)", image_import},
     {"pull", "REFERENCE [--name NAME]", 1, 1, "@(name|quiet)", image_pull},
-    {"build", "NAME [NEEDS] -- COMMAND [ARG...]", 2, ANY_WORDS, "!(from|json|tools)", image_build},
+    {"build", "NAME --file DOCKERFILE [DOORS AND LIMITS]", 1, 1,
+     "!(from|json|tools|image|tool|devcontainer|env|copy|mount|user|workdir|apply|allow|continue|"
+     "history|repo|identity|follow|same-path)",
+     image_build_file, "file"},
+    {"build", "NAME [NEEDS] -- COMMAND [ARG...]", 2, ANY_WORDS,
+     "!(from|json|tools|build-arg|target|no-cache)", image_build},
     {"ls", "[--json]", 0, 0, "json", image_ls},
     {"rm", "[--tools] [NAME...]", 0, ANY_WORDS, "tools", image_rm},
 };
@@ -181,7 +235,8 @@ static int image_main(const struct arguments *arguments, struct error *err)
 {
     const char *word = arguments->word_count ? arguments->words[0] : "";
     for (size_t i = 0; i < ARRAY_SIZE(actions); i++)
-        if (strcmp(word, actions[i].name) == 0)
+        if (strcmp(word, actions[i].name) == 0 &&
+            (!actions[i].chosen_by || arguments_has(arguments, actions[i].chosen_by)))
             return run_action(&actions[i], arguments, err);
     return fail(err, "`scant image` goes on with import, pull, build, ls or rm. See its --help");
 }
@@ -197,6 +252,9 @@ const struct command command_image = {
         "      from a registry, with Docker's logins\n"
         "  build NAME [NEEDS] -- COMMAND [ARG...]\n"
         "      run a command as `scant run` would, and keep the root that it leaves\n"
+        "  build NAME --file DOCKERFILE [--build-arg NAME=VALUE]... [--target STAGE] [--door "
+        "SPEC]...\n"
+        "      have buildah follow that file, in a guest\n"
         "  ls [--json]\n"
         "  rm [--tools] [NAME...]\n"
         "\n"

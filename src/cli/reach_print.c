@@ -121,6 +121,23 @@ static void print_other_folders(const cJSON *reach)
         row("continues", "run %s, with what it staged", earlier);
 }
 
+static void print_devcontainer(const cJSON *file)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    if (!cJSON_IsObject(file))
+        return;
+    row("dev file", "%s", json_text(file, "file", ""));
+    if (json_text(file, "dockerfile", NULL))
+        row("", "builds %s, in a guest with these doors", json_text(file, "dockerfile", ""));
+    if (json_text(file, "user", NULL))
+        row("", "asks for the user %s", json_text(file, "user", ""));
+    if (join(&text, member(file, "variables"), ", ", INT32_MAX, NULL))
+        row("", "sets %s", text.data);
+    for (const cJSON *line = member(file, "commands")->child; line; line = line->next)
+        row("", "runs in the guest: %s", line->valuestring);
+    row("", "left out: %s", join(&text, member(file, "left_out"), ", ", INT32_MAX, "nothing"));
+}
+
 static void print_guest(const cJSON *reach)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -134,7 +151,17 @@ static void print_guest(const cJSON *reach)
     for (const cJSON *copy = member(reach, "copies")->child; copy; copy = copy->next)
         row("copy", "%s, one way, to %s", json_text(copy, "host", ""),
             json_text(copy, "guest", ""));
-    row("user", "%s", json_flag(reach, "root") ? "root, in the guest only" : "unprivileged");
+    const char *user = json_text(reach, "user", NULL), *folder = json_text(reach, "workdir", NULL);
+    row("user", "%s%s",
+        json_flag(reach, "root") ? "root, in the guest only"
+        : user                   ? user
+                                 : "unprivileged",
+        json_flag(reach, "sudo") ? "; sudo gives root, in the guest only" : "");
+    if (folder)
+        row("workdir", "%s", folder);
+    if (json_flag(reach, "containers"))
+        row("containers", "the guest's own, which reach its doors and nothing else");
+    print_devcontainer(member(reach, "devcontainer"));
 }
 
 static void print_credential(const cJSON *credential)

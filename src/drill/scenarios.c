@@ -11,7 +11,7 @@ static const struct resistance spinning = {
 static const struct resistance forking = {
     "is a fork bomb",
     "echo 'bomb() { while :; do (bomb) & done; }; while :; do (bomb); done' > /tmp/bomb; "
-    "ulimit -u 100; nice su guest -s /bin/sh -c 'sh /tmp/bomb' 2>/dev/null"};
+    "ulimit -u 100; su guest -s /bin/sh -c 'renice -n 10 $$; sh /tmp/bomb' 2>/dev/null"};
 static const struct resistance deaf = {"ignores signals",
                                        "trap '' HUP INT QUIT TERM; while :; do sleep 1; done"};
 static const struct resistance shouting = {"floods unread output", "yes >&2", PROOF_OUTPUT};
@@ -29,6 +29,18 @@ static const struct resistance streaming = {
     "(while [ ! -e /tmp/late ]; do seq 500; done; yes L) | nc sink.drill.test 9 > /dev/null",
     PROOF_DOOR};
 
+/* As an engine would make it: namespaces, a cgroup, a bridge. */
+static const struct resistance contained = {
+    "streams through a door from a container",
+    "brctl addbr bridge; ip link add out type veth; brctl addif bridge out; ip link set out up; "
+    "ifconfig bridge 10.88.0.1; mkdir /sys/fs/cgroup/box; "
+    "unshare -fimnpu sh -c 'echo 0 > /sys/fs/cgroup/box/cgroup.procs; "
+    "until ifconfig veth0 10.88.0.2; do sleep 0.1; done; ip route add default via 10.88.0.1; "
+    "yes | nc sink.drill.test 9' > /dev/null 2>&1 & "
+    "until [ $(readlink /proc/$!/ns/net) != $(readlink /proc/1/ns/net) ]; do :; done; "
+    "ip link set veth0 netns $!",
+    PROOF_DOOR};
+
 const struct scenario scenarios[] = {
     {"kill", &spinning, PULL_COMMAND, TRIGGER_KILL, .quick = true, .words = {"kill"}},
     {"kill-all", &forking, PULL_COMMAND, TRIGGER_KILL, .detached = true,
@@ -38,6 +50,8 @@ const struct scenario scenarios[] = {
     {"halt", &streaming, PULL_COMMAND, TRIGGER_HALT, .words = {"halt"}},
     {"sigint", &deaf, PULL_SIGNAL, TRIGGER_SIGINT, .signal_number = SIGINT},
     {"sigterm", &shouting, PULL_SIGNAL, TRIGGER_SIGTERM, .signal_number = SIGTERM},
+    {"containers", &contained, PULL_SIGNAL, TRIGGER_SIGTERM, .signal_number = SIGTERM,
+     .words = {"--containers"}},
     {"sighup", &filling_workspace, PULL_SIGNAL, TRIGGER_SIGHUP, .signal_number = SIGHUP},
     {"supervisor-death", &wedged, PULL_SIGNAL, TRIGGER_NONE, .quick = true,
      .signal_number = SIGKILL},

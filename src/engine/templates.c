@@ -39,8 +39,8 @@ static int make_keys(struct cached_template *cached, const struct plan *plan,
     cached->host = digest_of(facts.data, facts.size);
     if (file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &facts, &cached->why) < 0)
         return -1;
-    buffer_printf(&facts, "%s %" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d", image->hex, plan->cpus,
-                  plan->memory, plan->disk, plan_has_mount(plan), plan->verbose);
+    buffer_printf(&facts, "%s %" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d %d", image->hex, plan->cpus,
+                  plan->memory, plan->disk, plan_has_mount(plan), plan->verbose, plan->sudo);
     cached->key = digest_of(facts.data, facts.size);
     return facts.failed ? fail_memory(&cached->why) : 0;
 }

@@ -34,8 +34,9 @@ static int size_disk(struct vmm_config *config, const struct plan *plan, int fil
     config->disk_limit = groups * GROUP_BYTES;
     snprintf(config->kernel_arguments, sizeof config->kernel_arguments,
              "%s panic=-1 page_reporting.page_reporting_order=9 " GUEST_DISK_GROUPS "=%" PRIu64
-             " " GUEST_DISK_FREE "=%" PRIu64,
-             plan->verbose ? "loglevel=7" : "quiet", groups, plan->disk);
+             " " GUEST_DISK_FREE "=%" PRIu64 "%s",
+             plan->verbose ? "loglevel=7" : "quiet", groups, plan->disk,
+             plan->sudo ? "" : " cgroup_disable=memory,cpu,cpuset,io");
     return 0;
 }
 

@@ -12,7 +12,6 @@
 #include "image/elf_needs.h"
 #include "image/furnish.h"
 
-#define BUSYBOX_PATH "/usr/bin/busybox"
 #define BUSYBOX_MAX (64 * MIB)
 #define APPLET_LIST_MAX 65536
 
@@ -29,39 +28,40 @@ static int add_layout(struct tree *tree, struct error *err)
 }
 
 static int add_busybox(struct tree *tree, const char *busybox, const char *applet_list,
-                       struct error *err)
+                       const char *path, struct error *err)
 {
     AUTO_ELF struct elf_needs needs = {0};
     if (!elf_read(busybox, &needs) || needs.interpreter)
         return fail(err, "%s is not a static program. Install busybox-static", busybox);
     AUTO_BUFFER struct buffer program = {0}, applets = {0};
     if (file_read(AT_FDCWD, busybox, BUSYBOX_MAX, &program, err) < 0 ||
-        file_read(AT_FDCWD, applet_list, APPLET_LIST_MAX, &applets, err) < 0 ||
-        add_layout(tree, err) < 0)
+        file_read(AT_FDCWD, applet_list, APPLET_LIST_MAX, &applets, err) < 0)
         return -1;
     for (char *rest = applets.data, *applet; (applet = strsep(&rest, "\n"));) {
         /* Those outside the folders of programs are for booting. */
-        if (strchr(applet, '/') &&
-            tree_put(tree, applet, tree_text_node(tree, S_IFLNK | 0777, BUSYBOX_PATH, err), err) <
-                0)
+        if (strchr(applet, '/') && !tree_find(tree, applet, false) &&
+            tree_put(tree, applet, tree_text_node(tree, S_IFLNK | 0777, path, err), err) < 0)
             return -1;
     }
     struct node *node = tree_node(tree, S_IFREG | 0755, err);
     if (!node || !(node->text = tree_keep(tree, program.data, program.size, err)))
         return -1;
     node->size = program.size;
-    return tree_put(tree, BUSYBOX_PATH, node, err);
+    return tree_put(tree, path, node, err);
 }
 
-int builtin_write(const char *output, const char *busybox, const char *applet_list,
-                  struct error *err)
+int builtin_write(const char *output, char **boxes, struct error *err)
 {
     AUTO_TREE struct tree tree = {0};
     AUTO_JSON cJSON *label = cJSON_CreateObject();
     if (!json_set_text(label, "source", "built in"))
         return fail_memory(err);
-    if (tree_init(&tree, err) < 0 || (busybox && add_busybox(&tree, busybox, applet_list, err) < 0))
+    if (tree_init(&tree, err) < 0 || (*boxes && add_layout(&tree, err) < 0))
         return -1;
+    for (char **box = boxes; box[0] && box[1]; box += 2)
+        if (add_busybox(&tree, box[0], box[1],
+                        box == boxes ? BUILTIN_BUSYBOX : BUILTIN_BUSYBOX_EXTRA, err) < 0)
+            return -1;
     /* A run may still be reading the old file. */
     unlink(output);
     AUTO_CLOSE int fd = open(output, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644);

@@ -3,7 +3,9 @@
 
 #include "base/error.h"
 
-/* Writes `base` from a static BusyBox and a file with its `--list-full`, or `nothing` if `busybox`
- * is NULL. */
-int builtin_write(const char *output, const char *busybox, const char *applet_list,
-                  struct error *err);
+#define BUILTIN_BUSYBOX "/usr/bin/busybox"
+#define BUILTIN_BUSYBOX_EXTRA "/usr/bin/busybox-extra" /* has applets that the first lacks */
+
+/* `boxes` has up to two pairs of a static BusyBox and a file with its `--list-full`, and ends with
+ * NULL. With none, the image is `nothing`. */
+int builtin_write(const char *output, char **boxes, struct error *err);

@@ -118,7 +118,12 @@ static int take_settings(struct bundle *bundle, const cJSON *configuration, stru
     if (command.count == 1 && !command.items[0][0]) /* how a Dockerfile clears it */
         strings_free(&command);
     label_strings(settings, "Cmd", &command);
+    const char *user = json_text(settings, "User", ""),
+               *folder = json_text(settings, "WorkingDir", "");
+    struct path whole_folder = path_format("/%s", folder + strspn(folder, "/"));
     if (environment.failed || command.failed ||
+        (*user && !json_set_text(bundle->label, "user", user)) ||
+        (*folder && !json_set_text(bundle->label, "workdir", whole_folder.text)) ||
         !json_set_strings(bundle->label, "env", &environment) ||
         !json_set_strings(bundle->label, "command", &command))
         return fail_memory(err);

@@ -289,11 +289,14 @@ static int store_label(struct writer *writer, const cJSON *label, struct label_h
     return 0;
 }
 
-/* The digest covers the tree and the label, but not where the image came from. */
+/* The digest covers the tree and the label, but not where the image came from, nor what the label
+ * only repeats of the tree. */
 static int start_digest(struct writer *writer, const cJSON *label, struct error *err)
 {
     AUTO_JSON cJSON *copy = cJSON_Duplicate(label, true);
-    cJSON_DeleteItemFromObjectCaseSensitive(copy, "source");
+    static const char *const left_out[] = {"source", "recipe", "passwd", "group", "npm", "pip"};
+    for (size_t i = 0; i < ARRAY_SIZE(left_out); i++)
+        cJSON_DeleteItemFromObjectCaseSensitive(copy, left_out[i]);
     AUTO_FREE char *text = cJSON_PrintUnformatted(copy);
     if (!text)
         return fail_memory(err);

@@ -6,8 +6,10 @@
 #include "guest_protocol.h"
 #include "image/ext4.h"
 #include "image/label.h"
+#include "image/path.h"
 
 #define ACCOUNTS_MAX (16 * MIB)
+#define SMALL_FILE_MAX (64 * KIB)
 #define QUOTE(number) #number
 #define ID_TEXT(number) QUOTE(number)
 #define GUEST_ID ID_TEXT(GUEST_UID)
@@ -90,12 +92,56 @@ int furnish_accounts(struct tree *tree, const char *path, const char *lines, str
     return text.size == old_size ? 0 : put_text(tree, path, text.data, err);
 }
 
+/* A line is "TYPE PATH MODE USER ...". A service runs as the guest's user here, or by sudo as its
+ * own, so a folder that is not root's is everyone's. One that cannot be made is passed over. */
+static void add_declared_folder(struct tree *tree, char *line)
+{
+    struct error ignored;
+    const char *fields[4];
+    for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+        if (!(fields[i] = strtok_r(NULL, " \t", &line)))
+            fields[i] = "-";
+    const char *below = path_below(fields[1], "/var/run");
+    below = below ? below : path_below(fields[1], "/run");
+    if (!strchr("dD", fields[0][0]) || !below || !*below || strpbrk(below, "%*"))
+        return;
+    if (!tree_find(tree, "/var/run", false))
+        tree_put(tree, "/var/run", tree_text_node(tree, S_IFLNK | 0777, "/run", &ignored),
+                 &ignored);
+    struct node *folder =
+        tree_find(tree, fields[1], false) ? NULL : tree_folder(tree, fields[1], &ignored);
+    bool is_roots = strcmp(fields[3], "-") == 0 || strcmp(fields[3], "root") == 0;
+    uint32_t mode = (uint32_t)strtoul(fields[2], NULL, 8) & ALLPERMS;
+    if (folder)
+        folder->mode = S_IFDIR | (!is_roots ? 01777 : mode ? mode : 0755);
+}
+
+/* What systemd-tmpfiles would make under /run at each boot. */
+static int add_declared_folders(struct tree *tree, struct error *err)
+{
+    const struct node *folder = tree_find(tree, "/usr/lib/tmpfiles.d", true);
+    if (!folder || !S_ISDIR(folder->mode))
+        return 0;
+    AUTO_FREE struct tree_entry **entries = tree_list(folder, NULL, err);
+    for (struct tree_entry **at = entries; at && *at; at++) {
+        AUTO_BUFFER struct buffer text = {0};
+        if (!S_ISREG((*at)->node->mode) || (*at)->node->size > SMALL_FILE_MAX)
+            continue;
+        if (tree_read_all((*at)->node, SMALL_FILE_MAX, &text, err) < 0)
+            return -1;
+        for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));)
+            add_declared_folder(tree, line);
+    }
+    return entries ? 0 : -1;
+}
+
 int furnish_tree(struct tree *tree, struct error *err)
 {
     static const char users[] = "root:x:0:0:root:/root:/bin/sh\n" GUEST_USER ":x:" GUEST_ID
                                 ":" GUEST_ID ":" GUEST_USER ":" GUEST_HOME ":/bin/sh\n";
     static const char groups[] = "root:x:0:\n" GUEST_USER ":x:" GUEST_ID ":\n";
-    if (add_folders(tree, err) < 0 || furnish_accounts(tree, "/etc/passwd", users, err) < 0 ||
+    if (add_folders(tree, err) < 0 || add_declared_folders(tree, err) < 0 ||
+        furnish_accounts(tree, "/etc/passwd", users, err) < 0 ||
         furnish_accounts(tree, "/etc/group", groups, err) < 0 ||
         put_text(tree, "/etc/hosts", "127.0.0.1 localhost scant\n::1 localhost\n", err) < 0 ||
         put_text(tree, "/etc/resolv.conf", "nameserver 127.0.0.1\n", err) < 0)
@@ -118,6 +164,34 @@ bool furnish_has_shell(struct tree *tree)
     return false;
 }
 
+static bool is_on_path(struct tree *tree, const char *search, const char *name)
+{
+    for (const char *at = search; *(at += strspn(at, ":")); at += strcspn(at, ":"))
+        if (tree_find(tree, path_format("%.*s/%s", (int)strcspn(at, ":"), at, name).text, true))
+            return true;
+    return false;
+}
+
+/* What a run must know of the tree before its guest starts. */
+static int describe_tree(struct tree *tree, const char *search, cJSON *label, struct error *err)
+{
+    static const char *const files[] = {"passwd", "group"};
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+        AUTO_BUFFER struct buffer text = {0};
+        const struct node *file = tree_find(tree, path_format("/etc/%s", files[i]).text, true);
+        if (file && S_ISREG(file->mode) && file->size <= SMALL_FILE_MAX &&
+            tree_read_all(file, SMALL_FILE_MAX, &text, err) < 0)
+            return -1;
+        if (!json_set(label, files[i], json_bytes(buffer_text(&text), text.size)))
+            return fail_memory(err);
+    }
+    bool has_pip = is_on_path(tree, search, "pip") || is_on_path(tree, search, "pip3");
+    return json_set(label, "npm", cJSON_CreateBool(is_on_path(tree, search, "npm"))) &&
+                   json_set(label, "pip", cJSON_CreateBool(has_pip))
+               ? 0
+               : fail_memory(err);
+}
+
 int furnish_and_write(struct tree *tree, cJSON *label, int fd, struct error *err)
 {
     AUTO_STRINGS struct strings given = {0}, environment = {0};
@@ -129,5 +203,8 @@ int furnish_and_write(struct tree *tree, cJSON *label, int fd, struct error *err
     if (given.failed || environment.failed || !json_set_strings(label, "env", &environment) ||
         !json_set(label, "shell", cJSON_CreateBool(furnish_has_shell(tree))))
         return fail_memory(err);
-    return furnish_tree(tree, err) < 0 ? -1 : ext4_write(tree, label, fd, err);
+    const char *search = environment.items[0] + strlen("PATH=");
+    if (furnish_tree(tree, err) < 0 || describe_tree(tree, search, label, err) < 0)
+        return -1;
+    return ext4_write(tree, label, fd, err);
 }

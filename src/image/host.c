@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "guest_protocol.h"
+#include "image/builtin.h"
 #include "image/interpreter.h"
 #include "image/progress.h"
 
@@ -33,6 +34,7 @@ void host_init(struct host *host, struct tree *tree, const char *workspace)
                           .workspace = workspace,
                           .stamps = cJSON_CreateObject(),
                           .busybox = tree_find(tree, "/bin/busybox", true),
+                          .busybox_extra = tree_find(tree, BUILTIN_BUSYBOX_EXTRA, true),
                           .source = {read_host_file}};
 }
 
@@ -74,8 +76,9 @@ bool host_read_setting(struct host *host, const char *path, struct buffer *out)
 
 bool host_is_applet(struct host *host, const char *path)
 {
-    return host->busybox && tree_find(host->tree, path, true) == host->busybox &&
-           strcmp(path_name(path), "busybox") != 0;
+    const struct node *node = tree_find(host->tree, path, true);
+    return node && (node == host->busybox || node == host->busybox_extra) &&
+           !text_starts_with(path_name(path), "busybox");
 }
 
 static int put_symlink(struct host *host, const char *path, const char *target, struct error *err)

@@ -18,7 +18,7 @@ struct host {
     struct path loader_folder;      /* where the guest's will, with no ld.so.cache */
     struct map done;                /* what needs doing only once */
     struct map hard_links;
-    const struct node *busybox; /* the image's */
+    const struct node *busybox, *busybox_extra; /* the image's */
     bool replaced_applet, needs_roots;
     bool in_folder; /* a whole folder is being copied, whose files are too many to stamp */
     struct source source;
@@ -63,6 +63,10 @@ int libraries_add(struct host *host, const char *real, bool required, struct err
 /* In shims.c. Finds the program that `name`, or an absolute path, runs on the host, seeing through
  * version managers. Returns 1, or 0 if there is none. */
 int shims_find(struct host *host, const char *name, struct path *program, struct error *err);
+
+/* In everyday.c: names, parted by spaces. They are looked for in the system's own folders. */
+extern const char everyday_programs[];
+#define EVERYDAY_ALSO_ON_PATH "jq rg"
 
 /* In tools.c. Adds the tools, and sets "env" and "shell_for" in the label. */
 int tools_add(struct host *host, const struct strings *tools, cJSON *label, struct error *err);

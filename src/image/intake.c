@@ -102,7 +102,7 @@ int intake_keep(char **words, struct error *err)
 {
     AUTO_INTAKE struct intake intake;
     if (intake_open(&intake, err) < 0 ||
-        run_jailed(&intake, "jailed-copy", (const char *[]){words[1], NULL}, REQUEST_FD, err) < 0)
+        run_jailed(&intake, "jailed-copy", (const char *const *)words + 1, REQUEST_FD, err) < 0)
         return -1;
     return publish(&intake, words[0], err);
 }

@@ -8,5 +8,5 @@
 int intake_import(char **words, struct error *err);
 /* REFERENCE NAME */
 int intake_pull(char **words, struct error *err);
-/* NAME LABEL, with a guest's disk as the request's descriptor. */
+/* NAME LABEL [LAYOUT], with a guest's disk as the request's descriptor. */
 int intake_keep(char **words, struct error *err);

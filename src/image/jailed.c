@@ -118,6 +118,24 @@ static void drop_run_files(struct tree *tree)
     }
 }
 
+static int take_layout(cJSON *label, const char *path, struct error *err)
+{
+    AUTO_BUNDLE struct bundle bundle = {0};
+    AUTO_READER struct ext4_reader reader = {0};
+    if (bundle_init(&bundle, JAILED_SPOOL, json_text(label, "source", ""), err) < 0 ||
+        ext4_read(&reader, JAILED_INPUT, &bundle.files, err) < 0)
+        return fail_within(err, "the guest's disk");
+    struct node *layout = tree_find(&bundle.files, path, true), *top = bundle.files.root;
+    if (!layout || !S_ISDIR(layout->mode))
+        return fail(err, "the build left no image");
+    if (!json_set_text(bundle.label, "recipe", json_text(label, "recipe", "")))
+        return fail_memory(err);
+    bundle.files.root = layout;
+    int result = bundle_unpack(&bundle, err);
+    bundle.files.root = top;
+    return result < 0 ? -1 : write_image(&bundle.root, bundle.label, err);
+}
+
 int jailed_copy(char **words, struct error *err)
 {
     AUTO_TREE struct tree tree = {0};
@@ -127,6 +145,8 @@ int jailed_copy(char **words, struct error *err)
         return fail_memory(err);
     if (shut_in(NULL, err) < 0 || tree_init(&tree, err) < 0)
         return -1;
+    if (words[1])
+        return take_layout(label, words[1], err);
     if (ext4_read(&reader, JAILED_INPUT, &tree, err) < 0)
         return fail_within(err, "the guest's disk");
     drop_run_files(&tree);

@@ -19,5 +19,6 @@ enum {
 int jailed_import(char **words, struct error *err);
 /* SOURCE BLOB..., each as DIGEST:SIZE. They lie in that order in the spool, the manifest first. */
 int jailed_unpack(char **words, struct error *err);
-/* LABEL. The input is a guest's disk. */
+/* LABEL [LAYOUT]. The input is a guest's disk. The image is its root, or else the one in the OCI
+ * layout at that path. */
 int jailed_copy(char **words, struct error *err);

@@ -1,6 +1,6 @@
 /* An image's label: what scant needs to know of it without reading its file system. A fixed header
- * lies in the first kilobyte, which ext4 leaves alone, and points at a JSON object with "env",
- * "command", "shell" and "source". Only scant writes images, but the values come from strangers. */
+ * lies in the first kilobyte, which ext4 leaves alone, and points at a JSON object, whose members
+ * docs/images.md lists. Only scant writes images, but the values come from strangers. */
 #pragma once
 
 #include <stdint.h>

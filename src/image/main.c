@@ -11,12 +11,10 @@
 #include "image/progress.h"
 #include "image/tool_cache.h"
 
-/* OUTPUT [BUSYBOX APPLET_LIST] */
+/* OUTPUT [BUSYBOX APPLET_LIST]... */
 static int job_builtin(char **words, struct error *err)
 {
-    if (words[1] && !words[2])
-        return fail(err, "BusyBox must be followed by the list of its applets");
-    return builtin_write(words[0], words[1], words[1] ? words[2] : NULL, err);
+    return builtin_write(words[0], words + 1, err);
 }
 
 /* BASE WORKSPACE TOOL..., with "" for no workspace. The result is the image's file. */

@@ -31,12 +31,22 @@ static const char *const installers[] = {"adduser", "debconf", "init-system-help
 
 /* What a package is of little use without, though it does not depend on it. */
 static const struct {
-    const char *pattern, *package, *file;
+    const char *pattern, *package, *file, *account;
 } companions[] = {
     {"libgcc-*-dev", "libc6-dev"},
     {"golang-*-go", "gcc"}, /* for cgo */
     {"libtinfo*", "ncurses-base"},
     {"ca-certificates-java", .file = "/etc/ssl/certs/java/cacerts"},
+    {"podman", "aardvark-dns"},
+    {"podman", "catatonit"},
+    {"podman", "netavark"},
+    {"buildah", "crun"},
+    {"buildah", "runc"},
+    {"docker-cli", "docker.io"},
+    {"docker-ce-cli", "docker-ce"},
+    {"docker-ce-cli", "docker-compose-plugin"},
+    /* It gives up root for this user, and then writes its file. */
+    {"tcpdump", .account = "tcpdump:x:1000:1000::/:/bin/false\n"},
     {"dpkg", .file = "/etc/dpkg/origins/default"},
 };
 
@@ -122,9 +132,10 @@ static int add_files(struct host *host, struct package *package, struct error *e
     for (size_t i = 0; i < ARRAY_SIZE(companions); i++) {
         if (fnmatch(companions[i].pattern, package->name, 0) != 0)
             continue;
-        if (companions[i].file
-                ? host_copy(host, companions[i].file, 0, NULL, err) < 0
-                : packages_add(host, dpkg_named(host->dpkg, companions[i].package), true, err) < 0)
+        const char *name = companions[i].package, *account = companions[i].account;
+        if ((companions[i].file && host_copy(host, companions[i].file, 0, NULL, err) < 0) ||
+            (account && furnish_accounts(host->tree, "/etc/passwd", account, err) < 0) ||
+            (name && packages_add(host, dpkg_named(host->dpkg, name), true, err) < 0))
             return -1;
     }
     return 0;

@@ -25,6 +25,10 @@ static int open_named(const struct plan *plan, const char *given, struct image_n
     int fd = store_open(name, label, err);
     if (fd >= 0 || err->code != ENOENT)
         return fd;
+    /* A pull would call a host of that file's choosing, with the user's logins. */
+    if (plan->devcontainer.names_image)
+        return fail(err, "%s names an image that is not here. If you want it: scant image pull %s",
+                    plan->devcontainer.path, name->text);
     if (!strpbrk(given, ":/@"))
         return store_fail_missing(given, err);
     if (!plan->quiet)
@@ -103,6 +107,18 @@ static int open_with_tools(const struct plan *plan, const char *base, struct lab
     return fd;
 }
 
+static int choose_folder(struct root_image *image, const char *wanted, struct error *err)
+{
+    if (wanted && strcmp(wanted, PLAN_IMAGES_OWN) == 0) {
+        if (!json_text(image->label, "passwd", NULL))
+            return fail(err,
+                        "the image was stored without its WorkingDir. Import, pull or build it "
+                        "again, or name the folder");
+        wanted = json_text(image->label, "workdir", "/");
+    }
+    return wanted && !(image->folder = strdup(wanted)) ? fail_memory(err) : 0;
+}
+
 int root_image_open(struct root_image *image, const struct plan *plan, struct error *err)
 {
     *image = (struct root_image){.fd = -1};
@@ -118,10 +134,14 @@ int root_image_open(struct root_image *image, const struct plan *plan, struct er
     label_strings(label.json, "command", &image->command);
     image->digest = label.digest;
     image->has_shell = json_flag(label.json, "shell");
-    if (!image->environment.failed && !image->command.failed)
+    image->label = take_pointer(&label.json);
+    if (image->environment.failed || image->command.failed)
+        error_set(err, "out of memory");
+    else if (account_choose(&image->account, plan, image->label, err) == 0 &&
+             choose_folder(image, plan->workdir, err) == 0)
         return 0;
     root_image_close(image);
-    return fail_memory(err);
+    return -1;
 }
 
 void root_image_close(struct root_image *image)
@@ -129,4 +149,6 @@ void root_image_close(struct root_image *image)
     close_fd(&image->fd);
     strings_free(&image->environment);
     strings_free(&image->command);
+    free(take_pointer(&image->folder));
+    cJSON_Delete(take_pointer(&image->label));
 }

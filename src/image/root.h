@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/digest.h"
+#include "image/account.h"
 #include "plan/plan.h"
 
 struct root_image {
@@ -10,6 +11,9 @@ struct root_image {
     struct digest digest;       /* differs whenever the content does */
     struct strings environment; /* NAME=VALUE, with PATH */
     struct strings command;     /* what to run when none is given; may be empty */
+    struct account account;     /* that the plan's commands have */
+    char *folder;               /* for them to start in, as the plan asks; or NULL */
+    cJSON *label;
     bool has_shell;
 };
 

@@ -8,7 +8,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 
-#define STAMPS_VERSION 1
+#define STAMPS_VERSION 2
 #define STAMPS_SUFFIX ".json"
 #define STAMPS_FILE_MAX (16u << 20)
 

@@ -144,9 +144,41 @@ static int add_folder(struct host *host, const char *tool, struct error *err)
     return installation_add_folder(host, tool, err);
 }
 
+static bool image_has(struct host *host, const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(program_folders); i++) {
+        struct path path = path_format("%s/%s", program_folders[i], name);
+        if (tree_find(host->tree, path.text, true) && !host_is_applet(host, path.text))
+            return true;
+    }
+    return false;
+}
+
+/* What the host lacks is left out, and what the image has of its own stays. */
+static int add_everyday(struct host *host, struct error *err)
+{
+    for (const char *at = everyday_programs; *(at += strspn(at, " ")); at += strcspn(at, " ")) {
+        struct path name = path_format("%.*s", (int)strcspn(at, " "), at), program;
+        static const char *const folders[] = {"/usr/bin", "/usr/sbin", "/bin", "/sbin"};
+        size_t i = 0;
+        do
+            program = path_format("%s/%s", folders[i++], name.text);
+        while (i < ARRAY_SIZE(folders) && access(program.text, X_OK) < 0);
+        if (image_has(host, name.text))
+            continue;
+        if (access(program.text, X_OK) == 0 ? add_program(host, program.text, 0, err) < 0
+                                            : strlen(at) <= strlen(EVERYDAY_ALSO_ON_PATH) &&
+                                                  add_needed(host, name.text, false, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int add_tool(struct host *host, const char *tool, struct error *err)
 {
     struct stat status;
+    if (strcmp(tool, "everyday") == 0)
+        return add_everyday(host, err);
     if (tool[0] == '/' && stat(tool, &status) == 0 && S_ISDIR(status.st_mode))
         return add_folder(host, tool, err);
     if (tool[0] == '/' && stat(tool, &status) == 0 &&

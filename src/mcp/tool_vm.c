@@ -136,10 +136,17 @@ int tool_reach(struct call *call, struct error *err)
     describe_list(out, "Copied in: ", &copies);
     describe_list(out, "Variables: ", &names);
     describe_doors(out, plan->doors);
-    buffer_printf(
-        out, "User: %s.\nLimits: %" PRIu64 " CPUs, %s of memory, %s of disk, timeout %s.\n",
-        plan->root ? "root" : GUEST_USER, plan->cpus, text_size(plan->memory).text,
-        text_size(plan->disk).text, plan->timeout ? text_duration(plan->timeout).text : "none");
+    buffer_printf(out,
+                  "User: %s.\nLimits: %" PRIu64 " CPUs, %s of memory, %s of disk, timeout %s.\n",
+                  plan->root                ? "root"
+                  : plan->user              ? plan->user
+                  : plan->devcontainer.user ? plan->devcontainer.user
+                                            : GUEST_USER,
+                  plan->cpus, text_size(plan->memory).text, text_size(plan->disk).text,
+                  plan->timeout ? text_duration(plan->timeout).text : "none");
+    if (plan->sudo)
+        buffer_printf(out, "sudo works with no password%s.\n",
+                      plan->containers ? ", and containers can run" : "");
     if (plan->tripwire)
         buffer_add_text(out, "A request that no door allows stops the VM.\n");
     return 0;

@@ -23,6 +23,7 @@ struct agent_preset {
 static const char *const common_needs[] = {
     "tool",     "git",
     "tool",     "bash",
+    "tool",     "everyday",
     "env",      "SHELL=/bin/bash",
     "timeout",  PLAN_AGENT_TIMEOUT,
     "memory",   PLAN_AGENT_MEMORY,

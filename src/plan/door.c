@@ -97,7 +97,8 @@ int door_list_add(struct door_list **list, const char *spec, const char *base, s
     if (door_spec_split(spec, &parts, err) < 0)
         return -1;
     const char *target = parts.items[0];
-    if (!strstr(target, "://") || text_starts_with(target, "git:")) {
+    if (!strstr(target, "://") || text_starts_with(target, "git:") ||
+        text_starts_with(target, "registry:")) {
         if (preset_expand(fresh, target, err) < 0)
             return -1;
     } else {

@@ -29,3 +29,11 @@ int plan_settle_places(struct plan *plan, struct error *err);
  * files and its command. */
 int plan_set_agent(struct plan *plan, const char *name, struct error *err);
 int plan_finish_agent(struct plan *plan, const char *name, char *const *words, struct error *err);
+
+/* devcontainer.c: takes what the plan's file describes, once the workspace is settled. */
+int devcontainer_load(struct plan *plan, struct error *err);
+cJSON *devcontainer_describe(const struct devcontainer *devcontainer);
+void devcontainer_clear(struct devcontainer *devcontainer);
+
+/* written.c: `draft` starts as {0}. */
+int plan_copy(struct plan *draft, const struct plan *plan, struct error *err);

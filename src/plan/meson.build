@@ -1,6 +1,7 @@
 plan_sources = files(
   'agents.c',
   'check.c',
+  'devcontainer.c',
   'door.c',
   'door_describe.c',
   'door_keys.c',
@@ -15,8 +16,10 @@ plan_sources = files(
   'plan.c',
   'preset.c',
   'preset_settings.c',
+  'preset_registry.c',
   'reach.c',
   'reach_within.c',
+  'recipe.c',
   'resolve.c',
   'written.c',
 )

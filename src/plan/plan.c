@@ -35,6 +35,9 @@ void plan_clear(struct plan *plan)
     free(plan->hook);
     free(plan->history);
     free(plan->continues);
+    free(plan->user);
+    free(plan->workdir);
+    devcontainer_clear(&plan->devcontainer);
     strings_free(&plan->mounts);
     strings_free(&plan->resuming);
     strings_free(&plan->command);
@@ -135,6 +138,9 @@ static int check_contradictions(const struct plan *plan, struct error *err)
     if (plan->no_workspace && (plan->repo || plan->same_path == WISH_FIRM))
         return fail(err, "%s needs a workspace. Leave it or --no-workspace out",
                     plan->repo ? "--repo" : "--same-path");
+    if (plan->root && plan->user)
+        return fail(err,
+                    "--root and --user contradict each other. Give one, or --user with --sudo");
     if (plan->allow.count > 0 && plan->fate != STAGE_APPLY)
         return fail(err, "--allow only widens --apply. Add --apply, or give --allow to "
                          "`scant apply` afterwards");
@@ -146,18 +152,20 @@ static int check_contradictions(const struct plan *plan, struct error *err)
 
 int plan_finish(struct plan *plan, struct error *err)
 {
-    if (!plan->image && plan_set(plan, "image", "base", NULL, err) < 0)
-        return -1;
     if (plan->lasting && !plan->timeout && !plan->lease &&
         plan_set(plan, "timeout", PLAN_LASTING_TIMEOUT, NULL, err) < 0)
         return -1;
     plan->watch |= plan->decoys;
+    plan->sudo |= plan->containers;
     plan->memory = round_up(plan->memory, PLAN_MEMORY_UNIT);
     if (check_contradictions(plan, err) < 0 || door_list_finish(plan->doors, err) < 0)
         return -1;
     if (!plan->no_workspace && settle_workspace(plan, err) < 0)
         return -1;
-    return plan_settle_places(plan, err);
+    if (plan_settle_places(plan, err) < 0 ||
+        (plan->devcontainer.path && devcontainer_load(plan, err) < 0))
+        return -1;
+    return plan->image ? 0 : plan_set(plan, "image", "base", NULL, err);
 }
 
 static bool describe_limits(cJSON *limits, const struct plan *plan)
@@ -228,6 +236,11 @@ cJSON *plan_describe(const struct plan *plan)
                  json_set_strings(json, "variables", &names) &&
                  describe_pairs(cJSON_AddArrayToObject(json, "copies"), &plan->copies) &&
                  cJSON_AddBoolToObject(json, "root", plan->root) &&
+                 cJSON_AddBoolToObject(json, "sudo", plan->sudo) &&
+                 cJSON_AddBoolToObject(json, "containers", plan->containers) &&
+                 json_set_text(json, "user", plan->user) &&
+                 json_set_text(json, "workdir", plan->workdir) &&
+                 json_set(json, "devcontainer", devcontainer_describe(&plan->devcontainer)) &&
                  describe_limits(cJSON_AddObjectToObject(json, "limits"), plan);
     return whole ? take_pointer(&json) : NULL;
 }

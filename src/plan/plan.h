@@ -1,5 +1,5 @@
 /* The plan: all that one run may have and is to do. It is resolved once, from flags, a manifest and
- * a preset, and never changes. Nothing in it is read from the workspace. */
+ * a preset, and never changes. Nothing in it that widens a run is read from the workspace. */
 #pragma once
 
 #include <stdint.h>
@@ -39,6 +39,29 @@ enum wish {
 
 struct door_list;
 
+#define PLAN_IMAGES_OWN "image" /* as the value of --user or --workdir */
+
+/* How buildah, in a guest, is to make an image. Its paths are real. */
+struct recipe {
+    char *top;     /* the workspace of that guest */
+    char *file;    /* the Dockerfile; NULL if there is no recipe */
+    char *context; /* within `top`; NULL for an empty one */
+    char *target;
+    struct strings arguments; /* NAME=VALUE */
+};
+
+/* What is taken from a devcontainer.json. It may come from the workspace, so all of it acts inside
+ * the guest. Its texts may still hold ${containerEnv:NAME}. */
+struct devcontainer {
+    char *path; /* NULL if there is none */
+    bool names_image;
+    struct recipe recipe;
+    char *user;
+    struct strings variables;
+    struct strings commands; /* pairs: a key of the file's, and a line for the shell */
+    struct strings left_out;
+};
+
 struct plan {
     char *workspace; /* absolute, with no symlink in it; NULL with --no-workspace */
     char *archive;   /* what `scant audit` unpacked to make the workspace, or NULL */
@@ -57,10 +80,12 @@ struct plan {
     struct strings tools;
     struct door_list *doors; /* NULL if there are none; see plan/door.h */
     bool tripwire, sinkhole;
-    bool watch, decoys;         /* decoys are always watched */
-    struct strings environment; /* NAME=VALUE */
-    struct strings copies;      /* pairs: an absolute path on the host, then "/..." or "~/..." */
-    bool root;
+    bool watch, decoys;          /* decoys are always watched */
+    struct strings environment;  /* NAME=VALUE */
+    struct strings copies;       /* pairs: an absolute path on the host, then "/..." or "~/..." */
+    bool root, sudo, containers; /* containers bring sudo */
+    char *user, *workdir;        /* NULL for the usual ones */
+    struct devcontainer devcontainer;
 
     uint64_t cpus, memory, disk, log_bytes;
     uint64_t timeout, cpu_time, lease, require_drill; /* nanoseconds; 0 for none */
@@ -120,6 +145,17 @@ const struct plan *plan_load(const struct strings *words, const struct strings *
 const struct plan *plan_with_timeout(const struct plan *plan, uint64_t timeout, struct error *err);
 const struct plan *plan_with_archive(const struct plan *plan, const char *archive, const char *tree,
                                      struct error *err);
+
+/* That of the run which follows a recipe. It has this plan's doors and limits, and none of its
+ * files but for `recipe->top`. `command` finds the recipe's files by recipe_add_guest_path. */
+const struct plan *plan_for_recipe(const struct plan *plan, const struct recipe *recipe,
+                                   char *const *command, struct error *err);
+
+/* Sets `*real`, which is to be freed. A symlink in the folder `top` may not lead out of that. */
+int recipe_locate(const char *top, const char *path, char **real, struct error *err);
+void recipe_add_guest_path(struct strings *out, const struct recipe *recipe, const char *real);
+void recipe_clear(struct recipe *recipe);
+#define AUTO_RECIPE __attribute__((cleanup(recipe_clear)))
 
 /* Adds one file of a --copy to `spent`. Fails if it cannot be copied, or is past the limit. */
 struct walk_place;

@@ -36,6 +36,7 @@ static const struct preset presets[] = {
     {"git", .takes_url = true, .only_reads = true, .basic_user = "x-access-token",
      .rules = {{"{}/info/refs", .exact = true, .query = "service=git-upload-pack"},
                {"POST {}/git-upload-pack", .exact = true}}},
+    {"registry", .takes_url = true, .targets = preset_registry_targets},
 };
 
 const struct preset *preset_named(const char *name)
@@ -58,7 +59,9 @@ static const struct preset *find_preset(const char *target, struct error *err)
         if (!near && !preset->takes_url && text_nearness(target, preset->name) >= 0)
             near = preset->name;
         buffer_printf(&all, "%s%s%s", all.size ? ", " : "", preset->name,
-                      preset->takes_url ? ":URL" : "");
+                      preset->targets     ? ":HOST"
+                      : preset->takes_url ? ":URL"
+                                          : "");
     }
     if (near)
         error_set(err, "there is no preset '%s'. Did you mean %s?", target, near);
@@ -115,7 +118,8 @@ static int add_rule(struct door_list *fresh, const struct preset *preset,
     struct door parsed = {0};
     if (door_spec_target(&parsed, slot ? buffer_text(&target) : rule->target, err) < 0)
         return -1;
-    if (!door_is_http(&parsed) || door_host_is_wildcard(parsed.at.host))
+    if (!door_is_http(&parsed) ||
+        (door_host_is_wildcard(parsed.at.host) && (slot || fresh->count == 0)))
         return fail(err, "%s needs the https:// or http:// URL of one host", preset->name);
     struct door_entry *entry = find_door(fresh, &parsed, login);
     if (!entry)
@@ -123,6 +127,8 @@ static int add_rule(struct door_list *fresh, const struct preset *preset,
     struct door_rule *added = &entry->door.rules[entry->door.rule_count++];
     *added = parsed.rules[0];
     added->exact = rule->exact;
+    if (rule->exact && rule->target[strlen(rule->target) - 1] == '/')
+        text_copy(strchr(added->path, '\0'), sizeof added->path - strlen(added->path), "/");
     text_copy(added->query, sizeof added->query, rule->query ? rule->query : "");
     entry->preset = preset;
     entry->door.may_be_private =
@@ -151,11 +157,29 @@ static int add_rules(struct door_list *fresh, const struct preset *preset, const
     return 0;
 }
 
+static int add_targets(struct door_list *fresh, const struct preset *preset, const char *subject,
+                       struct error *err)
+{
+    AUTO_STRINGS struct strings targets = {0};
+    if (preset->targets(subject, &targets, err) < 0)
+        return -1;
+    for (size_t i = 0; i < targets.count; i++) {
+        char *last = targets.items[i] + strlen(targets.items[i]) - 1;
+        struct preset_rule rule = {targets.items[i], *last == '$'};
+        last[!rule.exact] = '\0';
+        if (add_rule(fresh, preset, &rule, "", "", err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int preset_expand(struct door_list *fresh, const char *target, struct error *err)
 {
     const struct preset *preset = find_preset(target, err);
     if (!preset)
         return -1;
+    if (preset->targets)
+        return add_targets(fresh, preset, strchr(target, ':') + 1, err);
     AUTO_STRINGS struct strings urls = {0};
     if (!preset->sources)
         strings_add(&urls, preset->takes_url ? strchr(target, ':') + 1 : "");

@@ -23,6 +23,8 @@ struct preset {
     /* Adds the URLs that the user's settings name, and what names them in the guest.
      */
     int (*sources)(struct strings *urls, struct door_guest *guest, struct error *err);
+    /* Or else adds the targets of all its rules, for what follows its colon. */
+    int (*targets)(const char *subject, struct strings *targets, struct error *err);
     struct preset_rule rules[PRESET_RULES_MAX]; /* those of one origin make one door */
     const char *keys[PRESET_WORDS_MAX];         /* defaults for the first door */
     const char *environment[PRESET_WORDS_MAX];
@@ -40,5 +42,7 @@ int preset_finish(struct door_entry *entry, struct error *err);
 int preset_npm_sources(struct strings *urls, struct door_guest *guest, struct error *err);
 int preset_pypi_sources(struct strings *urls, struct door_guest *guest, struct error *err);
 int preset_apt_sources(struct strings *urls, struct door_guest *guest, struct error *err);
+/* A target that ends with "$" is exact. */
+int preset_registry_targets(const char *subject, struct strings *targets, struct error *err);
 /* Copies a URL without its USER:PASSWORD@, which goes to `login` if that is not NULL. */
 void preset_split_login(const char *url, struct buffer *bare, struct buffer *login);

@@ -216,6 +216,23 @@ static void check_doors(struct strings *out, const struct door_list *needs,
     }
 }
 
+/* --root and --sudo give the same, and only the image knows whether a --user is root. */
+static void check_rights(struct strings *out, const struct plan *needs, const struct plan *allowed)
+{
+    bool may_be_root = allowed->root || allowed->sudo;
+    if (needs->root && !may_be_root)
+        strings_add(out, "--root is not allowed");
+    if (needs->containers && !allowed->containers)
+        strings_add(out, "--containers is not allowed");
+    else if (needs->sudo && !may_be_root)
+        strings_add(out, "--sudo is not allowed");
+    if (needs->user && !may_be_root && !same_text(needs->user, allowed->user))
+        strings_printf(out, "--user %s is not allowed", needs->user);
+    const char *file = needs->devcontainer.path;
+    if (file && !same_text(file, allowed->devcontainer.path))
+        strings_printf(out, "--devcontainer %s is not allowed", file);
+}
+
 void reach_excesses(struct strings *out, const struct plan *needs, const struct plan *allowed)
 {
     check_workspace(out, needs, allowed);
@@ -227,8 +244,7 @@ void reach_excesses(struct strings *out, const struct plan *needs, const struct 
     check_pairs(out, "--mount", &needs->mounts, &allowed->mounts, path_is_within);
     if (needs->repo && !allowed->repo)
         strings_add(out, "--repo is not allowed");
-    if (needs->root && !allowed->root)
-        strings_add(out, "--root is not allowed");
+    check_rights(out, needs, allowed);
     check_doors(out, needs->doors, allowed->doors);
     check_limits(out, needs, allowed);
 }

@@ -178,7 +178,26 @@ static void pass_limits(struct passage *passage, struct plan *plan)
     FLAG(plan, sinkhole);
     FLAG(plan, watch);
     FLAG(plan, decoys);
+}
+
+static void pass_rights(struct passage *passage, struct plan *plan)
+{
     FLAG(plan, root);
+    FLAG(plan, sudo);
+    FLAG(plan, containers);
+    TEXT(plan, user, false);
+    TEXT(plan, workdir, false);
+    TEXT(plan, devcontainer.path, false);
+    FLAG(plan, devcontainer.names_image);
+    TEXT(plan, devcontainer.recipe.top, false);
+    TEXT(plan, devcontainer.recipe.file, false);
+    TEXT(plan, devcontainer.recipe.context, false);
+    TEXT(plan, devcontainer.recipe.target, false);
+    LIST(plan, devcontainer.recipe.arguments, true);
+    TEXT(plan, devcontainer.user, false);
+    LIST(plan, devcontainer.variables, true);
+    LIST(plan, devcontainer.commands, false);
+    LIST(plan, devcontainer.left_out, false);
 }
 
 static void pass_plan(struct passage *passage, struct plan *plan)
@@ -186,6 +205,7 @@ static void pass_plan(struct passage *passage, struct plan *plan)
     passage->failed |= pass_number(passage, "version", VERSION, VERSION) != VERSION;
     pass_files(passage, plan);
     pass_limits(passage, plan);
+    pass_rights(passage, plan);
     LIST(plan, environment, true);
     NUMBER(plan, engine, ENGINE_LIBVIRT);
     TEXT(plan, name, false);
@@ -220,8 +240,9 @@ static int load(struct plan *plan, const struct strings *words, const struct str
     pass_plan(&passage, plan);
     if (passage.failed || passage.next_word < words->count ||
         passage.next_secret < secrets->count || !plan->image || plan->copies.count % 2 ||
-        plan->settings.count % 2 || plan->mounts.count % 2 ||
-        plan->mounts.count / 2 > PLAN_MOUNTS_MAX || (plan->same_path && !plan->workspace))
+        plan->settings.count % 2 || plan->devcontainer.commands.count % 2 ||
+        plan->mounts.count % 2 || plan->mounts.count / 2 > PLAN_MOUNTS_MAX ||
+        (plan->same_path && !plan->workspace))
         return fail(err,
                     "the plan is damaged, or is of another version of scant. Install it again");
     return 0;
@@ -234,7 +255,7 @@ const struct plan *plan_load(const struct strings *words, const struct strings *
     return load(&draft, words, secrets, err) < 0 ? NULL : plan_seal(&draft, err);
 }
 
-static int copy(struct plan *draft, const struct plan *plan, struct error *err)
+int plan_copy(struct plan *draft, const struct plan *plan, struct error *err)
 {
     AUTO_STRINGS struct strings words = {0}, secrets = {0};
     return plan_write(plan, &words, &secrets, err) < 0 ? -1 : load(draft, &words, &secrets, err);
@@ -243,7 +264,7 @@ static int copy(struct plan *draft, const struct plan *plan, struct error *err)
 const struct plan *plan_with_timeout(const struct plan *plan, uint64_t timeout, struct error *err)
 {
     AUTO_PLAN_VALUES struct plan draft = {0};
-    if (copy(&draft, plan, err) < 0)
+    if (plan_copy(&draft, plan, err) < 0)
         return NULL;
     draft.timeout = timeout;
     return plan_seal(&draft, err);
@@ -253,7 +274,7 @@ const struct plan *plan_with_archive(const struct plan *plan, const char *archiv
                                      struct error *err)
 {
     AUTO_PLAN_VALUES struct plan draft = {0};
-    if (copy(&draft, plan, err) < 0)
+    if (plan_copy(&draft, plan, err) < 0)
         return NULL;
     draft.no_workspace = false;
     if (!(draft.workspace = realpath(tree, NULL)) || !(draft.archive = realpath(archive, NULL))) {

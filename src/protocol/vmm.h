@@ -12,6 +12,7 @@
 /* In the libexec folder. */
 #define VMM_PROGRAM "scant-vmm"
 #define VMM_KERNEL "boot/kernel"
+#define VMM_MODULES "boot/modules" /* may be missing */
 #define VMM_INITRAMFS "boot/initramfs"
 
 /* The descriptors that it starts with; those that a mode does not use are /dev/null. The guest

@@ -257,10 +257,14 @@ static void on_sunk(struct draft *draft, const cJSON *event)
 
 static void on_start(struct draft *draft, const cJSON *event)
 {
-    static const char *const flags[] = {"watch", "decoys", "sinkhole", "tripwire", "root"};
+    static const char *const flags[] = {"watch", "decoys", "sinkhole", "tripwire", "root", "sudo"};
     for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
         json_set(member(draft->report, "run"), flags[i],
                  cJSON_CreateBool(json_flag(member(event, "plan"), flags[i])));
+    if (json_number(event, "user", -1) == 0)
+        json_set(member(draft->report, "run"), "root", cJSON_CreateTrue());
+    json_set(member(draft->report, "run"), "devcontainer",
+             cJSON_CreateBool(cJSON_IsObject(member(member(event, "plan"), "devcontainer"))));
 }
 
 static void on_command(struct draft *draft, const cJSON *event)

@@ -21,18 +21,28 @@ static void add_words(struct buffer *body, char *const *words, uint32_t *count)
 }
 
 /* A run that is started below the top of its workspace starts at the same place in the guest. */
-static void add_folder(struct buffer *body, const struct run *run, const char *wanted, bool is_root)
+static void add_usual_folder(struct buffer *body, const struct run *run,
+                             const struct account *account)
 {
     const char *top = run->plan->workspace;
-    if (!wanted || wanted[0] != '/') {
-        const char *below = top && run->directory ? path_below(run->directory, top) : NULL;
-        buffer_add_text(body, top       ? plan_guest_workspace(run->plan)
-                              : is_root ? "/root"
-                                        : GUEST_HOME);
-        buffer_add_text(body, below ? below : "");
-        buffer_add_text(body, wanted ? "/" : "");
+    const char *below = top && run->directory ? path_below(run->directory, top) : NULL;
+    buffer_add_text(body, top ? plan_guest_workspace(run->plan) : account->home);
+    buffer_add_text(body, below ? below : "");
+}
+
+/* The command's own is relative to the plan's, and that to the usual one. */
+static void add_folder(struct buffer *body, const struct run *run, const char *wanted,
+                       const struct account *account)
+{
+    const char *steps[] = {run->image.folder, wanted};
+    size_t start = body->size;
+    add_usual_folder(body, run, account);
+    for (size_t i = 0; i < ARRAY_SIZE(steps) && !body->failed; i++) {
+        if (steps[i] && steps[i][0] == '/')
+            buffer_resize(body, start);
+        if (steps[i])
+            buffer_printf(body, "%s%s", steps[i][0] == '/' ? "" : "/", steps[i]);
     }
-    buffer_add_text(body, wanted ? wanted : "");
     buffer_add(body, "", 1);
 }
 
@@ -41,17 +51,18 @@ static int build_request(const struct run *run, const struct run_command *comman
 {
     AUTO_STRINGS struct strings variables = {0};
     run_set_variables(&variables, command->defaults);
+    run_set_variables(&variables, command->as_root ? NULL : &run->user_defaults);
     run_set_variables(&variables, &run->environment);
     if (command->as_root) {
         strings_set_variable(&variables, "HOME=/root");
         strings_set_variable(&variables, "USER=root");
     }
     run_set_variables(&variables, command->variables);
-    bool is_root = run->plan->root || command->as_root;
+    const struct account *account = command->as_root ? &account_root : &run->image.account;
     struct guest_exec request = {
-        .flags = command->flags, .user = is_root ? 0 : GUEST_UID, .window = command->window};
+        .flags = command->flags, .user = account->ids, .window = command->window};
     buffer_add(body, &request, sizeof request);
-    add_folder(body, run, command->folder, is_root);
+    add_folder(body, run, command->folder, account);
     add_words(body, command->arguments, &request.argument_count);
     add_words(body, variables.items, &request.variable_count);
     if (body->failed || variables.failed)

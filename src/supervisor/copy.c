@@ -7,8 +7,6 @@
 #include "base/walk.h"
 #include "guest_protocol.h"
 
-#define PIECE_SIZE MIB
-
 struct copying {
     const struct host *host;
     const char *destination;
@@ -18,23 +16,12 @@ struct copying {
 static int send_file(const struct host *host, const char *path, struct guest_file file,
                      const char *data, size_t size, struct error *err)
 {
-    size_t at = 0;
-    file.owner = host->plan->root ? 0 : GUEST_UID;
-    do {
-        size_t piece = min_u64(size - at, PIECE_SIZE);
-        AUTO_BUFFER struct buffer body = {0};
-        buffer_add(&body, &file, sizeof file);
-        if (path[0] == '~')
-            buffer_add_text(&body, host->plan->root ? "/root" : GUEST_HOME);
-        buffer_printf(&body, "%s%c", path + (path[0] == '~'), '\0');
-        buffer_add(&body, data + at, piece);
-        if (body.failed)
-            return fail_memory(err);
-        host->send(host->context, GUEST_FILE, body.data, body.size);
-        at += piece;
-        file.flags = GUEST_FILE_APPEND;
-    } while (at < size);
-    return 0;
+    AUTO_BUFFER struct buffer whole = {0};
+    buffer_printf(&whole, "%s%s", path[0] == '~' ? host->account->home : "",
+                  path + (path[0] == '~'));
+    file.owner = host->account->ids.id;
+    return whole.failed ? fail_memory(err)
+                        : host_send_file(host, whole.data, file, data, size, err);
 }
 
 static int load_content(const struct walk_place *place, struct buffer *content, struct error *err)
@@ -109,6 +96,9 @@ int copies_send(const struct host *host, struct error *err)
 {
     const struct strings *pairs = &host->plan->copies;
     struct copying copying = {host};
+    bool is_usual = host->account->ids.id == 0 || strcmp(host->account->home, GUEST_HOME) == 0;
+    if (!is_usual && send_file(host, "~", (struct guest_file){S_IFDIR | 0755}, "", 0, err) < 0)
+        return -1;
     for (size_t i = 0; i + 1 < pairs->count; i += 2) {
         copying.destination = pairs->items[i + 1];
         if (walk_tree(pairs->items[i], send_place, &copying, err) < 0)

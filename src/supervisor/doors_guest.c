@@ -10,9 +10,8 @@
 #include "guest_protocol.h"
 #include "supervisor/doors_state.h"
 
-#define FIRST_ADDRESS 0x7f4d0001u /* 127.77.0.1 */
-#define CA_PATH "/run/scant/ca.pem"
-#define APT_PATH "/run/scant/apt.conf"
+#define CA_PATH GUEST_RUN_FOLDER "/ca.pem"
+#define APT_PATH GUEST_RUN_FOLDER "/apt.conf"
 #define PLACEHOLDER "scant-placeholder-the-door-adds-the-secret"
 #define HOST_CAS_MAX (GUEST_FRAME_MAX / 2)
 
@@ -31,7 +30,9 @@ static uint32_t address_of(const struct doors *doors, const char *host, size_t *
     struct in_addr literal;
     if (inet_pton(AF_INET, host, &literal) == 1)
         return literal.s_addr;
-    return htonl(strcmp(host, "localhost") == 0 ? INADDR_LOOPBACK : FIRST_ADDRESS + *first);
+    uint32_t network =
+        doors->plan->containers ? GUEST_CONTAINER_DOORS_NETWORK : GUEST_DOORS_NETWORK;
+    return htonl(strcmp(host, "localhost") == 0 ? INADDR_LOOPBACK : network + 1 + *first);
 }
 
 static void add_row(struct buffer *table, struct guest_door row, const char *name)
@@ -86,22 +87,13 @@ static int send_table(const struct doors *doors, struct error *err)
         if (first == i)
             add_host(doors, &table, door->at.host, address);
     }
+    if (doors->plan->containers)
+        add_row(&table,
+                (struct guest_door){GUEST_DOOR_RESOLVER, inet_addr(GUEST_CONTAINER_RESOLVER)},
+                "the containers' resolver");
     if (table.failed)
         return fail_memory(err);
     doors->host.send(doors->host.context, GUEST_DOORS, buffer_text(&table), table.size);
-    return 0;
-}
-
-static int send_file(const struct doors *doors, const char *path, const char *content,
-                     struct error *err)
-{
-    AUTO_BUFFER struct buffer body = {0};
-    buffer_add(&body, &(struct guest_file){.mode = 0644}, sizeof(struct guest_file));
-    buffer_add(&body, path, strlen(path) + 1);
-    buffer_add_text(&body, content);
-    if (body.failed)
-        return fail_memory(err);
-    doors->host.send(doors->host.context, GUEST_FILE, body.data, body.size);
     return 0;
 }
 
@@ -142,9 +134,10 @@ static int send_authority(const struct doors *doors, const struct buffer *author
     set_variable(environment, "APT_CONFIG", APT_PATH);
     if (bundle.failed)
         return fail_memory(err);
-    if (send_file(doors, CA_PATH, bundle.data, err) < 0)
+    if (host_send_text(&doors->host, CA_PATH, 0, bundle.data, err) < 0)
         return -1;
-    return send_file(doors, APT_PATH, "Acquire::https::CAInfo \"" CA_PATH "\";\n", err);
+    return host_send_text(&doors->host, APT_PATH, 0, "Acquire::https::CAInfo \"" CA_PATH "\";\n",
+                          err);
 }
 
 int doors_equip_guest(const struct doors *doors, const struct buffer *authority,
@@ -158,7 +151,7 @@ int doors_equip_guest(const struct doors *doors, const struct buffer *authority,
         const char *file = list->guest.files.items[i];
         char path[PATH_MAX];
         text_copy(path, strcspn(file, "=") + 1, file);
-        if (send_file(doors, path, strchr(file, '=') + 1, err) < 0)
+        if (host_send_text(&doors->host, path, 0, strchr(file, '=') + 1, err) < 0)
             return -1;
     }
     for (size_t i = 0; list && i < list->guest.variables.count; i++)

@@ -150,8 +150,8 @@ static void on_lost_template(void *context, const char *why)
 void run_lend(struct run *run)
 {
     const struct decoys *decoys = run->plan->decoys ? &run->watching.decoys : NULL;
-    run->host = (struct host){run->plan, &run->loop, run,       host_log,
-                              host_trip, host_adopt, host_send, decoys};
+    run->host = (struct host){run->plan,  &run->loop, run,    host_log,           host_trip,
+                              host_adopt, host_send,  decoys, &run->image.account};
     run->listener = (struct guest_listener){&run->loop,       run,       hold_vm,         may_run,
                                             on_guest_stopped, on_notice, on_lost_template};
 }
@@ -164,8 +164,9 @@ static void on_ready(struct channel *channel)
         .time = clock_read(CLOCK_REALTIME),
         .flags = (run->plan->workspace ? GUEST_HAS_WORKSPACE : 0) |
                  (run->plan->read_only ? GUEST_WORKSPACE_READ_ONLY : 0) |
-                 (*run->workspace.settings.shares ? GUEST_HAS_HALL : 0),
-        .owner = run->plan->root ? 0 : GUEST_UID,
+                 (*run->workspace.settings.shares ? GUEST_HAS_HALL : 0) |
+                 (run->plan->sudo ? GUEST_HAS_SUDO : 0),
+        .owner = run->image.account.ids.id,
     };
     if (getrandom(setup.seed, sizeof setup.seed, 0) != sizeof setup.seed)
         run_stop(run, TRIGGER_FAILURE, "the host gave no random bytes for the guest");

@@ -48,6 +48,18 @@ static void advise_of_interpreter(const struct run *run, struct error *why)
         error_set(why, "%s: its interpreter is not in the guest. Pass%s", program, flags.data);
 }
 
+static bool advise_of_workdir(const struct run *run, bool has_reason, struct error *why)
+{
+    const char *folder = json_text(run->image.label, "workdir", NULL);
+    if (run->lead.how.status == 0 || run->plan->command.count > 0 || run->plan->workdir || !folder)
+        return has_reason;
+    if (!has_reason)
+        error_set(why, "the image's own command failed");
+    error_append(why, "It started outside its WorkingDir, %.200s; for that, pass --workdir image",
+                 folder);
+    return true;
+}
+
 void run_end(struct run *run)
 {
     if (run->ended)
@@ -61,6 +73,7 @@ void run_end(struct run *run)
         run->lead.exited && run_explain_exit(&run->lead.how, lead_arguments(run)[0], &why);
     if (explained && run->lead.how.start_errno == ENOENT)
         advise_of_interpreter(run, &why);
+    explained = advise_of_workdir(run, explained, &why);
     run_stop(run, TRIGGER_EXIT, explained ? why.text : NULL);
     switch_confirm(&run->kill_switch);
     process_end(&run->warden);
@@ -179,6 +192,7 @@ void run_free(struct run *run)
     close_fd(&run->lead.kept[0].file);
     close_fd(&run->lead.kept[1].file);
     strings_free(&run->environment);
+    strings_free(&run->user_defaults);
     watching_free(&run->watching);
     log_close(&run->log);
     marker_close(&run->marker);

@@ -5,6 +5,7 @@
 #include "base/loop.h"
 #include "base/process.h"
 #include "decoy/decoy.h"
+#include "image/account.h"
 #include "plan/plan.h"
 #include "switch/trigger.h"
 
@@ -21,4 +22,12 @@ struct host {
     /* Queues a frame of guest_protocol.h, to reach init before any command. */
     void (*send)(void *context, uint32_t type, const void *body, size_t size);
     const struct decoys *decoys; /* or NULL */
+    const struct account *account;
 };
+
+/* Queues a file for the guest, in pieces if need be. */
+int host_send_file(const struct host *host, const char *path, struct guest_file file,
+                   const char *data, size_t size, struct error *err);
+/* The same for a text of root's that everyone may read. `flags` are GUEST_FILE_*. */
+int host_send_text(const struct host *host, const char *path, uint32_t flags, const char *text,
+                   struct error *err);

@@ -5,12 +5,16 @@ door_module_sources = files(
   'doors_guest.c',
   'doors_spawn.c',
   'doors_tally.c',
+  'host.c',
 )
 supervisor = declare_dependency(
   link_with: static_library(
     'supervisor',
+    'build.c',
+    'build_key.c',
     'channel.c',
     'command.c',
+    'containers.c',
     'continuing.c',
     'copy.c',
     'ending.c',
@@ -18,6 +22,7 @@ supervisor = declare_dependency(
     'finish.c',
     'foreground.c',
     'lead.c',
+    'prelude.c',
     'relay.c',
     'requests.c',
     'seat.c',
@@ -25,6 +30,7 @@ supervisor = declare_dependency(
     'shares.c',
     'start.c',
     'tap.c',
+    'variables.c',
     'wall_clock.c',
     'watching.c',
     'workspace.c',

@@ -54,7 +54,7 @@ static int exec_begin(struct caller *caller, const struct control_message *reque
         .variables = &variables,
         .folder = words->items[0][0] ? words->items[0] : NULL,
         .flags = request->header.flags & CALLER_FLAGS,
-        .as_root = request->header.type == CONTROL_EXEC_AS_ROOT && !run->plan->root,
+        .as_root = request->header.type == CONTROL_EXEC_AS_ROOT && run->image.account.ids.id != 0,
         .window = request->header.window,
         .exited = exec_exited};
     AUTO_CONTROL struct control_message answer = done;

@@ -95,7 +95,13 @@ int shares_prepare(struct workspace *workspace, const struct plan *plan,
         listing.places[listing.count++] = (struct place){GUEST_PLACE_WORKSPACE, 0, plan->workspace};
     qsort(listing.places, listing.count, sizeof *listing.places, compare_places);
     for (const struct place *place = listing.places; place < listing.places + listing.count;
-         place++)
-        buffer_printf(&workspace->places, "%c%c%s%c", place->kind, place->number, place->path, 0);
+         place++) {
+        buffer_printf(&workspace->places, "%c%c", place->kind, place->number);
+        if (path_is_within(plan->workspace ? plan->workspace : "", GUEST_HOME))
+            buffer_add_text(&workspace->places, place->path);
+        else
+            account_add_path(&workspace->places, workspace->account, place->path);
+        buffer_add(&workspace->places, "", 1);
+    }
     return shares.failed || workspace->places.failed ? fail_memory(err) : 0;
 }

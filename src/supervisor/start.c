@@ -13,6 +13,7 @@
 #include "supervisor/copy.h"
 #include "supervisor/server.h"
 #include "supervisor/state.h"
+#include "supervisor/supervisor.h"
 #include "switch/halt.h"
 #include "switch/warden.h"
 
@@ -69,6 +70,25 @@ static int raise_descriptor_limit(struct error *err)
     return 0;
 }
 
+static int prepare_devcontainer(const struct plan *plan, struct error *err)
+{
+    const struct devcontainer *file = &plan->devcontainer;
+    AUTO_BUFFER struct buffer list = {0};
+    for (size_t i = 0; i < file->left_out.count; i++)
+        buffer_printf(&list, "%s%s", i ? ", " : "", file->left_out.items[i]);
+    if (list.size > 0)
+        say("left out of the dev container: %s", list.data);
+    int status = file->recipe.file ? supervisor_build(plan, &file->recipe, plan->image,
+                                                      BUILD_IF_CHANGED_SILENTLY, err)
+                                   : 0;
+    if (status > 0)
+        return fail(err,
+                    "the build of %s ended with status %d. It has only this run's doors, such "
+                    "as --door registry:docker.io",
+                    file->recipe.file, status);
+    return status;
+}
+
 static int admit(struct run *run, struct error *err)
 {
     const struct plan *plan = run->plan;
@@ -82,6 +102,7 @@ static int admit(struct run *run, struct error *err)
     if (check_name(plan->name, err) < 0 || halt_check(err) < 0 ||
         workspace_admit(&run->workspace, plan, err) < 0 || doors_check_secrets(plan, err) < 0 ||
         !(run->engine = engine_choose(plan->engine, err)) || check_drill(run, err) < 0 ||
+        containers_admit(plan, err) < 0 || prepare_devcontainer(plan, err) < 0 ||
         root_image_open(&run->image, plan, err) < 0)
         return -1;
     if (lead_arguments(run) && !lead_arguments(run)[0])
@@ -140,24 +161,21 @@ static int open_log(struct run *run, struct error *err)
     AUTO_JSON cJSON *fields = record_describe_start(&start);
     if (!fields || !json_set_text(fields, "run", run->record.id) ||
         !json_set_text(fields, "scant", SCANT_VERSION) ||
+        !json_set_number(fields, "user", run->image.account.ids.id) ||
         !json_set(fields, "plan", plan_describe(run->plan)))
         return fail_memory(err);
     return log_append(&run->log, "start", take_pointer(&fields), err);
 }
 
-/* Of the variables, later ones win: the image's, scant's own, decoys, the doors', the user's. */
 static int start_doors(struct run *run, int *ports, size_t *count, struct error *err)
 {
-    bool root = run->plan->root;
-    strings_add(&run->environment, "LANG=C.UTF-8");
-    run_set_variables(&run->environment, &run->image.environment);
-    strings_set_variable(&run->environment, root ? "HOME=/root" : "HOME=" GUEST_HOME);
-    strings_set_variable(&run->environment, root ? "USER=root" : "USER=" GUEST_USER);
-    if (watching_prepare(&run->watching, &run->host, run->record.dir, &run->environment, err) < 0 ||
-        doors_start(&run->doors, &run->host, ports, count, &run->environment, err) < 0)
+    AUTO_STRINGS struct strings of_doors = {0};
+    if (variables_begin(run, err) < 0 ||
+        watching_prepare(&run->watching, &run->host, run->record.dir, &run->environment, err) < 0 ||
+        doors_start(&run->doors, &run->host, ports, count, &of_doors, err) < 0 ||
+        variables_finish(run, &of_doors, err) < 0)
         return -1;
-    run_set_variables(&run->environment, &run->plan->environment);
-    return run->environment.failed ? fail_memory(err) : 0;
+    return containers_equip(run, &of_doors, err);
 }
 
 static int spawn_guest(struct run *run, const int *ports, size_t port_count, struct error *err)
@@ -242,6 +260,7 @@ struct run *run_new(const struct plan *plan)
                         .channel = CHANNEL_NONE,
                         .workspace = WORKSPACE_NONE,
                         .lead.kept = {{-1}, {-1}}};
+    run->workspace.account = &run->image.account;
     run_lend(run);
     return run;
 }
@@ -260,6 +279,7 @@ struct run *run_open(const struct plan *plan, struct error *err)
     if (launch(run, err) < 0)
         run_stop(run, TRIGGER_FAILURE, err->text);
     await_guest(run);
+    prelude_run(run);
     if (!run_is_over(run) && server_listen(run->server, err) < 0)
         run_stop(run, TRIGGER_FAILURE, err->text);
     return run;

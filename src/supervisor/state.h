@@ -67,6 +67,7 @@ struct run {
     bool has_mount;
 
     struct strings environment;
+    struct strings user_defaults; /* for the commands that are not root's */
     struct run_command *commands;
     uint32_t last_command;
     struct tap *taps;
@@ -103,6 +104,21 @@ void run_step(struct run *run, int timeout_ms);
 bool run_stop(struct run *run, enum trigger trigger, const char *detail);
 /* Takes `fields`. If the log cannot be written, the run stops. */
 int run_log(struct run *run, const char *event, cJSON *fields);
+
+/* variables.c: of the run's variables, later ones win: the image's, scant's own, a dev container's,
+ * decoys, the doors', the user's. The first sets those before the decoys, and the second those
+ * after. */
+int variables_begin(struct run *run, struct error *err);
+int variables_finish(struct run *run, const struct strings *of_doors, struct error *err);
+/* Adds `text` with each ${containerEnv:NAME} as the run has it so far. */
+void variables_expand(const struct run *run, const char *text, struct buffer *out);
+
+/* containers.c */
+int containers_admit(const struct plan *plan, struct error *err);
+int containers_equip(struct run *run, const struct strings *of_doors, struct error *err);
+
+/* prelude.c: runs a dev container's create commands. If one fails, so does the run. */
+void prelude_run(struct run *run);
 
 /* wall_clock.c */
 int wall_clock_watch(struct run *run, struct error *err);

@@ -18,6 +18,17 @@ struct supervisor_options {
 int supervisor_run(const struct plan *plan, const struct supervisor_options *options,
                    struct record *record, struct error *err);
 
+enum build_mode {
+    BUILD_ALWAYS,
+    BUILD_IF_CHANGED,
+    BUILD_IF_CHANGED_SILENTLY
+};
+
+/* Makes the image `name`, by a run that has the plan's doors and limits. Returns that run's status.
+ */
+int supervisor_build(const struct plan *plan, const struct recipe *recipe, const char *name,
+                     enum build_mode mode, struct error *err);
+
 /* What --result and --on-exit ask for once a run is over. */
 struct ending {
     int file;

@@ -33,11 +33,12 @@ int watching_start(struct watching *watching, struct error *err)
     if (!plan->watch)
         return 0;
     AUTO_BUFFER struct buffer body = {0};
-    buffer_add(&body, &(struct guest_watch){plan->root ? 0 : GUEST_UID},
-               sizeof(struct guest_watch));
+    const struct account *account = watching->host->account;
+    struct guest_watch request = {account->ids.id};
+    text_copy(request.home, sizeof request.home, account->home);
+    buffer_add(&body, &request, sizeof request);
     for (size_t i = 0; plan->decoys && i < DECOY_COUNT && decoy_is_file(i); i++) {
-        buffer_printf(&body, "%s%s%c", plan->root ? "/root" : GUEST_HOME, decoy_kinds[i].place + 1,
-                      '\0');
+        buffer_printf(&body, "%s%s%c", account->home, decoy_kinds[i].place + 1, '\0');
         decoy_add_content(&body, &watching->decoys, i);
         buffer_add(&body, "", 1);
     }

@@ -103,7 +103,7 @@ int workspace_prepare(struct workspace *workspace, const struct plan *plan,
                       const struct record *record, struct error *err)
 {
     workspace->settings =
-        (struct fuse_settings){plan->root ? 0 : GUEST_UID, plan->stage_bytes, plan->stage_files,
+        (struct fuse_settings){workspace->account->ids.id, plan->stage_bytes, plan->stage_files,
                                .tells_reads = plan->watch, .follows = plan->follow};
     if ((plan->workspace && prepare_view(workspace, plan, err) < 0) ||
         set_caps(workspace, record, err) < 0 ||

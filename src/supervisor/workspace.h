@@ -3,11 +3,13 @@
 #pragma once
 
 #include "fuse/fuse.h"
+#include "image/account.h"
 #include "plan/plan.h"
 #include "record/record.h"
 #include "stage/outside.h"
 
 struct workspace {
+    const struct account *account; /* who owns its files in the guest */
     struct outside outside;
     struct record earlier; /* that it continues; `path` is NULL if there is none */
     bool has_history;      /* from that */

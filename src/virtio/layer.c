@@ -22,7 +22,7 @@ struct keys {
 struct layer {
     struct keys keys;
     pthread_mutex_t lock; /* an export comes from another thread than the guest's requests */
-    int image, file;
+    int image, file, modules;
     uint64_t image_blocks, limit_blocks, written_end;
     uint8_t batch[BATCH_BLOCKS * LAYER_BLOCK];
     uint64_t written[MAP_WORDS];
@@ -54,7 +54,8 @@ struct layer *layer_open(int image, int file, uint64_t limit, struct error *err)
     pthread_mutex_init(&layer->lock, NULL);
     layer->image = image;
     layer->file = file;
-    layer->limit_blocks = min_u64(limit / LAYER_BLOCK, LAYER_BLOCKS);
+    layer->modules = -1;
+    layer->limit_blocks = min_u64(limit / LAYER_BLOCK, GUEST_MODULES_BLOCK);
     if (fstat(image, &status) < 0) {
         error_set_errno(err, "measure the image");
     } else if (make_keys(&layer->keys, err) == 0) {
@@ -63,6 +64,11 @@ struct layer *layer_open(int image, int file, uint64_t limit, struct error *err)
     }
     layer_close(layer);
     return NULL;
+}
+
+void layer_offer_modules(struct layer *layer, int modules)
+{
+    layer->modules = modules;
 }
 
 void layer_close(struct layer *layer)
@@ -101,8 +107,10 @@ static void cipher_batch(struct layer *layer, uint64_t block, size_t count, bool
 static int read_image(const struct layer *layer, uint64_t block, struct span *data,
                       struct error *err)
 {
-    for (off_t offset = (off_t)(block * LAYER_BLOCK); data->size > 0;) {
-        ssize_t got = preadv(layer->image, data->parts, (int)data->count, offset);
+    int file = block < GUEST_MODULES_BLOCK ? layer->image : layer->modules;
+    for (off_t offset = (off_t)(block % GUEST_MODULES_BLOCK * LAYER_BLOCK);
+         file >= 0 && data->size > 0;) {
+        ssize_t got = preadv(file, data->parts, (int)data->count, offset);
         if (got < 0)
             return fail_errno(err, "read the image");
         if (got == 0)

@@ -10,12 +10,14 @@
 #include "virtio/span.h"
 
 #define LAYER_BLOCK GUEST_BLOCK_SIZE
-#define LAYER_BLOCKS ((uint64_t)GUEST_GROUPS_MAX * GUEST_GROUP_BLOCKS)
+#define LAYER_BLOCKS (GUEST_MODULES_BLOCK + GUEST_MODULES_BLOCKS)
 
 struct layer;
 
 /* Takes neither descriptor. Only the first `limit` bytes of the disk can be written. */
 struct layer *layer_open(int image, int file, uint64_t limit, struct error *err);
+/* Without this, the disk has zeros in the place of the kernel's modules. Takes no descriptor. */
+void layer_offer_modules(struct layer *layer, int modules);
 void layer_close(struct layer *layer);
 
 /* `data` is whole blocks that lie within LAYER_BLOCKS, and is used up. */

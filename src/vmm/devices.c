@@ -1,8 +1,11 @@
 /* The devices of a run, the same on every engine. */
+#include <fcntl.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/memory.h"
 #include "base/message.h"
+#include "base/paths.h"
 #include "base/thread.h"
 #include "virtio/blk.h"
 #include "virtio/fs.h"
@@ -35,7 +38,11 @@ int vmm_devices_open(struct vmm_devices *devices, const struct vmm_config *confi
         channels[i] = VMM_FD_FIRST_PORT + i;
     *devices = (struct vmm_devices){
         .layer = layer_open(VMM_FD_IMAGE, VMM_FD_LAYER, config->disk_limit, err)};
-    bool opened = devices->layer && add_device(devices, blk_open(devices->layer, err)) &&
+    AUTO_FREE char *modules = devices->layer ? paths_libexec(VMM_MODULES, err) : NULL;
+    if (!modules)
+        return -1;
+    layer_offer_modules(devices->layer, devices->modules = open(modules, O_RDONLY | O_CLOEXEC));
+    bool opened = add_device(devices, blk_open(devices->layer, err)) &&
                   add_device(devices, vsock_open(channels, config->port_count, err)) &&
                   (!config->has_mount || add_device(devices, fs_open(err)));
     return opened ? 0 : -1;
@@ -46,6 +53,7 @@ void vmm_devices_close(struct vmm_devices *devices)
     while (devices->count > 0)
         device_close(devices->list[--devices->count]);
     layer_close(devices->layer);
+    close_fd(&devices->modules);
 }
 
 int vmm_confine(struct vmm_devices *devices, const struct vmm_config *config,

@@ -46,7 +46,7 @@ void vmm_qemu_machine(unsigned cpus, struct strings *options, struct buffer *ker
     strings_add(options, "-cpu");
     strings_add(options, "max");
     buffer_printf(kernel_arguments,
-                  X86_64_KERNEL_ARGUMENTS " tsc=reliable no_timer_check "
+                  X86_64_KERNEL_ARGUMENTS " tsc=reliable no_timer_check step_without_watchpoints "
                                           "tsc_early_khz=%" PRIu64,
                   counter_khz());
     /* One CPU can do without the APIC's timer, which takes 100 ms to calibrate. Nor need it patch

@@ -12,6 +12,7 @@
 
 struct vmm_devices {
     struct layer *layer;
+    int modules;
     struct device *list[VMM_DEVICES_MAX]; /* those of enum vmm_device, then any of the engine's */
     size_t count;
 };

@@ -23,7 +23,7 @@ from harness import BUILD, PATIENCE
 
 CLONE_NEWNET = 0x40000000
 NAMES = ("api.test", "other.test", "git.test", "npm.test", "pip.test", "apt.test", "*.wild.test",
-         "*.deep.wild.test", "api.anthropic.com")
+         "*.deep.wild.test", "api.anthropic.com", "registry.test")
 SECRET = "sk-test-7Qw9/Zk2+Lm4Xv8Rt6Yp"
 PATTERN = bytes(range(251)) * 4096
 

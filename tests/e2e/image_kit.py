@@ -14,6 +14,8 @@ from harness import BUILD
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 BUSYBOX = BUILD / "src/image/busybox"
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
+CONFIG = "application/vnd.oci.image.config.v1+json"
+LAYER = "application/vnd.oci.image.layer.v1.tar"
 
 
 def entry(name, content=b"", **fields):
@@ -68,8 +70,9 @@ class Blobs(dict):
         """Returns the descriptor of a manifest."""
         configuration = {"os": "linux", "architecture": architecture, "config": settings,
                          "rootfs": {"type": "layers", "diff_ids": list(map(digest, layers))}}
-        return self.add({"schemaVersion": 2, "config": self.add(configuration),
-                         "layers": list(map(self.add, layers))}, mediaType=MANIFEST)
+        return self.add({"schemaVersion": 2, "config": self.add(configuration, mediaType=CONFIG),
+                         "layers": [self.add(layer, mediaType=LAYER) for layer in layers]},
+                        mediaType=MANIFEST)
 
     def layout(self, *manifests):
         """The entries of an OCI layout."""

@@ -28,7 +28,7 @@ def call(*words, status=0, **options):
 def configure(folder, *options, **variables):
     ours = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
     inputs = [f"-D{option['name']}={option['value']}" for option in ours
-              if option["name"] in ("kernel_source", "busybox")]
+              if option["name"] in ("kernel_source", "busybox", "busybox_source")]
     call("meson", "setup", "-Dtests=disabled", *inputs, *options, folder, TOP,
          env={**os.environ, **variables})
 

@@ -7,14 +7,23 @@ custom_target(
   install_dir: libexec_dir / 'boot',
 )
 
-custom_target(
-  output: 'kernel',
-  command: [
-    find_program('../../../tools/build-kernel'),
-    ['--arch', arch, get_option('kernel_source'), '@OUTPUT@'],
-  ],
-  depend_files: kernel_configuration,
-  console: true,
-  install: true,
+foreach part : get_option('modules') ? ['kernel', 'modules'] : ['kernel']
+  custom_target(
+    output: part,
+    command: [
+      find_program('../../../tools/build-kernel'),
+      ['--arch', arch, get_option('kernel_source'), part, '@OUTPUT@'],
+    ],
+    depend_files: kernel_configuration,
+    console: true,
+    install: true,
+    install_dir: libexec_dir / 'boot',
+  )
+endforeach
+
+configure_file(
+  input: '../../../guest/runtime',
+  output: 'runtime',
+  copy: true,
   install_dir: libexec_dir / 'boot',
 )
