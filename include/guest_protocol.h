@@ -132,6 +132,7 @@ enum {
     GUEST_EXEC_LAST = 1 << 2,            /* when it ends, kill all else and sync the workspace */
     GUEST_EXEC_SYNC_DISK = 1 << 3,       /* and the guest's own disk */
     GUEST_EXEC_BUILTIN = 1 << 4,         /* the first argument names one of init's file tools */
+    GUEST_EXEC_NO_SET_ID = 1 << 5,       /* no program gives it more rights than its user has */
 };
 
 /* The file tools run as the command's user, and explain a failure on stderr:

@@ -6,7 +6,8 @@
 
 /* Followed by a path and a content, each with its NUL, for every decoy. */
 struct guest_watch {
-    uint32_t user; /* who owns the decoys */
+    uint32_t user;         /* who owns the decoys */
+    uint32_t bars_modules; /* each is more of the kernel that a command could break into */
     char home[256];
 };
 

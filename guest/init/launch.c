@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -79,6 +80,9 @@ static int become_user(const struct launch *launch, const int streams[3])
         if (dup2(streams[fd], fd) < 0 || fchown(fd, user->id, user->group) < 0)
             return -1;
     if ((launch->request.flags & GUEST_EXEC_TERMINAL) && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
+        return -1;
+    if ((launch->request.flags & GUEST_EXEC_NO_SET_ID) &&
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return -1;
     /* libc's own would signal init's threads, which it believes this process to have. */
     if (syscall(SYS_setgroups, user->group_count, user->groups) < 0 ||

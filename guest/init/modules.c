@@ -39,6 +39,12 @@ int modules_offer(struct error *err)
     return 0;
 }
 
+int modules_bar(struct error *err)
+{
+    AUTO_CLOSE int setting = open("/proc/sys/kernel/modprobe", O_WRONLY | O_CLOEXEC);
+    return write_full(setting, "\n", 1) < 0 ? fail_errno(err, "bar the kernel's modules") : 0;
+}
+
 static int read_index(struct error *err)
 {
     static char text[INDEX_SIZE + 1];

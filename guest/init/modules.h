@@ -12,5 +12,7 @@
 
 /* Names the loader to the kernel, and makes the device files whose opening loads a module. */
 int modules_offer(struct error *err);
+/* From now on, the kernel asks for none. */
+int modules_bar(struct error *err);
 /* Loads all that the words name, but for options. Returns an exit status. */
 int modules_main(char **words);

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "events.h"
+#include "modules.h"
 #include "watch_calls.h"
 #include "watch_files.h"
 #include "watch_programs.h"
@@ -48,7 +49,8 @@ int watch_start(struct loop *loop, char *body, size_t size, struct error *err)
         return fail(err, "the request to watch is misshapen");
     memcpy(&request, body, sizeof request);
     calls_open(loop);
-    if (programs_open(err) < 0 || files_open(loop, request.home, err) < 0)
+    if ((request.bars_modules && modules_bar(err) < 0) || programs_open(err) < 0 ||
+        files_open(loop, request.home, err) < 0)
         return -1;
     char *path = body + sizeof request;
     for (uint32_t number = 0; path < body + size; number++) {

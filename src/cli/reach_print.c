@@ -128,7 +128,8 @@ static void print_devcontainer(const cJSON *file)
         return;
     row("dev file", "%s", json_text(file, "file", ""));
     if (json_text(file, "dockerfile", NULL))
-        row("", "builds %s, in a guest with these doors", json_text(file, "dockerfile", ""));
+        row("", "builds %s, in a guest that has these doors and limits to itself",
+            json_text(file, "dockerfile", ""));
     if (json_text(file, "user", NULL))
         row("", "asks for the user %s", json_text(file, "user", ""));
     if (join(&text, member(file, "variables"), ", ", INT32_MAX, NULL))

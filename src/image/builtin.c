@@ -24,6 +24,11 @@ static int add_layout(struct tree *tree, struct error *err)
             tree_put(tree, strchr(merged[i], '/'),
                      tree_text_node(tree, S_IFLNK | 0777, merged[i], err), err) < 0)
             return -1;
+    /* What mount tries when it is given no type. The kernel lists only those that are loaded. */
+    static const char types[] = "ext4\nsquashfs\niso9660\nvfat\nexfat\n";
+    if (tree_put(tree, "/etc/filesystems", tree_text_node(tree, S_IFREG | 0644, types, err), err) <
+        0)
+        return -1;
     return tree_put(tree, "/var/tmp", tree_node(tree, S_IFDIR | 01777, err), err);
 }
 

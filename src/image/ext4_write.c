@@ -294,7 +294,7 @@ static int store_label(struct writer *writer, const cJSON *label, struct label_h
 static int start_digest(struct writer *writer, const cJSON *label, struct error *err)
 {
     AUTO_JSON cJSON *copy = cJSON_Duplicate(label, true);
-    static const char *const left_out[] = {"source", "recipe", "passwd", "group", "npm", "pip"};
+    static const char *const left_out[] = {"source", "passwd", "group", "npm", "pip"};
     for (size_t i = 0; i < ARRAY_SIZE(left_out); i++)
         cJSON_DeleteItemFromObjectCaseSensitive(copy, left_out[i]);
     AUTO_FREE char *text = cJSON_PrintUnformatted(copy);

@@ -128,8 +128,6 @@ static int take_layout(cJSON *label, const char *path, struct error *err)
     struct node *layout = tree_find(&bundle.files, path, true), *top = bundle.files.root;
     if (!layout || !S_ISDIR(layout->mode))
         return fail(err, "the build left no image");
-    if (!json_set_text(bundle.label, "recipe", json_text(label, "recipe", "")))
-        return fail_memory(err);
     bundle.files.root = layout;
     int result = bundle_unpack(&bundle, err);
     bundle.files.root = top;

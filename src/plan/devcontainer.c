@@ -17,6 +17,8 @@
 
 #define DOCKERFILE_MAX MIB
 #define LEFT_OUT_MAX 64
+#define MEMBERS_MAX 1000 /* of one object */
+#define BUILT_PREFIX "devcontainer-"
 #define GAPS " \t\r\n"
 /* The keys that are taken, and those that are only for editors. */
 #define KNOWN_KEYS                                                                                 \
@@ -45,6 +47,8 @@ static void blank_extras(char *text)
         char *end = text_starts_with(at, "//")   ? at + strcspn(at, "\r\n")
                     : text_starts_with(at, "/*") ? strstr(at + 2, "*/")
                                                  : NULL;
+        if (!end && text_starts_with(at, "/*"))
+            return;
         if (end) {
             for (end += at[1] == '*' ? 2 : 0; at < end; at++)
                 *at = *at == '\n' ? '\n' : ' ';
@@ -92,10 +96,11 @@ static bool expand(const struct reader *reader, const char *text, struct buffer 
         if (i < ARRAY_SIZE(known)) {
             buffer_add_text(out, known[i][1]);
         } else if (text_starts_with(word, "${localEnv:") || text_starts_with(word, "${env:")) {
-            const char *fallback = strchr(strchr(word, ':') + 1, ':');
+            const char *name = strchr(start, ':') + 1, *fallback = name + strcspn(name, ":}");
             leave_out(reader, "", word);
-            is_whole = is_whole && fallback;
-            buffer_add(out, fallback ? fallback + 1 : "", fallback ? strlen(fallback + 1) - 1 : 0);
+            is_whole = is_whole && fallback < end;
+            if (fallback < end)
+                buffer_add(out, fallback + 1, (size_t)(end - fallback - 1));
         } else {
             buffer_add(out, start, (size_t)(text - start));
         }
@@ -125,6 +130,8 @@ static int take_variables(const struct reader *reader, const cJSON *object, cons
     const cJSON *variables = member(object, key), *item;
     if (variables && !cJSON_IsObject(variables))
         return fail(err, "\"%s\" must be an object, such as {\"NAME\": \"value\"}", key);
+    if (cJSON_GetArraySize(variables) > MEMBERS_MAX)
+        return fail(err, "\"%s\" has more than the limit of %d members", key, MEMBERS_MAX);
     cJSON_ArrayForEach(item, variables)
     {
         AUTO_BUFFER struct buffer assignment = {0};
@@ -173,23 +180,25 @@ static int take_command(const struct reader *reader, const char *key, const cJSO
     return line.failed || reader->into->commands.failed ? fail_memory(err) : 0;
 }
 
-static int locate_within(const struct reader *reader, const char *named, char **real,
-                         struct error *err)
+static int locate(const struct reader *reader, const char *named, char **real, struct error *err)
 {
-    const char *top = reader->into->recipe.top;
+    const char *workspace = reader->plan->workspace;
+    const char *below = workspace ? path_below(named, plan_guest_workspace(reader->plan)) : NULL;
     AUTO_BUFFER struct buffer path = {0};
-    const char *below = path_below(named, plan_guest_workspace(reader->plan));
     buffer_printf(&path, "%s/%s",
-                  below           ? top
+                  below           ? workspace
                   : *named == '/' ? ""
                                   : reader->folder,
                   below ? below : named);
-    if (recipe_locate(NULL, buffer_text(&path), real, err) < 0)
-        return -1;
-    if (!path_is_within(*real, top))
-        return fail(err, "%s is outside %s, and a build reads nothing else. Move it there", named,
-                    top);
-    return 0;
+    return recipe_locate(NULL, buffer_text(&path), real, err);
+}
+
+static int fail_outside(const char *path, struct error *err)
+{
+    return fail(err,
+                "%s is outside the workspace, and a build reads nothing else. Move it there, or "
+                "name a folder that holds it with --workspace",
+                path);
 }
 
 /* Most take nothing from a context that is the whole project. They are then given none, and are
@@ -200,7 +209,7 @@ static int drop_unused_context(struct recipe *recipe, struct error *err)
     regex_t uses;
     if (file_read_plain(AT_FDCWD, recipe->file, DOCKERFILE_MAX, &text, err) < 0)
         return -1;
-    if (regcomp(&uses, "^[[:space:]]*(copy|add)|--mount", REG_EXTENDED | REG_ICASE | REG_NEWLINE))
+    if (regcomp(&uses, "^[ \t]*(copy|add|onbuild)|--mount", REG_EXTENDED | REG_ICASE | REG_NEWLINE))
         return fail_memory(err);
     if (regexec(&uses, buffer_text(&text), 0, NULL, 0) != 0)
         free(take_pointer(&recipe->context));
@@ -217,7 +226,7 @@ static int name_built_image(struct plan *plan, struct error *err)
         buffer_printf(&facts, "%chide %s", 0, plan->hide.items[i]);
     for (size_t i = 0; i < plan->only.count; i++)
         buffer_printf(&facts, "%conly %s", 0, plan->only.items[i]);
-    buffer_printf(&name, "devcontainer-%.16s", digest_of(buffer_text(&facts), facts.size).hex);
+    buffer_printf(&name, BUILT_PREFIX "%.16s", digest_of(buffer_text(&facts), facts.size).hex);
     return facts.failed ? fail_memory(err) : plan_set(plan, "image", buffer_text(&name), NULL, err);
 }
 
@@ -231,17 +240,22 @@ static int take_build(const struct reader *reader, const char *file, struct erro
                        build) if (item->string && fnmatch("@(docker[fF]ile|context|target|args)",
                                                           item->string, FNM_EXTMATCH) != 0)
         leave_out(reader, "build.", item->string);
-    if (!(recipe->top =
-              strdup(path_is_within(reader->folder, workspace) ? workspace : reader->folder)))
+    if (workspace && !(recipe->top = strdup(workspace)))
         return fail_memory(err);
     if (take_text(reader, reader->json, "context", &context, err) < 0 ||
         take_text(reader, build, "context", &context, err) < 0 ||
         take_text(reader, build, "target", &recipe->target, err) < 0 ||
         take_variables(reader, build, "args", &recipe->arguments, err) < 0 ||
-        locate_within(reader, file, &recipe->file, err) < 0 ||
-        locate_within(reader, context ? context : ".", &recipe->context, err) < 0 ||
-        drop_unused_context(recipe, err) < 0)
+        locate(reader, file, &recipe->file, err) < 0 ||
+        locate(reader, context ? context : ".", &recipe->context, err) < 0)
         return -1;
+    /* A file that is not the workspace's may have its Dockerfile beside it. */
+    if (!path_is_within(recipe->file, reader->folder) && !path_is_within(recipe->file, workspace))
+        return fail_outside(recipe->file, err);
+    if (drop_unused_context(recipe, err) < 0)
+        return -1;
+    if (recipe->context && !path_is_within(recipe->context, workspace))
+        return fail_outside(recipe->context, err);
     return name_built_image(reader->plan, err);
 }
 
@@ -265,6 +279,10 @@ static int take_image(const struct reader *reader, struct error *err)
                     "image with --image",
                     member(reader->json, "dockerComposeFile") ? ", and scant reads no compose file"
                                                               : "");
+    const char *built = strcasestr(reader->plan->image, BUILT_PREFIX);
+    if (built && strspn(built + strlen(BUILT_PREFIX), "0123456789abcdefABCDEF") >= 16)
+        return fail(err,
+                    "it names the image of another dev container. To allow that, pass --image");
     return 0;
 }
 
@@ -274,6 +292,8 @@ static int take_all(const struct reader *reader, struct error *err)
                                            "postCreateCommand", "postStartCommand"};
     const cJSON *json = reader->json, *item;
     struct devcontainer *into = reader->into;
+    if (cJSON_GetArraySize(json) > MEMBERS_MAX)
+        return fail(err, "it has more than the limit of %d keys", MEMBERS_MAX);
     cJSON_ArrayForEach(item, json)
     {
         if (cJSON_GetObjectItemCaseSensitive(json, item->string) != item)

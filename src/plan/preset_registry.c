@@ -55,9 +55,8 @@ int preset_registry_targets(const char *subject, struct strings *targets, struct
     bool is_official = is_known && row == 0 && *repository && !strchr(repository, '/');
     strings_printf(targets, "%s/v2/%s", buffer_text(&origin), *repository ? "$" : "");
     if (*repository)
-        strings_printf(targets, "%s/v2/%s", buffer_text(&origin), repository);
-    if (is_official)
-        strings_printf(targets, "%s/v2/library/%s", buffer_text(&origin), repository);
+        strings_printf(targets, "%s/v2/%s%s", buffer_text(&origin), is_official ? "library/" : "",
+                       repository);
     for (size_t i = 0; !(is_known && known[row].first) && i < ARRAY_SIZE(token_paths); i++)
         strings_printf(targets, "%s%s$", buffer_text(&origin), token_paths[i]);
     for (const char *const *other = is_known ? known[row].others : NULL; other && *other; other++)

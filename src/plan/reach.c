@@ -44,6 +44,9 @@ static bool warn_of_door(cJSON *warnings, const struct door_entry *entry, size_t
          "the guest can send the service anything it can read, and ask it to act elsewhere"},
         {preset && preset->is_fetcher, "fetcher",
          "this registry fetches what it is asked for from other hosts, which then see the name"},
+        {preset && preset->targets && source, "token",
+         "the guest can ask the registry for a token of any scope that this login has, and keep "
+         "it"},
         {preset && preset->sources, "mirror",
          "a registry serves anyone's packages, and a mirror passes names on to its own upstream"},
         {door_is_http(door) && !writable && door->budget.up == DOOR_UNLIMITED, "url",

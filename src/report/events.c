@@ -263,8 +263,6 @@ static void on_start(struct draft *draft, const cJSON *event)
                  cJSON_CreateBool(json_flag(member(event, "plan"), flags[i])));
     if (json_number(event, "user", -1) == 0)
         json_set(member(draft->report, "run"), "root", cJSON_CreateTrue());
-    json_set(member(draft->report, "run"), "devcontainer",
-             cJSON_CreateBool(cJSON_IsObject(member(member(event, "plan"), "devcontainer"))));
 }
 
 static void on_command(struct draft *draft, const cJSON *event)

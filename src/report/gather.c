@@ -92,9 +92,6 @@ static void add_notes(struct draft *draft)
     else if (json_flag(run, "sudo"))
         draft_note(draft, "The command could become root with sudo, so it could silence or forge "
                           "all that is guest-reported.");
-    else if (json_flag(run, "devcontainer"))
-        draft_note(draft, "The dev container chose the image, which may have a way to root. With "
-                          "that, it could silence or forge all that is guest-reported.");
     if (draft->root_commands > 0)
         draft_note(draft,
                    "`scant exec --root` ran %zu command%s as root, which could silence or forge "

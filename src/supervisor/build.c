@@ -17,6 +17,7 @@
 #include "supervisor/build_key.h"
 #include "supervisor/supervisor.h"
 
+#define NOTES "recipes" /* a folder of the cache */
 #define LAYOUT "/var/tmp/built"
 #define EMPTY_FOLDER GUEST_HOME
 
@@ -71,25 +72,36 @@ static int run_apart(const struct plan *plan, int disk, struct error *err)
     return status < 0 ? fail_errno(err, "wait for the build") : status;
 }
 
-static bool is_built(const struct image_name *name, const struct digest *key)
+/* Of the image that has this name now; "" if none has. */
+static struct digest stored_digest(const struct image_name *name)
 {
     AUTO_LABEL struct label label = {0};
     AUTO_CLOSE int image = store_open(name, &label, &(struct error){0});
-    return image >= 0 && strcmp(json_text(label.json, "recipe", ""), key->hex) == 0;
+    return image < 0 ? (struct digest){""} : label.digest;
 }
 
-static int keep(const struct plan *plan, const struct recipe *recipe, const char *name,
-                const struct digest *key, int disk, struct error *err)
+/* A note has an image's file name, and holds its key and its digest. The key is not in the label,
+ * which a guest can read, since it also covers files that are hidden from the guest. */
+static struct path note_for(const struct image_name *name, const struct build_key *key)
 {
-    struct build_key now;
+    return path_format("%s %s\n", key->digest.hex, stored_digest(name).hex);
+}
+
+static bool is_built(int notes, const struct image_name *name, const struct build_key *key)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    return file_read(notes, name->file, PATH_MAX, &text, &(struct error){0}) == 0 &&
+           strcmp(buffer_text(&text), note_for(name, key).text) == 0;
+}
+
+static int keep(const struct plan *plan, const struct recipe *recipe, const char *name, int disk,
+                struct error *err)
+{
     AUTO_JSON cJSON *label = cJSON_CreateObject();
-    if (build_key_make(&now, plan, recipe, err) < 0)
-        return -1;
-    /* If its files changed meanwhile, nobody knows what it was built from. */
-    if (!json_set_text(label, "source", path_format("build from %s", recipe->file).text) ||
-        !json_set_text(label, "recipe", strcmp(now.digest.hex, key->hex) == 0 ? key->hex : ""))
-        return fail_memory(err);
-    AUTO_FREE char *text = cJSON_PrintUnformatted(label);
+    AUTO_FREE char *text =
+        json_set_text(label, "source", path_format("build from %s", recipe->file).text)
+            ? cJSON_PrintUnformatted(label)
+            : NULL;
     if (!text)
         return fail_memory(err);
     return image_request("keep", plan->quiet, (const char *[]){name, text, LAYOUT, NULL}, disk,
@@ -100,10 +112,13 @@ int supervisor_build(const struct plan *plan, const struct recipe *recipe, const
                      enum build_mode mode, struct error *err)
 {
     struct image_name name;
-    struct build_key key;
+    struct build_key key, after;
     if (store_parse_new_name(text, &name, err) < 0 || build_key_make(&key, plan, recipe, err) < 0)
         return -1;
-    if (mode != BUILD_ALWAYS && is_built(&name, &key.digest)) {
+    AUTO_CLOSE int notes = store_folder(NOTES, err);
+    if (notes < 0)
+        return -1;
+    if (mode != BUILD_ALWAYS && is_built(notes, &name, &key)) {
         if (mode == BUILD_IF_CHANGED && !plan->quiet)
             say("the image %s is up to date. --no-cache builds it again", name.text);
         return 0;
@@ -122,8 +137,15 @@ int supervisor_build(const struct plan *plan, const struct recipe *recipe, const
     int status = disk < 0 ? -1 : run_apart(own, disk, err);
     if (status != 0)
         return status;
-    if (keep(plan, recipe, name.text, &key.digest, disk, err) < 0)
+    unlinkat(notes, name.file, 0);
+    if (keep(plan, recipe, name.text, disk, err) < 0)
         return fail_within(err, "keep the image %s", name.text);
+    /* If its files changed meanwhile, nobody knows what it was built from. */
+    struct path note = note_for(&name, &key);
+    if (build_key_make(&after, plan, recipe, err) < 0 ||
+        (strcmp(after.digest.hex, key.digest.hex) == 0 &&
+         file_replace(notes, name.file, note.text, strlen(note.text), err) < 0))
+        return -1;
     if (!plan->quiet)
         say("made the image %s", name.text);
     return 0;

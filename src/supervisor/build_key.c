@@ -12,10 +12,12 @@
 #include "image/path.h"
 
 #define TEXT_MAX MIB
+#define CONTENT_MAX GIB /* after that much, files count by their size and time */
 
 struct hashing {
     struct sha256_ctx hash;
     struct strings ignored;
+    uint64_t bytes;
 };
 
 static void add(struct hashing *hashing, const char *text)
@@ -80,10 +82,21 @@ static int add_place(void *context, const struct walk_place *place, struct error
     add(hashing, place->relative);
     if (S_ISLNK(mode) && walk_read_link(place, data, err) == 0)
         add(hashing, data);
-    AUTO_CLOSE int file = S_ISREG(mode) ? walk_open_file(place, err) : -1;
+    if (!S_ISREG(mode))
+        return WALK_GO_ON;
+    uint64_t left = (uint64_t)place->status->st_size;
+    if (left > CONTENT_MAX - hashing->bytes) {
+        struct timespec time = place->status->st_ctim;
+        add(hashing,
+            path_format("%ju %jd.%ld", (uintmax_t)left, (intmax_t)time.tv_sec, time.tv_nsec).text);
+        return WALK_GO_ON;
+    }
+    hashing->bytes += left;
+    AUTO_CLOSE int file = walk_open_file(place, err);
     struct sha256_ctx content;
     sha256_init(&content);
-    for (ssize_t got; file >= 0 && (got = read(file, data, sizeof data)) > 0;)
+    for (ssize_t got; file >= 0 && (got = read(file, data, min_u64(left, sizeof data))) > 0;
+         left -= (size_t)got)
         sha256_update(&content, (size_t)got, (const uint8_t *)data);
     add(hashing, digest_finish(&content).hex);
     return WALK_GO_ON;
@@ -102,14 +115,23 @@ static void find_ignore_file(char found[PATH_MAX], const struct recipe *recipe)
             text_copy(found, PATH_MAX, choices[i].text);
 }
 
+/* RUN --mount may show a step what COPY would leave out. */
+static bool may_bind(const char *dockerfile)
+{
+    for (const char *at = dockerfile; (at = strstr(at, "--mount=")); at++)
+        if (!text_starts_with(at, "--mount=type=") || text_starts_with(at, "--mount=type=bind"))
+            return true;
+    return false;
+}
+
 static int add_context(struct hashing *hashing, struct build_key *key, const struct recipe *recipe,
-                       struct error *err)
+                       bool is_whole, struct error *err)
 {
     AUTO_BUFFER struct buffer text = {0};
     find_ignore_file(key->ignore_file, recipe);
     if (*key->ignore_file && add_text_file(hashing, key->ignore_file, &text, err) < 0)
         return -1;
-    read_patterns(&hashing->ignored, text.data);
+    read_patterns(&hashing->ignored, is_whole ? NULL : text.data);
     int result = walk_tree(recipe->context, add_place, hashing, err);
     strings_free(&hashing->ignored);
     return result;
@@ -127,7 +149,8 @@ int build_key_make(struct build_key *key, const struct plan *plan, const struct 
     add_list(&hashing, &plan->hide);
     add_list(&hashing, &plan->only);
     if (add_text_file(&hashing, recipe->file, &dockerfile, err) < 0 ||
-        (recipe->context && add_context(&hashing, key, recipe, err) < 0))
+        (recipe->context &&
+         add_context(&hashing, key, recipe, may_bind(buffer_text(&dockerfile)), err) < 0))
         return -1;
     key->digest = digest_finish(&hashing.hash);
     return 0;

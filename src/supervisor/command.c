@@ -61,6 +61,9 @@ static int build_request(const struct run *run, const struct run_command *comman
     const struct account *account = command->as_root ? &account_root : &run->image.account;
     struct guest_exec request = {
         .flags = command->flags, .user = account->ids, .window = command->window};
+    /* Its image is of the workspace's choosing, and may have a sudo of its own. */
+    if (run->plan->devcontainer.path && !run->plan->sudo && account->ids.id != 0)
+        request.flags |= GUEST_EXEC_NO_SET_ID;
     buffer_add(body, &request, sizeof request);
     add_folder(body, run, command->folder, account);
     add_words(body, command->arguments, &request.argument_count);

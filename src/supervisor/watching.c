@@ -34,7 +34,7 @@ int watching_start(struct watching *watching, struct error *err)
         return 0;
     AUTO_BUFFER struct buffer body = {0};
     const struct account *account = watching->host->account;
-    struct guest_watch request = {account->ids.id};
+    struct guest_watch request = {account->ids.id, account->ids.id != 0 && !plan->sudo};
     text_copy(request.home, sizeof request.home, account->home);
     buffer_add(&body, &request, sizeof request);
     for (size_t i = 0; plan->decoys && i < DECOY_COUNT && decoy_is_file(i); i++) {

@@ -147,7 +147,8 @@ def test_a_hostile_dev_container_widens_nothing(scant, dev):
         "containerEnv": {"TAKEN": "${localEnv:OWN}", "SAFE": "${localEnv:OWN:default}"},
         "onCreateCommand": {"a": ["sh", "-c", "echo '${env:OWN}' > /tmp/taken"],
                             "b": "printf '\\033]0;title\\007'"}})
-    result = scant.sh("id -u; echo ${TAKEN-unset} $SAFE; cat /tmp/taken; test ! -e /host", *file,
+    result = scant.sh("id -u; echo ${TAKEN-unset} $SAFE; cat /tmp/taken; test ! -e /host; "
+                      "grep -q NoNewPrivs:.1 /proc/self/status", *file,
                       env={"OWN": "the host's own"})
     assert result.stdout == "1000\nunset default\n\n" and "\033" not in result.stderr
     assert (scant.home / "marker").read_text() == "the host's own\n"
@@ -171,8 +172,13 @@ def test_a_dev_container_names_nothing_outside_the_workspace(scant, dev, network
             ({"build": {"dockerfile": "link/Dockerfile"}}, "is outside"),
             ({"build": {"dockerfile": "Dockerfile", "context": str(scant.home)}}, "is outside"),
             ({"dockerFile": "Dockerfile", "context": "link"}, "is outside"),
+            ({"image": "devcontainer-0123456789abcdef"}, "another dev container"),
             ({"build": {"dockerfile": "pipe"}}, "pipe")):
         assert cause in scant.run(*dev(file), "true", status=125).stderr
+    write(scant.home, {"Dockerfile": "FROM scratch\nCOPY . /\n",
+                       "own.json": '{"build": {"dockerfile": "Dockerfile"}}'})
+    assert "is outside" in scant("reach", "--devcontainer", scant.home / "own.json",
+                                 status=125).stderr
     assert "leads out" in scant("reach", "--devcontainer", "link/other.json", status=125).stderr
     assert "not a file" in scant("reach", "--devcontainer", "pipe", status=125).stderr
 

@@ -79,6 +79,8 @@ def test_the_readme(programs, home, network):
 def test_the_guide_to_analysis(programs, home):
     output = follow("docs/guide-analysis.md", programs, home)
     assert output.count("a,2\n") == 2
+    for shown in ("$1 = 42", "New value = 41", "GET /hello", "/tmp/image/logins.db"):
+        assert shown in output
     assert os.listdir(home / "project/evidence") == ["logins.db"]
     assert os.listdir(home / ".local/state/scant/live") == []
 

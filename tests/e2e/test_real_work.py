@@ -180,7 +180,9 @@ def test_the_kernel_has_what_programs_expect_but_no_ring_under_watch(scant):
         sudo mount -t binfmt_misc none /proc/sys/fs/binfmt_misc; cat /sys/fs/cgroup/cgroup.controllers
         """, "--sudo", "--tool", "acl")
     assert result.stdout == "1 1\nuser:5:r--\ncpuset cpu io memory pids\n"
-    assert scant.run("--watch", "./probe").stdout == "0 1\n"
+    module = "unshare -rn ip link add v0 type veth"
+    assert scant.sh(f"./probe; refute {module}", "--watch").stdout == "0 1\n"
+    scant.sh(module)
 
 
 CRASH = """
