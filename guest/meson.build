@@ -11,6 +11,7 @@ init = executable(
     'init/sudo.c',
     'init/lister.c',
     'init/pump.c',
+    'init/relay.c',
     'init/resolver.c',
     'init/channel.c',
     'init/shares.c',

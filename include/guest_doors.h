@@ -1,5 +1,6 @@
-/* The body of a GUEST_DOORS frame: an array of struct guest_door, which may be empty. It only makes
- * doors convenient. Every rule is enforced on the host, whatever the guest does with this. */
+/* The body of a GUEST_DOORS frame: an array of struct guest_door, which may be empty. A later frame
+ * adds rows, and replaces those for the same name or place. It only makes doors convenient. Every
+ * rule is enforced on the host, whatever the guest does with this. */
 #pragma once
 
 #include <stdint.h>
@@ -25,5 +26,6 @@ struct guest_door {
     uint32_t kind;
     uint32_t address; /* IPv4, in network order */
     uint32_t port, vsock_port;
+    uint32_t is_raw;
     char name[GUEST_DOOR_NAME_SIZE]; /* lower case; "*.example.com" stands for its subdomains */
 };

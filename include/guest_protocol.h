@@ -18,7 +18,9 @@
 #define GUEST_WORKSPACE "/workspace"
 /* What belongs to one run, and is in no image made from it. */
 #define GUEST_RUN_FOLDER "/run/scant"
-#define GUEST_HELPERS GUEST_RUN_FOLDER "/bin" /* first on PATH, with --sudo */
+#define GUEST_HELPERS GUEST_RUN_FOLDER "/bin"     /* first on PATH, with --sudo */
+#define GUEST_CAS GUEST_RUN_FOLDER "/ca.pem"      /* the run's CA comes first */
+#define GUEST_JAVA_CAS GUEST_RUN_FOLDER "/ca.jks" /* each Java in an image has a link to this */
 /* Has a file, named by its id, for each command whose background processes wrote after its end. */
 #define GUEST_LATE_OUTPUT GUEST_RUN_FOLDER "/output"
 #define GUEST_LATE_OUTPUT_MAX (1u << 20)      /* of one command */
@@ -114,6 +116,7 @@ struct guest_setup {
 enum {
     GUEST_FILE_APPEND = 1 << 0,
     GUEST_FILE_IF_MISSING = 1 << 1,
+    GUEST_FILE_IF_PRESENT = 1 << 2,
 };
 
 /* Missing parent folders are made, with the same owner. S_IFDIR in `mode` makes a folder, and

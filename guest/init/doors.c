@@ -14,58 +14,22 @@
 #include "base/memory.h"
 #include "channel.h"
 #include "guest_doors.h"
-#include "pump.h"
+#include "relay.h"
 #include "resolver.h"
 
 struct listener {
     struct watch watch;
-    const struct guest_door *row;
-};
-
-struct relay {
-    struct half {
-        struct pump pump;
-        struct relay *relay;
-    } halves[2];
-    int running;
+    size_t row;
 };
 
 /* These last as long as the guest. */
 static struct {
     struct loop *loop;
     struct guest_door *table;
-    struct listener *listeners;
     size_t count;
     struct watch resolver;
     doors_on_lookup *on_lookup;
-} doors;
-
-static void half_done(struct pump *pump)
-{
-    struct relay *relay = CONTAINER_OF(pump, struct half, pump)->relay;
-    if (--relay->running == 0)
-        free(relay);
-}
-
-/* Both sockets stay the caller's. */
-static void relay_start(int one, int other)
-{
-    struct relay *relay = calloc(1, sizeof *relay);
-    for (int i = 0; relay && i < 2; i++) {
-        AUTO_CLOSE int from = fcntl(i ? other : one, F_DUPFD_CLOEXEC, 0);
-        AUTO_CLOSE int to = fcntl(i ? one : other, F_DUPFD_CLOEXEC, 0);
-        struct half *half = &relay->halves[i];
-        half->relay = relay;
-        if (from < 0 || to < 0 ||
-            pump_start(&half->pump, doors.loop, take_fd(&from), take_fd(&to), half_done) < 0)
-            break;
-        relay->running++;
-    }
-    if (relay && relay->running == 1)
-        pump_stop(&relay->halves[0].pump);
-    else if (relay && relay->running == 0)
-        free(relay);
-}
+} doors = {.resolver.fd = -1};
 
 static struct sockaddr_in address_of(uint32_t address, uint32_t port)
 {
@@ -98,7 +62,7 @@ static int connect_local(uint32_t port)
 static void on_connection(struct watch *watch, uint32_t events)
 {
     (void)events;
-    const struct guest_door *row = CONTAINER_OF(watch, struct listener, watch)->row;
+    const struct guest_door *row = &doors.table[CONTAINER_OF(watch, struct listener, watch)->row];
     AUTO_CLOSE int accepted = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
     if (accepted < 0)
         return;
@@ -107,7 +71,10 @@ static void on_connection(struct watch *watch, uint32_t events)
     if (onward < 0)
         return;
     setsockopt(inward ? onward : accepted, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    relay_start(accepted, onward);
+    relay_start(doors.loop, accepted, onward,
+                inward        ? RELAY_INWARD
+                : row->is_raw ? RELAY_RAW
+                              : RELAY_HTTP);
 }
 
 static void on_query(struct watch *watch, uint32_t events)
@@ -165,13 +132,15 @@ static int open_row(size_t index)
     const struct guest_door *row = &doors.table[index];
     if (row->kind == GUEST_DOOR_NAME)
         return add_address(row->address, index);
-    struct listener *listener = &doors.listeners[index];
+    struct listener *listener = malloc(sizeof *listener);
+    if (!listener)
+        return -1;
     if (row->kind == GUEST_DOOR_RESOLVER)
         return add_address(row->address, index) < 0 ? -1
                                                     : open_resolver(&listener->watch, row->address);
     int fd = row->kind == GUEST_DOOR_IN ? channel_listen(row->vsock_port)
                                         : bind_to(SOCK_STREAM, row->address, row->port);
-    *listener = (struct listener){{fd, on_connection}, row};
+    *listener = (struct listener){{fd, on_connection}, index};
     return fd < 0 || set_nonblocking(fd) < 0 ? -1
                                              : loop_watch(doors.loop, &listener->watch, EPOLLIN);
 }
@@ -193,22 +162,38 @@ const char *doors_name_at(uint32_t address, uint16_t port)
     return NULL;
 }
 
+static bool is_same(const struct guest_door *one, const struct guest_door *other)
+{
+    return one->kind == other->kind && one->address == other->address && one->port == other->port &&
+           (one->kind != GUEST_DOOR_IN || one->vsock_port == other->vsock_port) &&
+           (one->kind != GUEST_DOOR_NAME || strcmp(one->name, other->name) == 0);
+}
+
 int doors_setup(struct loop *loop, const void *body, size_t size, doors_on_lookup *on_lookup,
                 struct error *err)
 {
+    bool is_first = !doors.loop;
     doors.on_lookup = on_lookup;
     doors.loop = loop;
-    doors.count = size / sizeof *doors.table;
-    doors.table = calloc(doors.count + 1, sizeof *doors.table);
-    doors.listeners = calloc(doors.count + 1, sizeof *doors.listeners);
-    if (!doors.table || !doors.listeners)
+    struct guest_door *table = realloc(doors.table, (doors.count + 1) * sizeof *table + size);
+    if (!table)
         return fail_memory(err);
-    if (doors.count > 0)
-        memcpy(doors.table, body, doors.count * sizeof *doors.table);
-    if (open_resolver(&doors.resolver, htonl(INADDR_LOOPBACK)) < 0)
+    doors.table = table;
+    if (is_first && open_resolver(&doors.resolver, htonl(INADDR_LOOPBACK)) < 0)
         return fail_errno(err, "start the resolver");
-    for (size_t i = 0; i < doors.count; i++)
-        if (open_row(i) < 0)
-            return fail_errno(err, "open the door to %s", doors.table[i].name);
+    for (size_t at = 0; at + sizeof *table <= size; at += sizeof *table) {
+        struct guest_door *fresh =
+            memcpy(&table[doors.count], (const char *)body + at, sizeof *table);
+        struct guest_door *same = table;
+        while (!is_same(same, fresh))
+            same++;
+        /* Later on, a program may have the port. The next frame then tries again. */
+        if (same != fresh)
+            *same = *fresh;
+        else if (open_row(doors.count) == 0)
+            doors.count++;
+        else if (is_first)
+            return fail_errno(err, "open the door to %s", fresh->name);
+    }
     return 0;
 }

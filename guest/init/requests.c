@@ -55,6 +55,8 @@ static int write_file(char *body, size_t size, struct error *err)
     if ((file.flags & GUEST_FILE_IF_MISSING) &&
         faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
         return 0;
+    if ((file.flags & GUEST_FILE_IF_PRESENT) && access(path, F_OK) < 0)
+        return 0;
     if (S_ISDIR(file.mode) || S_ISLNK(file.mode))
         return make_node(&file, path, end + 1, size, err);
     file.mode &= ALLPERMS;

@@ -9,7 +9,7 @@
 #include "base/text.h"
 
 #define OWN_NAME "scant"
-#define ANSWER_SECONDS 3600
+#define ANSWER_SECONDS 5 /* a name gets another address when a door is added for it */
 
 static bool ends_with(const char *name, const char *suffix)
 {

@@ -81,3 +81,7 @@ const char *const paths_ca_files[] = {
     "/usr/lib/ssl/cert.pem",
     NULL,
 };
+
+const char *const paths_ca_bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
+                                        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+                                        "/etc/ssl/ca-bundle.pem", NULL};

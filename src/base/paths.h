@@ -15,3 +15,5 @@ const char *paths_home(void);
 /* Where the distributions keep their CA roots, and the links by which OpenSSL finds them. The
  * likeliest is first, and NULL is last. */
 extern const char *const paths_ca_files[];
+/* Those that are bundles, which a guest's clients read when no variable names another. */
+extern const char *const paths_ca_bundles[];

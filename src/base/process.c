@@ -222,3 +222,21 @@ int process_become_helper(char *const *argv, struct error *err)
     execv(path, argv);
     return fail_errno(err, "run %s", path);
 }
+
+int process_spawn_shell(const char *line, const struct strings *variables, struct process *out,
+                        struct error *err)
+{
+    AUTO_STRINGS struct strings environment = {0};
+    for (char **variable = environ; *variable; variable++)
+        strings_add(&environment, *variable);
+    for (size_t i = 0; i < variables->count; i++)
+        strings_set_variable(&environment, variables->items[i]);
+    if (environment.failed || variables->failed)
+        return fail_memory(err);
+    struct process_spec spec = {.path = "/bin/sh",
+                                .argv = (char *[]){"sh", "-c", (char *)line, NULL},
+                                .environment = environment.items,
+                                .fds = (int[]){-1, STDERR_FILENO, STDERR_FILENO},
+                                .fd_count = 3};
+    return process_spawn(&spec, out, err);
+}

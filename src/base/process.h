@@ -29,6 +29,10 @@ struct process_spec {
 
 /* Starts a program in "/". The kernel kills it when the calling thread ends. */
 int process_spawn(const struct process_spec *spec, struct process *out, struct error *err);
+/* Starts a line of the user's in /bin/sh, with these further variables. Its output goes to stderr.
+ */
+int process_spawn_shell(const char *line, const struct strings *variables, struct process *out,
+                        struct error *err);
 /* These two report through errno. */
 int process_open(pid_t pid);
 int process_signal(int pidfd, int signal_number);

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "record/record.h"
 #include "switch/switch.h"
+#include "terminal/notice.h"
 #include "terminal/streams.h"
 
 struct session {
@@ -87,6 +89,10 @@ static int relay(struct session *session, uint32_t flags, bool may_leave, struct
     struct streams_handlers handlers = {session, tell, on_kill_keys,
                                         may_leave ? on_leave_keys : NULL};
     int result = streams_start(&session->loop, connections, flags, &handlers, err);
+    AUTO_RECORD struct record record = RECORD_NONE;
+    if (result == 0 && isatty(STDERR_FILENO) &&
+        record_open(&record, scant_id(session->vm), err) == 0)
+        notice_start(&record);
     while (result == 0 && !session->how.signal_number && !session->how.killed &&
            !session->how.left && !(session->ended && streams_are_done()))
         if (loop_step(&session->loop, -1) < 0)

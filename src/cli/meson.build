@@ -1,6 +1,6 @@
 # In the order of `scant --help`. Each has a file of its name.
 cli_commands = ['run', 'audit', 'report', 'agent', 'attach', 'start', 'exec', 'cp', 'mcp']
-cli_commands += ['sync', 'diff', 'apply', 'discard', 'reach', 'image']
+cli_commands += ['sync', 'diff', 'apply', 'discard', 'reach', 'door', 'image']
 cli_commands += ['ps', 'kill', 'rm', 'renew', 'log', 'verify', 'halt', 'resume', 'drill', 'doctor']
 cli_commands += ['complete', 'manual']
 
@@ -9,6 +9,7 @@ cli_sources = report_shared_sources + review_option_sources + files(
   'interact.c',
   'launch.c',
   'main.c',
+  'order.c',
   'reach_print.c',
   'table.c',
 )

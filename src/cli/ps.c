@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/table.h"
+#include "record/questions.h"
 #include "record/record.h"
 
 #define COMMAND_SHOWN 48
@@ -19,7 +20,10 @@ static struct short_text describe_state(const struct record *record)
 {
     enum trigger trigger = record->stop.trigger;
     struct short_text out;
-    if (trigger_is_trip(trigger))
+    int questions = cJSON_GetArraySize(cJSON_GetObjectItemCaseSensitive(record->json, "questions"));
+    if (questions > 0)
+        snprintf(out.text, sizeof out.text, "asking (%d)", questions);
+    else if (trigger_is_trip(trigger))
         snprintf(out.text, sizeof out.text, "stopped (%s)", trigger_info(trigger)->reason);
     else if (trigger == TRIGGER_EXIT)
         snprintf(out.text, sizeof out.text, "exited (%d)", record->status);
@@ -66,6 +70,9 @@ static int run(const struct arguments *arguments, struct error *err)
         struct record *record = &records.items[i];
         if (!record_is_running(record) && !arguments_has(arguments, "all"))
             continue;
+        cJSON *questions = record_is_running(record) ? record_read_questions(record->path) : NULL;
+        if (questions)
+            json_set(record->json, "questions", questions);
         add_row(&table, record);
         cJSON_AddBoolToObject(record->json, "has_stage", record_has_stage(record));
         cJSON_AddItemToArray(list, take_pointer(&record->json));

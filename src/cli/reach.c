@@ -1,6 +1,7 @@
 #include "plan/reach.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -13,6 +14,7 @@
 #include "image/store.h"
 #include "plan/manifest.h"
 #include "reach/files.h"
+#include "reach/history.h"
 #include "stage/outside.h"
 
 #define REACH_VERSION 1
@@ -22,6 +24,7 @@ static const struct option_spec options[] = {
     {"agent", "NAME", "start from the needs of `scant agent NAME`"},
     {"json", NULL, "print it as JSON"},
     {"within", "MANIFEST", "exit with 1 if the needs go beyond this manifest's"},
+    {"used", "RUN", "print the least doors and budgets that would have served that run"},
     {"emit", NULL, "print the needs as a manifest instead"},
     {"schema", NULL, "print the JSON Schema of manifests instead"},
     {0},
@@ -130,8 +133,55 @@ static int show(const struct plan *plan, const struct arguments *arguments, stru
     return fflush(stdout) != 0 ? fail_errno(err, "write to standard output") : status;
 }
 
+static int show_used(const cJSON *replayed, const struct arguments *arguments, struct error *err)
+{
+    AUTO_JSON cJSON *used = reach_used(replayed);
+    const cJSON *name;
+    if (!used || !json_set_number(used, "version", REACH_VERSION))
+        return fail_memory(err);
+    if (arguments_has(arguments, "emit")) {
+        cJSON_ArrayForEach(name, cJSON_GetObjectItemCaseSensitive(used, "unused"))
+            say("left out, since it was never used: %s", name->valuestring);
+        return print_document(reach_used_manifest(replayed, used), err);
+    }
+    if (arguments_has(arguments, "json"))
+        return json_print(used, err);
+    reach_print_used(used);
+    return 0;
+}
+
+static int show_run(const char *name, const struct arguments *arguments, struct error *err)
+{
+    bool wants_used = arguments_has(arguments, "used");
+    for (size_t i = 0; i < arguments->option_count; i++) {
+        const char *option = arguments->options[i].spec->name;
+        if (fnmatch(wants_used ? "@(used|json|emit)" : "json", option, FNM_EXTMATCH) != 0)
+            return fail(err, "--%s does not go with a run, which has its needs. Leave it out",
+                        option);
+    }
+    AUTO_RECORD struct record record = RECORD_NONE;
+    AUTO_JSON cJSON *reach =
+        record_find(&record, name, err) < 0 ? NULL : reach_replay(&record, err);
+    if (!reach)
+        return -1;
+    if (wants_used)
+        return show_used(reach, arguments, err);
+    cJSON_DeleteItemFromObjectCaseSensitive(reach, "all_doors");
+    if (!json_set_number(reach, "version", REACH_VERSION))
+        return fail_memory(err);
+    if (arguments_has(arguments, "json"))
+        return json_print(reach, err);
+    reach_print(reach);
+    return 0;
+}
+
 static int run(const struct arguments *arguments, struct error *err)
 {
+    const char *used = arguments_value(arguments, "used");
+    if (used && arguments->word_count > 0)
+        return fail(err, "name one run, after --used");
+    if (used || arguments->word_count > 0)
+        return show_run(used ? used : arguments->words[0], arguments, err);
     bool emits = arguments_has(arguments, "emit");
     if (emits + arguments_has(arguments, "schema") + arguments_has(arguments, "within") > 1)
         return fail(err, "--emit, --schema and --within each print something else. Give one");
@@ -154,9 +204,11 @@ static int run(const struct arguments *arguments, struct error *err)
 
 const struct command command_reach = {
     .name = "reach",
-    .usage = "[NEEDS]",
+    .usage = "[NEEDS] | RUN | --used RUN",
     .summary = "show all that a run with these needs could touch, without starting one",
     .options = options,
+    .details = "With a run, it shows that one as it now stands.",
     .takes_needs = true,
+    .words_max = 1,
     .run = run,
 };

@@ -17,6 +17,12 @@ static const cJSON *member(const cJSON *object, const char *key)
     return cJSON_GetObjectItemCaseSensitive(object, key);
 }
 
+/* Of an array that a run's own plan, or an older one, may lack. */
+static const cJSON *first(const cJSON *object, const char *key)
+{
+    return cJSON_GetArrayItem(member(object, key), 0);
+}
+
 /* Names of files come from the workspace, so every line is escaped. */
 PRINTF_LIKE(2) static void row(const char *label, const char *format, ...)
 {
@@ -79,7 +85,9 @@ static void print_workspace(const cJSON *reach)
         row("workspace", "none");
         return;
     }
-    row("workspace", "%s: %.0f files and folders; %s", path, json_number(files, "shown", 0),
+    if (files)
+        buffer_printf(&text, "%.0f files and folders; ", json_number(files, "shown", 0));
+    row("workspace", "%s: %s%s", path, buffer_text(&text),
         json_flag(reach, "read_only") ? "read-only"
         : strcmp(fate, "apply") == 0  ? "writes are applied if the command succeeds"
         : strcmp(fate, "keep") == 0   ? "writes are staged for review"
@@ -93,7 +101,8 @@ static void print_workspace(const cJSON *reach)
     if (json_flag(reach, "same_path"))
         row("", "--same-path: it is at that path in the guest too");
     double more = json_number(files, "hidden_count", 0) - HIDDEN_SHOWN;
-    row("hidden", "%s", join(&text, member(files, "hidden"), ", ", HIDDEN_SHOWN, "nothing"));
+    if (files)
+        row("hidden", "%s", join(&text, member(files, "hidden"), ", ", HIDDEN_SHOWN, "nothing"));
     if (more > 0)
         row("", "and %.0f more", more);
 }
@@ -109,10 +118,10 @@ static void print_other_folders(const cJSON *reach)
             json_flag(reach, "read_only") ? "read-only" : "commits are staged for apply --branch");
     if (tree)
         row("", "%s: the files that git tracks, read-only", tree);
-    if (json_flag(reach, "identity"))
+    if (json_flag(reach, "identity") && git)
         row("identity", "%s <%s>", json_text(git, "name", "no name"),
             json_text(git, "email", "no address"));
-    for (const cJSON *mount = member(reach, "mounts")->child; mount; mount = mount->next)
+    for (const cJSON *mount = first(reach, "mounts"); mount; mount = mount->next)
         row("mount", "%s, read-only, at %s; untracked .env files are hidden",
             json_text(mount, "host", ""), json_text(mount, "guest", ""));
     if (history)
@@ -143,10 +152,11 @@ static void print_guest(const cJSON *reach)
 {
     AUTO_BUFFER struct buffer text = {0};
     const cJSON *shell = member(reach, "shell");
-    row("image", "%s, %s", json_text(reach, "image", ""),
-        cJSON_IsNull(shell)   ? "which is not stored yet, and may have a shell"
-        : cJSON_IsTrue(shell) ? "with a shell"
-                              : "with no shell");
+    row("image", "%s%s", json_text(reach, "image", ""),
+        !shell                ? ""
+        : cJSON_IsNull(shell) ? ", which is not stored yet, and may have a shell"
+        : cJSON_IsTrue(shell) ? ", with a shell"
+                              : ", with no shell");
     row("tools", "%s", join(&text, member(reach, "tools"), ", ", INT32_MAX, "none"));
     row("variables", "%s", join(&text, member(reach, "variables"), ", ", INT32_MAX, "none"));
     for (const cJSON *copy = member(reach, "copies")->child; copy; copy = copy->next)
@@ -186,8 +196,9 @@ static void print_door(const cJSON *door)
     const char *preset = json_text(door, "preset", NULL), *to = json_text(door, "to", NULL);
     char label[LABEL_WIDTH];
     snprintf(label, sizeof label, "door %.0f", json_number(door, "door", 0));
-    row(label, "%s%s%s%s", json_text(door, "origin", ""), preset ? ", preset " : "",
-        preset ? preset : "", json_flag(door, "inspected") ? "" : ", not inspected");
+    row(label, "%s%s%s%s%s", json_text(door, "origin", ""), preset ? ", preset " : "",
+        preset ? preset : "", json_flag(door, "inspected") ? "" : ", not inspected",
+        json_flag(door, "added") ? ", added by the operator" : "");
     for (const cJSON *rule = member(door, "rules")->child; rule; rule = rule->next) {
         const char *query = json_text(rule, "query", "");
         row("", "%s %s%s%s%s", join(&text, member(rule, "methods"), ",", INT32_MAX, ""),
@@ -234,13 +245,20 @@ static void print_limits(const cJSON *reach)
             json_flag(reach, "decoys") ? "; fake credentials are planted" : "");
     if (json_flag(reach, "sinkhole"))
         row("sinkhole", "requests to undeclared names are logged, and go nowhere");
-    row("engine", "%s: %s", json_text(engine, "name", "none"), json_text(engine, "boundary", ""));
+    const cJSON *ask = member(reach, "ask");
+    if (cJSON_IsObject(ask))
+        row("ask", "you may add doors%s%s; a request that none allows waits %s for you",
+            json_text(ask, "policy", NULL) ? " within " : "", json_text(ask, "policy", ""),
+            text_duration((uint64_t)(json_number(ask, "wait_seconds", 0) * (double)SECOND)).text);
+    if (engine)
+        row("engine", "%s: %s", json_text(engine, "name", "none"),
+            json_text(engine, "boundary", ""));
 }
 
 static void print_warnings(const cJSON *warnings)
 {
     int files = 0;
-    for (const cJSON *warning = warnings->child; warning; warning = warning->next) {
+    for (const cJSON *warning = cJSON_GetArrayItem(warnings, 0); warning; warning = warning->next) {
         const char *text = json_text(warning, "text", ""), *path = json_text(warning, "path", NULL);
         if (member(warning, "door"))
             row("warning", "door %.0f: %s", json_number(warning, "door", 0), text);
@@ -251,20 +269,40 @@ static void print_warnings(const cJSON *warnings)
         row("warning", "so do %d more files, which --json lists", files - CREDENTIALS_SHOWN);
 }
 
+void reach_print_doors(const cJSON *doors)
+{
+    if (!doors->child)
+        row("doors", "none: the guest has no network");
+    for (const cJSON *door = doors->child; door; door = door->next)
+        print_door(door);
+}
+
 void reach_print(const cJSON *reach)
 {
     print_workspace(reach);
     print_other_folders(reach);
     print_guest(reach);
-    const cJSON *doors = member(reach, "doors"), *excesses = member(reach, "exceeds");
-    if (!doors->child)
-        row("doors", "none: the guest has no network");
-    for (const cJSON *door = doors->child; door; door = door->next)
-        print_door(door);
+    reach_print_doors(member(reach, "doors"));
     print_limits(reach);
     print_warnings(member(reach, "warnings"));
-    if (cJSON_IsArray(excesses) && !excesses->child)
+    if (cJSON_IsArray(member(reach, "exceeds")) && !first(reach, "exceeds"))
         row("within", "yes");
-    for (const cJSON *excess = excesses->child; excess; excess = excess->next)
+    for (const cJSON *excess = first(reach, "exceeds"); excess; excess = excess->next)
         row("exceeds", "%s", excess->valuestring);
+}
+
+void reach_print_used(const cJSON *used)
+{
+    static const char *const flags[] = {"door", "publish"};
+    if (!first(used, "door") && !first(used, "publish"))
+        row("used", "no door");
+    for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
+        for (const cJSON *spec = first(used, flags[i]); spec; spec = spec->next) {
+            AUTO_BUFFER struct buffer word = {0};
+            text_add_shell_word(&word, spec->valuestring);
+            row("used", "--%s %s", flags[i], buffer_text(&word));
+        }
+    }
+    for (const cJSON *name = first(used, "unused"); name; name = name->next)
+        row("never used", "%s", name->valuestring);
 }

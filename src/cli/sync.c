@@ -1,4 +1,3 @@
-#include "base/fd.h"
 #include "cli/command.h"
 #include "protocol/control.h"
 
@@ -12,11 +11,8 @@ static int run(const struct arguments *arguments, struct error *err)
         return fail(err,
                     "run %.*s has ended. A run with --continue %.*s sees its changes and yours",
                     RECORD_SHORT_ID, record.id, RECORD_SHORT_ID, record.id);
-    AUTO_CLOSE int socket = control_connect(&record, err);
-    if (socket < 0 || control_ask(socket, &(struct control_message){.header.type = CONTROL_SYNC},
-                                  &answer, err) < 0)
-        return fail_within(err, "run %.*s", RECORD_SHORT_ID, record.id);
-    return 0;
+    return control_call(&record, &(struct control_message){.header.type = CONTROL_SYNC}, &answer,
+                        err);
 }
 
 const struct command command_sync = {

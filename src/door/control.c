@@ -1,14 +1,18 @@
 #include "door/control.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/memory.h"
 #include "base/message.h"
+#include "base/text.h"
 
 const struct door_setup *setup;
 
@@ -44,6 +48,7 @@ struct heading {
     size_t slot;
     unsigned status;
     uint64_t bytes[2];
+    const struct message_fds *fds;
 };
 
 /* A door that cannot reach the log has nothing left to do. */
@@ -61,7 +66,7 @@ static void notify(struct heading heading, const char *const *texts)
             end = mempcpy(end, texts[i], strnlen(texts[i], DOOR_TEXT_MAX));
         *end++ = '\0';
     }
-    if (message_send(DOOR_FD_CONTROL, &notice, (size_t)(end - (char *)&notice), NULL, 0) < 0)
+    if (message_send(DOOR_FD_CONTROL, &notice, (size_t)(end - (char *)&notice), heading.fds, 0) < 0)
         _exit(EXIT_REFUSED);
 }
 
@@ -117,6 +122,38 @@ void control_ended(size_t slot, const char *problem)
         (struct heading){
             DOOR_ENDED, slot, state->status, {state->bytes[DOOR_UP], state->bytes[DOOR_DOWN]}},
         DOOR_TEXT_REASON, problem);
+}
+
+int control_route(struct request *request, const char *method, int guest)
+{
+    struct door_route route = {"abandoned", "the guest did not wait for an answer"};
+    AUTO_BUFFER struct buffer place = {0};
+    door_endpoint_format(&place, &request->at, 0);
+    int ends[2] = {-1, -1};
+    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+    AUTO_CLOSE int near = ends[0], far = ends[1];
+    if (near >= 0) {
+        notify((struct heading){DOOR_ROUTE, .status = request->upgrades,
+                                .fds = &(struct message_fds){{far}, 1}},
+               (const char *[DOOR_TEXT_COUNT]){method, buffer_text(&place),
+                                               buffer_text(&request->path),
+                                               buffer_text(&request->query)});
+        close_fd(&far);
+        struct pollfd waits[] = {{near, POLLIN}, {guest, 0}};
+        if (poll(waits, ARRAY_SIZE(waits), -1) > 0 && !waits[1].revents)
+            read_full(near, &route, sizeof route);
+    }
+    if (!route.rule[0])
+        return take_fd(&near);
+    text_copy(request->own_rule, sizeof request->own_rule, route.rule);
+    request->rule = request->own_rule;
+    error_set(&request->reason, "%s", route.reason);
+    return -1;
+}
+
+void control_tell(enum door_notice_type type, const char *name)
+{
+    notify_one((struct heading){type}, DOOR_TEXT_URL, name);
 }
 
 void control_refused(const char *const texts[DOOR_TEXT_COUNT])

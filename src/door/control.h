@@ -16,6 +16,12 @@ void control_announce(const struct error *failure);
 bool control_request(size_t slot, const char *method, const char *url);
 /* Ends a request that was let through. `problem` may be NULL. */
 void control_ended(size_t slot, const char *problem);
+/* A router's request waits until the supervisor has a door for it, or the guest hangs up on
+ * `guest`. Returns the connection to that door. Otherwise the request is refused, and that is in
+ * the log. */
+int control_route(struct request *request, const char *method, int guest);
+/* DOOR_DISTRUSTED or DOOR_DONE. */
+void control_tell(enum door_notice_type type, const char *name);
 /* Returns once the refusal is in the log. */
 void control_refused(const char *const texts[DOOR_TEXT_COUNT]);
 /* Returns once the request is in the log. */

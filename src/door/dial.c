@@ -40,6 +40,8 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
 {
     (void)purpose;
     struct dial *dial = context;
+    if (dial->routed)
+        return take_fd(&dial->routed);
     if (dial->door > 0)
         return dial_channel(DOOR_FD_FIRST_PEER + (int)dial->door - 1);
     if (!dial->trusted && !vet(dial, &address->addr, address->addrlen))
@@ -86,10 +88,11 @@ static int route(struct dial *dial, CURL *easy, const char *host)
 {
     const struct door *door = setup->doors;
     AUTO_BUFFER struct buffer text = {0};
-    if (dial->door > 0) {
+    if (dial->door > 0 || dial->routed) {
         /* The path is never opened. It keeps each peer's connections apart in libcurl's cache. */
         buffer_printf(&text, "/door-%zu", dial->door);
         return text.failed || curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, text.data) ||
+               (dial->routed && curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L)) ||
                curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, already_connected);
     }
     if (door->to.port) {
@@ -125,5 +128,7 @@ bool dial_was_refused(const struct dial *dial)
 
 void dial_free(struct dial *dial)
 {
+    if (dial->routed)
+        close_fd(&dial->routed);
     curl_slist_free_all(dial->pin);
 }

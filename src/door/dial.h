@@ -12,6 +12,7 @@
 /* Starts as {0}, and must outlive the transfer. */
 struct dial {
     size_t door;                    /* 0 for upstream; otherwise the peer to pass the request to */
+    int routed;                     /* or a router's connection to it; 0 if none, -1 once used */
     bool trusted;                   /* the address is the pinned one, or the proxy's */
     char refused[INET6_ADDRSTRLEN]; /* an address that was not allowed, or "" */
     bool tried;                     /* whether any address was */

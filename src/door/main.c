@@ -18,15 +18,16 @@
 
 #define SWEEP_MS 1000
 
-/* A sinkhole or a pinned door looks up no name, so it gets none of the resolver's files. */
+/* A sinkhole, a router or a pinned door looks up no name, so it gets none of the resolver's files.
+ */
 static int enter_jail(struct error *err)
 {
     static const char *const resolver_files[] = {"/etc/resolv.conf", "/etc/hosts",
                                                  "/etc/nsswitch.conf", "/etc/gai.conf"};
     struct jail_mount mounts[ARRAY_SIZE(resolver_files) + 2];
     size_t count = 0;
-    for (size_t i = 0;
-         !setup->doors[0].to.port && !setup->doors[0].sinkhole && i < ARRAY_SIZE(resolver_files);
+    for (size_t i = 0; !setup->doors[0].to.port && !setup->doors[0].sinkhole &&
+                       !setup->doors[0].router && i < ARRAY_SIZE(resolver_files);
          i++)
         mounts[count++] = (struct jail_mount){resolver_files[i], .optional = true};
     if (setup->ca_file[0])

@@ -68,7 +68,12 @@ static void relay(int guest, int outside, size_t slot, const char *origin)
         struct pollfd waits[] = {flow_step(&up, slot, DOOR_UP), flow_step(&down, slot, DOOR_DOWN)};
         if (up.ended && down.ended)
             break;
+        /* Once the guest has closed both ways, a server that stays silent is not waited for. */
+        if (up.ended && setup->doors[0].kind == DOOR_TCP)
+            waits[0] = (struct pollfd){guest};
         poll(waits, ARRAY_SIZE(waits), -1);
+        if (up.ended && waits[0].revents && setup->doors[0].kind == DOOR_TCP)
+            break;
     }
     control_ended(slot, NULL);
 }

@@ -29,7 +29,8 @@ struct request {
     uint64_t body_size; /* REQUEST_SIZE_UNKNOWN if it is chunked */
     bool upgrades, expects;
 
-    const char *rule; /* the name of the rule that refuses it, or NULL */
+    const char *rule;  /* the name of the rule that refuses it, or NULL */
+    char own_rule[16]; /* room for one that the supervisor names */
     struct error reason;
     struct buffer hint; /* a --door that would allow it, if there is one; safe inside '' */
 };

@@ -1,6 +1,7 @@
 #include "door/server.h"
 
 #include <microhttpd.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/un.h>
 
@@ -52,6 +53,42 @@ static struct stream stream_of(struct MHD_Connection *connection)
         session};
 }
 
+/* A connection's thread holds the name that its client asked for, until the handshake is done. One
+ * that ends before that has most likely had its certificate refused. */
+static pthread_key_t unproven_name;
+
+static void on_dropped_handshake(void *name)
+{
+    control_tell(DOOR_DISTRUSTED, name);
+    free(name);
+}
+
+static int on_finished(gnutls_session_t session, unsigned type, unsigned when, unsigned is_incoming,
+                       const gnutls_datum_t *message)
+{
+    (void)session, (void)type, (void)when, (void)message;
+    if (is_incoming) {
+        free(pthread_getspecific(unproven_name));
+        pthread_setspecific(unproven_name, NULL);
+    }
+    return 0;
+}
+
+static int on_hello(gnutls_session_t session, const gnutls_datum_t *authorities,
+                    int authority_count, const gnutls_pk_algorithm_t *algorithms,
+                    int algorithm_count, gnutls_pcert_st **chain, unsigned *length,
+                    gnutls_privkey_t *key)
+{
+    char name[DOOR_HOST_SIZE] = "";
+    authority_asked_name(session, name, sizeof name);
+    if (!pthread_getspecific(unproven_name))
+        pthread_setspecific(unproven_name, strdup(*name ? name : setup->doors[0].at.host));
+    gnutls_handshake_set_hook_function(session, GNUTLS_HANDSHAKE_FINISHED, GNUTLS_HOOK_POST,
+                                       on_finished);
+    return authority_present(session, authorities, authority_count, algorithms, algorithm_count,
+                             chain, length, key);
+}
+
 static void on_connection(void *unused, struct MHD_Connection *connection, void **context,
                           enum MHD_ConnectionNotificationCode code)
 {
@@ -59,6 +96,8 @@ static void on_connection(void *unused, struct MHD_Connection *connection, void 
     if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
         if (*context)
             slot_close(*(size_t *)*context);
+        if (setup->once)
+            control_tell(DOOR_DONE, NULL);
         free(*context);
         return;
     }
@@ -151,6 +190,16 @@ static enum MHD_Result add_field(void *fields, enum MHD_ValueKind kind, const ch
     return MHD_YES;
 }
 
+static void forward(struct exchange *exchange, const char *method)
+{
+    struct upstream *upstream = &exchange->upstream;
+    upstream->guest = stream_of(exchange->connection).fd;
+    if (setup->doors[exchange->request.door].router)
+        upstream->dial.routed = control_route(&exchange->request, method, upstream->guest);
+    if ((exchange->forwarded = upstream->dial.routed >= 0))
+        upstream_open(upstream, &exchange->request, method, exchange->slot);
+}
+
 static bool check(struct exchange *exchange, const char *method)
 {
     struct MHD_Connection *connection = exchange->connection;
@@ -176,7 +225,7 @@ static bool check(struct exchange *exchange, const char *method)
     if (exchange->sinking)
         sunk_open(&exchange->sunk, &head);
     else if (exchange->forwarded)
-        upstream_open(&exchange->upstream, &exchange->request, method, exchange->slot);
+        forward(exchange, method);
     else
         log_refusal(&exchange->request, method);
     return true;
@@ -362,11 +411,13 @@ int server_start(struct error *err)
 {
     if (setup->ends_tls && load_certificate(err) < 0)
         return -1;
+    if (pthread_key_create(&unproven_name, on_dropped_handshake) != 0)
+        return fail_memory(err);
     unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC |
                      MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_UPGRADE |
                      (setup->ends_tls ? MHD_USE_TLS : 0);
     struct MHD_OptionItem tls[] = {
-        {MHD_OPTION_HTTPS_CERT_CALLBACK, 0, (void *)authority_present},
+        {MHD_OPTION_HTTPS_CERT_CALLBACK, 0, (void *)on_hello},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
         {MHD_OPTION_END},
     };

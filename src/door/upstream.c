@@ -86,7 +86,7 @@ static int on_connected(void *context, char *peer, char *own, int peer_port, int
 static bool set_trust(struct upstream *upstream, const struct request *request)
 {
     CURL *easy = upstream->client->easy;
-    if (request->door > 0 || setup->doors[0].kind != DOOR_HTTPS)
+    if (!upstream->metered || setup->doors[0].kind != DOOR_HTTPS)
         return true;
     upstream->host = request->at.host;
     return trust_prepare(easy) == 0 &&
@@ -136,7 +136,7 @@ static bool set_options(struct upstream *upstream, const struct request *request
 {
     CURL *easy = upstream->client->easy;
     AUTO_BUFFER struct buffer url = {0};
-    buffer_printf(&url, "%s%s", request->door ? "http" : door_kind_text(setup->doors[0].kind),
+    buffer_printf(&url, "%s%s", upstream->metered ? door_kind_text(setup->doors[0].kind) : "http",
                   strchr(request->url.data, ':'));
     /* Asking for "identity" also makes libcurl decode a reply that is compressed regardless. */
     return !url.failed && !curl_easy_setopt(easy, CURLOPT_URL, url.data) &&
@@ -162,7 +162,7 @@ void upstream_open(struct upstream *upstream, const struct request *request, con
     upstream->slot = slot;
     upstream->upgrades = request->upgrades;
     upstream->idle = setup->doors[request->door].idle;
-    upstream->metered = request->door == 0;
+    upstream->metered = request->door == 0 && !upstream->dial.routed;
     if (upstream->metered && !control_request(slot, method, request->url.data)) {
         upstream_finish(upstream, "the door's secret could not be renewed");
         return;
@@ -232,7 +232,10 @@ static void advance_until(struct upstream *upstream, bool (*reached)(const struc
             upstream->timed_out = true;
             upstream_finish(upstream, "the server made no progress within the door's idle time");
         } else {
-            curl_multi_poll(upstream->client->multi, NULL, 0, POLL_MS, NULL);
+            struct curl_waitfd hang_up = {upstream->guest};
+            curl_multi_poll(upstream->client->multi, &hang_up, 1, POLL_MS, NULL);
+            if (hang_up.revents)
+                upstream_finish(upstream, DOOR_ABANDONED);
         }
     }
 }

@@ -20,6 +20,7 @@ struct upstream {
     struct credential *credential;
     struct curl_slist *headers;
     size_t slot;
+    int guest; /* its connection, whose end ends the transfer */
     uint64_t idle, last_progress;
     bool metered; /* false when the request is a peer's, which counts it itself */
 
@@ -37,7 +38,8 @@ struct upstream {
 };
 
 /* Waits until the request is logged, and starts it. If it cannot, the transfer is done, with a
- * problem. `upstream` starts as {0}, and must be closed before `request` is freed. */
+ * problem. `upstream` starts as {0}, but for `guest` and `dial.routed`, and must be closed before
+ * `request` is freed. */
 void upstream_open(struct upstream *upstream, const struct request *request, const char *method,
                    size_t slot);
 /* Sends a part of the body. Once the transfer is done, the rest is dropped. */

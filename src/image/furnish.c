@@ -10,6 +10,7 @@
 
 #define ACCOUNTS_MAX (16 * MIB)
 #define SMALL_FILE_MAX (64 * KIB)
+#define JAVA_DEPTH_MAX 10 /* of its lib folder */
 #define QUOTE(number) #number
 #define ID_TEXT(number) QUOTE(number)
 #define GUEST_ID ID_TEXT(GUEST_UID)
@@ -135,12 +136,31 @@ static int add_declared_folders(struct tree *tree, struct error *err)
     return entries ? 0 : -1;
 }
 
+/* Java prefers jssecacerts to the cacerts beside it. In a run with no CA, the link leads nowhere.
+ */
+static int link_java_stores(struct tree *tree, struct node *folder, unsigned depth,
+                            struct error *err)
+{
+    struct tree_entry *security = tree_entry(folder, "security");
+    if (security && S_ISDIR(security->node->mode) && tree_entry(security->node, "cacerts") &&
+        !tree_entry(security->node, "jssecacerts")) {
+        struct node *link = tree_text_node(tree, S_IFLNK | 0777, GUEST_JAVA_CAS, err);
+        return link ? tree_link(tree, security->node, "jssecacerts", link, err) : -1;
+    }
+    AUTO_FREE struct tree_entry **entries = tree_list(folder, NULL, err);
+    for (struct tree_entry **at = entries; at && *at && depth < JAVA_DEPTH_MAX; at++)
+        if (S_ISDIR((*at)->node->mode) && link_java_stores(tree, (*at)->node, depth + 1, err) < 0)
+            return -1;
+    return entries ? 0 : -1;
+}
+
 int furnish_tree(struct tree *tree, struct error *err)
 {
     static const char users[] = "root:x:0:0:root:/root:/bin/sh\n" GUEST_USER ":x:" GUEST_ID
                                 ":" GUEST_ID ":" GUEST_USER ":" GUEST_HOME ":/bin/sh\n";
     static const char groups[] = "root:x:0:\n" GUEST_USER ":x:" GUEST_ID ":\n";
     if (add_folders(tree, err) < 0 || add_declared_folders(tree, err) < 0 ||
+        link_java_stores(tree, tree->root, 0, err) < 0 ||
         furnish_accounts(tree, "/etc/passwd", users, err) < 0 ||
         furnish_accounts(tree, "/etc/group", groups, err) < 0 ||
         put_text(tree, "/etc/hosts", "127.0.0.1 localhost scant\n::1 localhost\n", err) < 0 ||

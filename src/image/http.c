@@ -164,6 +164,9 @@ static int fetch_once(CURL *curl, const struct http_request *request, const char
                       struct http_reply *reply, struct error *err)
 {
     *reply = (struct http_reply){.left_origin = !same_origin(request->url, url)};
+    const char *host = strstr(url, "://");
+    host = host ? host + strlen("://") : url;
+    text_copy(reply->origin, min_u64(sizeof reply->origin, strcspn(host, "/?#") + 1), host);
     struct transfer transfer = {curl, request, reply, .err = err};
     struct curl_slist *headers = NULL;
     struct path range = path_format("bytes=%ju-", (uintmax_t)request->resume_at);

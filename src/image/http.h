@@ -24,6 +24,7 @@ struct http_reply {
     long status;
     CURLcode failure;
     bool left_origin;
+    char origin[300];     /* that the reply came from */
     uint64_t retry_after; /* seconds */
     char challenge[2048]; /* WWW-Authenticate */
     char complaint[1024]; /* the start of an unsuccessful reply's body */

@@ -24,6 +24,7 @@ static const char *const landmarks[] = {
     "lib/jvm.cfg",
     "lib/ruby",
     "lib/perl5",
+    "codex-package.json",
 };
 
 /* Many programs share these prefixes, so only the folders below belong to any one of them. */

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "base/paths.h"
 #include "base/text.h"
 #include "guest_protocol.h"
 #include "image/bundle.h"
@@ -14,6 +15,7 @@
 #include "jail/jail.h"
 
 #define INPUT_FOLDER "/input"
+#define BUNDLE_MAX (16 * MIB)
 
 static int lower_limit(int resource, uint64_t most, struct error *err)
 {
@@ -106,6 +108,33 @@ int jailed_unpack(char **words, struct error *err)
     return write_image(&bundle.root, bundle.label, err);
 }
 
+static int drop_authority(struct tree *tree, struct error *err)
+{
+    static const char last[] = "-----END CERTIFICATE-----\n";
+    AUTO_BUFFER struct buffer own = {0};
+    const struct node *file = tree_find(tree, GUEST_CAS, true);
+    if (!file || !S_ISREG(file->mode) || tree_read_all(file, BUNDLE_MAX, &own, err) < 0 ||
+        !strstr(buffer_text(&own), last))
+        return 0;
+    size_t size = (size_t)(strstr(own.data, last) - own.data) + strlen(last);
+    for (const char *const *path = paths_ca_bundles; *path; path++) {
+        AUTO_BUFFER struct buffer text = {0};
+        struct node *bundle = tree_find(tree, *path, true);
+        char *found =
+            bundle && S_ISREG(bundle->mode) && tree_read_all(bundle, BUNDLE_MAX, &text, err) == 0
+                ? memmem(buffer_text(&text), text.size, own.data, size)
+                : NULL;
+        if (!found)
+            continue;
+        memmove(found, found + size, text.size - (size_t)(found - text.data) - size);
+        bundle->source = NULL;
+        bundle->size = text.size - size;
+        if (!(bundle->text = tree_keep(tree, text.data, bundle->size, err)))
+            return -1;
+    }
+    return 0;
+}
+
 /* What belonged to the one run goes, its CA among it. If one of these is a symlink, the run's files
  * are where it leads. */
 static void drop_run_files(struct tree *tree)
@@ -147,6 +176,8 @@ int jailed_copy(char **words, struct error *err)
         return take_layout(label, words[1], err);
     if (ext4_read(&reader, JAILED_INPUT, &tree, err) < 0)
         return fail_within(err, "the guest's disk");
+    if (drop_authority(&tree, err) < 0)
+        return -1;
     drop_run_files(&tree);
     return write_image(&tree, label, err);
 }

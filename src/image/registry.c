@@ -94,6 +94,11 @@ static int fail_status(const struct registry *registry, const struct http_reply 
     const char *message =
         json_text(cJSON_GetArrayItem(oci_array(body, "errors"), 0), "message", "");
     const char *host = registry->reference.host;
+    if (reply->left_origin)
+        return fail(err,
+                    "%s sent the request on to %s, which answered with status %ld. A login is "
+                    "for the registry alone, so none went there",
+                    host, reply->origin, reply->status);
     error_set(err, "%s answered with status %ld%s%.200s%s", host, reply->status,
               *message ? " (" : "", message, *message ? ")" : "");
     if (reply->status == 404)

@@ -3,7 +3,14 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "plan/draft.h"
+#include "plan/preset.h"
+
+/* In a file's content, each stands for a quoted string: the folder in which the agent starts, and
+ * where the preset openai leads. */
+#define FOLDER "<folder>"
+#define OPENAI_URL "<openai>"
 
 /* Lists of pairs end with NULL. */
 struct agent_preset {
@@ -16,9 +23,6 @@ struct agent_preset {
      * or else after `subcommand`, unless they have one of `own_resume` already. */
     const char *resume[3], *subcommand, *own_resume[5];
 };
-
-/* In a file's content, this stands for the folder in which the agent starts, as a quoted string. */
-#define FOLDER "<folder>"
 
 static const char *const common_needs[] = {
     "tool",     "git",
@@ -43,7 +47,8 @@ static const struct agent_preset presets[] = {
       "{\"hasCompletedOnboarding\": true,\n"
       " \"customApiKeyResponses\": {\"approved\": [\"door-adds-the-secret\"]},\n"
       " \"projects\": {" FOLDER ": {\"hasTrustDialogAccepted\": true}}}\n",
-      "~/.claude/settings.json", "{\"skipDangerousModePermissionPrompt\": true}\n"},
+      "~/.claude/settings.json",
+      "{\"skipDangerousModePermissionPrompt\": true, \"skipWebFetchPreflight\": true}\n"},
      "--dangerously-skip-permissions",
      "~/.claude/projects",
      {"--continue"},
@@ -62,7 +67,7 @@ static const struct agent_preset presets[] = {
                                 "projects." FOLDER ".trust_level = \"trusted\"\n"
                                 "[model_providers.door]\n"
                                 "name = \"OpenAI\"\n"
-                                "base_url = \"https://api.openai.com/v1\"\n"
+                                "base_url = " OPENAI_URL "\n"
                                 "env_key = \"OPENAI_API_KEY\"\n"},
      NULL,
      "~/.codex/sessions",
@@ -118,16 +123,19 @@ int plan_set_agent(struct plan *plan, const char *name, struct error *err)
 /* JSON's way to quote a string is TOML's too. */
 static void add_settings(struct plan *plan, const struct agent_preset *preset)
 {
-    AUTO_JSON cJSON *folder = cJSON_CreateString(plan_guest_workspace(plan));
-    AUTO_BUFFER struct buffer quoted = {0};
-    json_format(&quoted, folder);
+    AUTO_BUFFER struct buffer url = {0};
+    preset_split_login(preset_gateway_url(&preset_openai), &url, NULL);
     for (const char *const *text = preset->files; *text; text++) {
-        const char *slot = strstr(*text, FOLDER);
-        if (slot)
-            strings_printf(&plan->settings, "%.*s%s%s", (int)(slot - *text), *text,
-                           buffer_text(&quoted), slot + strlen(FOLDER));
-        else
-            strings_add(&plan->settings, *text);
+        AUTO_BUFFER struct buffer file = {0};
+        const char *at = *text;
+        for (const char *slot; (slot = strchr(at, '<')); at = strchr(slot, '>') + 1) {
+            AUTO_JSON cJSON *value = cJSON_CreateString(
+                text_starts_with(slot, FOLDER) ? plan_guest_workspace(plan) : buffer_text(&url));
+            buffer_add(&file, at, (size_t)(slot - at));
+            json_format(&file, value);
+        }
+        strings_printf(&plan->settings, "%s%s", buffer_text(&file), at);
+        plan->settings.failed |= file.failed;
     }
 }
 

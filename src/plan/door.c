@@ -10,13 +10,14 @@
 #include "plan/preset.h"
 
 #define LOOPBACK "127.0.0.1"
+#define OWNER_KEY "for="
 
 static bool same_endpoint(const struct door_endpoint *one, const struct door_endpoint *other)
 {
     return one->port == other->port && strcmp(one->host, other->host) == 0;
 }
 
-static bool same_target(const struct door *one, const struct door *other)
+bool door_same_target(const struct door *one, const struct door *other)
 {
     bool same = one->kind == other->kind && same_endpoint(&one->at, &other->at) &&
                 one->rule_count == other->rule_count;
@@ -31,7 +32,7 @@ static int insert(struct door_list **list, const struct door_entry *entry, struc
     if (!*list && !(*list = calloc(1, sizeof **list)))
         return fail_memory(err);
     size_t at = 0;
-    while (at < (*list)->count && !same_target(&(*list)->entries[at].door, &entry->door))
+    while (at < (*list)->count && !door_same_target(&(*list)->entries[at].door, &entry->door))
         at++;
     if (at == DOORS_MAX)
         return fail(err, "a run has at most %d doors", DOORS_MAX);
@@ -60,16 +61,45 @@ static bool merge(struct strings *into, const struct strings *assignments)
     return !into->failed && !assignments->failed;
 }
 
-/* Applies the keys to each door of one spec. A credential is for one origin: the first. */
-static int add_all(struct door_list **list, struct door_list *fresh, const struct strings *parts,
-                   const char *base, struct error *err)
+/* A credential is for one origin, which for= names if the preset cannot tell. */
+static int choose_owner(const struct door_list *fresh, const struct strings *parts, size_t *owner,
+                        struct error *err)
 {
-    if (check_repeats(parts, err) < 0)
+    AUTO_BUFFER struct buffer hosts = {0};
+    const char *wanted = NULL;
+    bool has_credential = false;
+    for (size_t i = 1; i < parts->count; i++) {
+        has_credential |= door_key_is_credential(parts->items[i]);
+        wanted = text_starts_with(parts->items[i], OWNER_KEY) ? parts->items[i] + strlen(OWNER_KEY)
+                                                              : wanted;
+    }
+    *owner = wanted ? SIZE_MAX : *owner;
+    for (size_t i = 0; i < fresh->count && *owner == SIZE_MAX; i++) {
+        const struct door *door = &fresh->entries[i].door;
+        buffer_add_text(&hosts, i ? ", " : "");
+        size_t start = hosts.size;
+        door_endpoint_format(&hosts, &door->at, door_default_port(door->kind));
+        if (wanted && !hosts.failed &&
+            (strcasecmp(wanted, hosts.data + start) == 0 || strcasecmp(wanted, door->at.host) == 0))
+            *owner = i;
+    }
+    if (*owner == SIZE_MAX && (wanted || has_credential))
+        return fail(err, "say which host the secret is for, with " OWNER_KEY " and one of: %s",
+                    buffer_text(&hosts));
+    return 0;
+}
+
+/* Applies the keys to each door of one spec. */
+static int add_all(struct door_list **list, struct door_list *fresh, const struct strings *parts,
+                   size_t owner, const char *base, struct error *err)
+{
+    if (check_repeats(parts, err) < 0 || choose_owner(fresh, parts, &owner, err) < 0)
         return -1;
     for (size_t i = 0; i < fresh->count; i++) {
         struct door_entry *entry = &fresh->entries[i];
         for (size_t j = 1; j < parts->count; j++)
-            if ((i == 0 || !door_key_is_credential(parts->items[j])) &&
+            if ((i == owner || !door_key_is_credential(parts->items[j])) &&
+                !text_starts_with(parts->items[j], OWNER_KEY) &&
                 door_key_set(entry, parts->items[j], base, err) < 0)
                 return -1;
         if (preset_finish(entry, err) < 0 || door_spec_finish(entry, err) < 0 ||
@@ -82,12 +112,6 @@ static int add_all(struct door_list **list, struct door_list *fresh, const struc
     return 0;
 }
 
-static void list_free(struct door_list **list)
-{
-    door_list_free(*list);
-}
-#define AUTO_DOOR_LIST __attribute__((cleanup(list_free)))
-
 int door_list_add(struct door_list **list, const char *spec, const char *base, struct error *err)
 {
     AUTO_STRINGS struct strings parts = {0};
@@ -97,16 +121,16 @@ int door_list_add(struct door_list **list, const char *spec, const char *base, s
     if (door_spec_split(spec, &parts, err) < 0)
         return -1;
     const char *target = parts.items[0];
-    if (!strstr(target, "://") || text_starts_with(target, "git:") ||
-        text_starts_with(target, "registry:")) {
-        if (preset_expand(fresh, target, err) < 0)
+    size_t owner = 0;
+    if (preset_is_meant(target)) {
+        if (preset_expand(fresh, target, &owner, err) < 0)
             return -1;
     } else {
         door_spec_init(&fresh->entries[fresh->count++]);
         if (door_spec_target(&fresh->entries[0].door, target, err) < 0)
             return -1;
     }
-    return add_all(list, fresh, &parts, base, err);
+    return add_all(list, fresh, &parts, owner, base, err);
 }
 
 int door_list_publish(struct door_list **list, const char *spec, struct error *err)
@@ -132,7 +156,7 @@ int door_list_publish(struct door_list **list, const char *spec, struct error *e
     entry->door.kind = DOOR_INWARD;
     entry->door.at = (struct door_endpoint){LOOPBACK, (uint16_t)outer};
     entry->door.to = (struct door_endpoint){LOOPBACK, (uint16_t)inner};
-    return add_all(list, fresh, &parts, NULL, err);
+    return add_all(list, fresh, &parts, 0, NULL, err);
 }
 
 /* "localhost" and 127.0.0.1 are one address in the guest. */

@@ -25,7 +25,8 @@ struct door_secret {
 struct door_entry {
     struct door door;
     struct door_secret secret;
-    const struct preset *preset; /* or NULL */
+    const struct preset *preset;  /* or NULL */
+    char subject[DOOR_PATH_SIZE]; /* what follows the preset's colon */
     /* Doors whose hosts overlap on one port share a listener in the guest. The first of them, their
      * front, takes its connections and passes on each request that is another's. */
     size_t front;
@@ -49,6 +50,20 @@ int door_list_add(struct door_list **list, const char *spec, const char *base, s
 int door_list_publish(struct door_list **list, const char *spec, struct error *err);
 /* Checks the doors against each other. `list` may be NULL, here and below. */
 int door_list_finish(struct door_list *list, struct error *err);
+bool door_same_target(const struct door *one, const struct door *other);
+/* `number` counts from 1. */
+cJSON *door_describe(const struct door_entry *entry, size_t number);
+/* As plan_write and plan_load. */
+int door_list_write(const struct door_list *list, struct strings *words, struct strings *secrets,
+                    struct error *err);
+struct door_list *door_list_load(const struct strings *words, const struct strings *secrets,
+                                 struct error *err);
 /* An array for the log, with no secret in it. */
 cJSON *door_list_describe(const struct door_list *list);
 void door_list_free(struct door_list *list);
+
+static inline void door_list_drop(struct door_list **list)
+{
+    door_list_free(*list);
+}
+#define AUTO_DOOR_LIST __attribute__((cleanup(door_list_drop)))

@@ -58,6 +58,7 @@ static bool add_credential(cJSON *json, const struct door *door, const struct do
     return item && json_set_text(item, "source", door_source_text(secret->source)) &&
            set_word(item, "from", secret->source == DOOR_FROM_COMMAND ? "" : secret->from) &&
            set_word(item, "header", door->header) && set_word(item, "scheme", door->scheme) &&
+           set_word(item, "user", door->user) &&
            set_word(item, "placeholder_in", secret->variable) &&
            set_seconds(item, "refresh_seconds", secret->refresh);
 }
@@ -73,6 +74,7 @@ static bool describe(cJSON *json, const struct door_entry *entry, size_t number)
            json_set_text(json, "kind", door_kind_text(door->kind)) &&
            json_set_text(json, "origin", buffer_text(&origin)) &&
            json_set_text(json, "preset", entry->preset ? entry->preset->name : NULL) &&
+           set_word(json, "preset_subject", entry->subject) &&
            cJSON_AddBoolToObject(json, "inspected", door_is_http(door)) && add_rules(json, door) &&
            cJSON_AddBoolToObject(json, "websocket", door->websocket) &&
            set_word(json, "to", buffer_text(&to)) &&
@@ -82,13 +84,17 @@ static bool describe(cJSON *json, const struct door_entry *entry, size_t number)
            add_budget(json, &door->budget) && add_credential(json, door, &entry->secret);
 }
 
+cJSON *door_describe(const struct door_entry *entry, size_t number)
+{
+    AUTO_JSON cJSON *json = cJSON_CreateObject();
+    return describe(json, entry, number) ? take_pointer(&json) : NULL;
+}
+
 cJSON *door_list_describe(const struct door_list *list)
 {
     AUTO_JSON cJSON *array = cJSON_CreateArray();
-    for (size_t i = 0; array && list && i < list->count; i++) {
-        cJSON *item = cJSON_CreateObject();
-        if (!cJSON_AddItemToArray(array, item) || !describe(item, &list->entries[i], i + 1))
+    for (size_t i = 0; array && list && i < list->count; i++)
+        if (!cJSON_AddItemToArray(array, door_describe(&list->entries[i], i + 1)))
             return NULL;
-    }
     return take_pointer(&array);
 }

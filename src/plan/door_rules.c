@@ -28,7 +28,8 @@ static bool rule_holds(const struct door_rule *rule, const char *path, const cha
 static enum door_verdict judge(const struct door *door, const struct door_rule *rule,
                                const struct door_ask *ask)
 {
-    if (!door_host_covers(door->at.host, ask->host))
+    if (!door_host_covers(door->at.host, ask->host) ||
+        (ask->port && (ask->port != door->at.port || ask->kind != door->kind)))
         return DOOR_WRONG_HOST;
     if (!rule_holds(rule, ask->path, ask->query))
         return DOOR_WRONG_PATH;
@@ -117,4 +118,12 @@ void door_format_rule(struct buffer *out, const struct door *door, const struct 
     door_format_origin(out, door);
     buffer_printf(out, "%s%s%s%s", rule->path, rule->exact ? "" : "/", rule->query[0] ? "?" : "",
                   rule->query);
+}
+
+void door_format_name(struct buffer *out, const struct door *door)
+{
+    if (door->rule_count > 0)
+        door_format_rule(out, door, door->rules);
+    else
+        door_format_origin(out, door);
 }

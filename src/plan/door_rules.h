@@ -51,6 +51,7 @@ struct door {
     size_t rule_count;
     bool websocket;
     bool sinkhole;               /* it answers for every undeclared name, and leads nowhere */
+    bool router;                 /* it leads only to the door that the supervisor picks */
     bool may_be_private;         /* a mirror that the user's own settings name */
     char ca[PATH_MAX];           /* "" for the host's store */
     char header[DOOR_WORD_SIZE]; /* carries the credential; "" if the door has none */
@@ -65,6 +66,8 @@ struct door_ask {
     const char *host, *path, *query;
     unsigned method; /* 0 for one that no door can allow */
     bool has_body, upgrades;
+    enum door_kind kind;
+    uint16_t port; /* 0 if all the doors are of its kind and port */
 };
 
 /* In the order in which a request is checked, so the largest is the nearest miss. */
@@ -93,3 +96,5 @@ uint16_t door_default_port(enum door_kind kind);
 /* Each adds text: "https://host:port", and "GET,HEAD https://host:port/path/". */
 void door_format_origin(struct buffer *out, const struct door *door);
 void door_format_rule(struct buffer *out, const struct door *door, const struct door_rule *rule);
+/* By its first rule, if it has one. */
+void door_format_name(struct buffer *out, const struct door *door);

@@ -84,7 +84,7 @@ bool door_host_is_wildcard(const char *host)
 bool door_host_covers(const char *pattern, const char *host)
 {
     if (!door_host_is_wildcard(pattern))
-        return strcmp(pattern, host) == 0;
+        return strcmp(pattern, host) == 0 || strcmp(pattern, "*") == 0;
     size_t suffix = strlen(pattern + 1), length = strlen(host);
     return length > suffix && strcmp(host + length - suffix, pattern + 1) == 0;
 }

@@ -24,7 +24,8 @@ void door_endpoint_format(struct buffer *out, const struct door_endpoint *endpoi
                           uint16_t default_port);
 
 bool door_host_is_wildcard(const char *host);
-/* Whether all that `host` names (it may be a wildcard too) is named by `pattern`. */
+/* Whether all that `host` names (it may be a wildcard too) is named by `pattern`. No user
+ * can write the pattern "*", which names all. */
 bool door_host_covers(const char *pattern, const char *host);
 /* Whether a NO_PROXY list names the host. */
 bool door_host_listed(const char *list, const char *host);

@@ -49,6 +49,9 @@ void plan_clear(struct plan *plan)
     strings_free(&plan->environment);
     strings_free(&plan->copies);
     door_list_free(plan->doors);
+    free(plan->ask.hook);
+    free(plan->ask.policy);
+    door_list_free(plan->ask.allowed);
     *plan = (struct plan){0};
 }
 
@@ -138,6 +141,12 @@ static int check_contradictions(const struct plan *plan, struct error *err)
     if (plan->no_workspace && (plan->repo || plan->same_path == WISH_FIRM))
         return fail(err, "%s needs a workspace. Leave it or --no-workspace out",
                     plan->repo ? "--repo" : "--same-path");
+    if (!plan->ask.is_on && (plan->ask.wait || plan->ask.hook || plan->ask.policy))
+        return fail(err,
+                    "--ask-wait, --ask-within and --on-ask are for a run with --ask. Add that");
+    if (plan->ask.is_on && plan->sinkhole)
+        return fail(err,
+                    "--ask and --sinkhole both want the requests that no door allows. Give one");
     if (plan->root && plan->user)
         return fail(err,
                     "--root and --user contradict each other. Give one, or --user with --sudo");
@@ -154,6 +163,9 @@ int plan_finish(struct plan *plan, struct error *err)
 {
     if (plan->lasting && !plan->timeout && !plan->lease &&
         plan_set(plan, "timeout", PLAN_LASTING_TIMEOUT, NULL, err) < 0)
+        return -1;
+    if (plan->ask.is_on && !plan->ask.wait &&
+        plan_set(plan, "ask-wait", PLAN_ASK_WAIT, NULL, err) < 0)
         return -1;
     plan->watch |= plan->decoys;
     plan->sudo |= plan->containers;
@@ -204,6 +216,16 @@ static bool describe_pairs(cJSON *list, const struct strings *pairs)
     return list != NULL;
 }
 
+static cJSON *describe_asking(const struct asking *ask)
+{
+    AUTO_JSON cJSON *json = ask->is_on ? cJSON_CreateObject() : cJSON_CreateNull();
+    bool whole =
+        !ask->is_on || (json_set_number(json, "wait_seconds", (double)ask->wait / (double)SECOND) &&
+                        json_set_text(json, "policy", ask->policy) &&
+                        cJSON_AddBoolToObject(json, "hook", ask->hook != NULL));
+    return whole ? take_pointer(&json) : NULL;
+}
+
 cJSON *plan_describe(const struct plan *plan)
 {
     static const char *const fates[] = {"keep", "apply", "discard"};
@@ -229,6 +251,7 @@ cJSON *plan_describe(const struct plan *plan)
                  json_set_text(json, "image", plan->image) &&
                  json_set_strings(json, "tools", &plan->tools) &&
                  json_set(json, "doors", door_list_describe(plan->doors)) &&
+                 json_set(json, "ask", describe_asking(&plan->ask)) &&
                  cJSON_AddBoolToObject(json, "tripwire", plan->tripwire) &&
                  cJSON_AddBoolToObject(json, "watch", plan->watch) &&
                  cJSON_AddBoolToObject(json, "decoys", plan->decoys) &&

@@ -62,6 +62,18 @@ struct devcontainer {
     struct strings left_out;
 };
 
+#define PLAN_ASK_WAIT "5m"
+
+/* Whether, and how far, the operator may widen the run. */
+struct asking {
+    bool is_on;
+    uint64_t wait; /* nanoseconds for which a question stays open */
+    char *hook;
+    char *policy;              /* a manifest, or NULL for no bound */
+    struct door_list *allowed; /* its doors; NULL if it has none */
+    uint64_t timeout_max;      /* its timeout, or 0 */
+};
+
 struct plan {
     char *workspace; /* absolute, with no symlink in it; NULL with --no-workspace */
     char *archive;   /* what `scant audit` unpacked to make the workspace, or NULL */
@@ -79,6 +91,7 @@ struct plan {
     char *image;
     struct strings tools;
     struct door_list *doors; /* NULL if there are none; see plan/door.h */
+    struct asking ask;
     bool tripwire, sinkhole;
     bool watch, decoys;          /* decoys are always watched */
     struct strings environment;  /* NAME=VALUE */

@@ -4,31 +4,43 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "guest_protocol.h"
 #include "plan/door_keys.h"
 #include "plan/door_secret.h"
 #include "plan/door_spec.h"
 
 static const struct preset presets[] = {
-    {"anthropic",
-     .rules = {{"POST https://api.anthropic.com/v1/messages", .exact = true},
-               {"POST https://api.anthropic.com/v1/messages/count_tokens", .exact = true},
-               {"https://api.anthropic.com/v1/models"}},
+    {"anthropic", .gateway = &preset_anthropic,
+     .rules = {{"POST {}/v1/messages", .exact = true},
+               {"POST {}/v1/messages/count_tokens", .exact = true},
+               {"{}/v1/models"},
+               {"GET {}/api/claude_code/settings", .exact = true},
+               {"GET {}/api/claude_code/policy_limits", .exact = true}},
      .keys = {"secret=ANTHROPIC_API_KEY", "header=x-api-key"}},
-    {"openai",
-     .rules = {{"GET,POST https://api.openai.com/v1/responses", .exact = true},
-               {"POST https://api.openai.com/v1/responses/compact", .exact = true},
-               {"POST https://api.openai.com/v1/chat/completions", .exact = true},
-               {"https://api.openai.com/v1/models"}},
+    {"openai", .gateway = &preset_openai,
+     .rules = {{"GET,POST {}/responses", .exact = true},
+               {"POST {}/responses/compact", .exact = true},
+               {"POST {}/chat/completions", .exact = true},
+               {"{}/models"},
+               {"POST {}/alpha/search", .exact = true}},
      .keys = {"secret=OPENAI_API_KEY", "websocket"}},
-    {"gemini", .rules = {{"GET,POST https://generativelanguage.googleapis.com/v1beta/models"}},
+    {"gemini", .gateway = &preset_gemini, .rules = {{"GET,POST {}/v1beta/models"}},
      .keys = {"secret=GEMINI_API_KEY", "header=x-goog-api-key"}},
     {"pypi", .sources = preset_pypi_sources, .rules = {{"{}"}}, .basic_user = "__token__",
      .environment = {"PIP_DISABLE_PIP_VERSION_CHECK=1"}},
     /* npm's audit is a POST of the whole dependency tree. */
     {"npm", .sources = preset_npm_sources, .rules = {{"{}"}},
-     .environment = {"NPM_CONFIG_AUDIT=false", "NPM_CONFIG_UPDATE_NOTIFIER=false"}},
+     .environment = {"NPM_CONFIG_AUDIT=false", "NPM_CONFIG_UPDATE_NOTIFIER=false",
+                     "pnpm_config_update_notifier=false"}},
     {"apt", .sources = preset_apt_sources, .rules = {{"{}"}}},
     {"crates", .rules = {{"https://index.crates.io"}, {"https://static.crates.io/crates"}}},
+    {"conda", .may_take_url = true, .sources = preset_conda_sources, .rules = {{"{}"}},
+     .environment = {"CONDA_SSL_VERIFY=" GUEST_CAS, "MAMBA_SSL_VERIFY=" GUEST_CAS}},
+    {"maven", .rules = {{"https://repo.maven.apache.org/maven2"},
+                        {"https://repo1.maven.org/maven2"},
+                        {"https://plugins.gradle.org/m2"},
+                        {"https://plugins-artifacts.gradle.org"}}},
+    {"rubygems", .rules = {{"https://rubygems.org"}, {"https://index.rubygems.org"}}},
     {"go", .is_fetcher = true,
      .rules = {{"https://proxy.golang.org"},
                {"https://sum.golang.org"},
@@ -47,6 +59,12 @@ const struct preset *preset_named(const char *name)
     return NULL;
 }
 
+bool preset_is_meant(const char *target)
+{
+    const char *colon = strchr(target, ':'), *space = strchr(target, ' ');
+    return !strstr(target, "://") || (!text_starts_with(colon, "://") && (!space || space > colon));
+}
+
 static const struct preset *find_preset(const char *target, struct error *err)
 {
     size_t length = strcspn(target, ":");
@@ -54,7 +72,7 @@ static const struct preset *find_preset(const char *target, struct error *err)
     AUTO_BUFFER struct buffer all = {0};
     for (const struct preset *preset = presets; preset < presets + ARRAY_SIZE(presets); preset++) {
         if (strlen(preset->name) == length && strncmp(preset->name, target, length) == 0 &&
-            preset->takes_url == (target[length] == ':'))
+            (preset->may_take_url || preset->takes_url == (target[length] == ':')))
             return preset;
         if (!near && !preset->takes_url && text_nearness(target, preset->name) >= 0)
             near = preset->name;
@@ -107,7 +125,7 @@ static struct door_entry *find_door(struct door_list *fresh, const struct door *
 
 static int add_rule(struct door_list *fresh, const struct preset *preset,
                     const struct preset_rule *rule, const char *url, const char *login,
-                    struct error *err)
+                    bool is_private, struct error *err)
 {
     AUTO_BUFFER struct buffer target = {0};
     const char *slot = strstr(rule->target, "{}");
@@ -131,8 +149,10 @@ static int add_rule(struct door_list *fresh, const struct preset *preset,
         text_copy(strchr(added->path, '\0'), sizeof added->path - strlen(added->path), "/");
     text_copy(added->query, sizeof added->query, rule->query ? rule->query : "");
     entry->preset = preset;
-    entry->door.may_be_private =
-        preset->sources && strcmp(url, PYPI_INDEX) != 0 && strcmp(url, PYPI_FILES) != 0;
+    entry->door.may_be_private |= is_private;
+    /* A gateway is often on this host, and only a pinned door sends a secret there without TLS. */
+    if (is_private && preset->gateway && strcmp(parsed.at.host, "localhost") == 0)
+        entry->door.to = (struct door_endpoint){"127.0.0.1", parsed.at.port};
     if (*login) {
         entry->secret.source = DOOR_FROM_SETTINGS;
         text_copy(entry->secret.from, sizeof entry->secret.from, url);
@@ -142,18 +162,21 @@ static int add_rule(struct door_list *fresh, const struct preset *preset,
 }
 
 static int add_rules(struct door_list *fresh, const struct preset *preset, const char *url,
-                     struct error *err)
+                     bool is_named, struct error *err)
 {
     AUTO_BUFFER struct buffer bare = {0}, login = {0};
-    if (preset->sources)
+    if (is_named)
         preset_split_login(url, &bare, &login);
     else
         buffer_add_text(&bare, url);
     if (bare.failed || login.failed)
         return fail_memory(err);
+    bool is_private =
+        is_named && strcmp(url, preset->gateway ? preset->gateway->usual : PYPI_INDEX) != 0;
     for (const struct preset_rule *rule = preset->rules; rule->target; rule++)
-        if (add_rule(fresh, preset, rule, buffer_text(&bare), buffer_text(&login), err) < 0)
-            return preset->sources ? fail_within(err, "%s in your settings", bare.data) : -1;
+        if (add_rule(fresh, preset, rule, buffer_text(&bare), buffer_text(&login), is_private,
+                     err) < 0)
+            return is_named ? fail_within(err, "%s in your settings", bare.data) : -1;
     return 0;
 }
 
@@ -167,31 +190,72 @@ static int add_targets(struct door_list *fresh, const struct preset *preset, con
         char *last = targets.items[i] + strlen(targets.items[i]) - 1;
         struct preset_rule rule = {targets.items[i], *last == '$'};
         last[!rule.exact] = '\0';
-        if (add_rule(fresh, preset, &rule, "", "", err) < 0)
+        if (add_rule(fresh, preset, &rule, "", "", false, err) < 0)
             return -1;
     }
     return 0;
 }
 
-int preset_expand(struct door_list *fresh, const char *target, struct error *err)
+static void sources_free(struct preset_sources *found)
+{
+    strings_free(&found->urls);
+    strings_free(&found->implied);
+    strings_free(&found->with_login);
+}
+
+/* Of several registries, a secret is for the only one that the user's settings have a login for. */
+static size_t find_owner(const struct door_list *fresh, const struct preset_sources *found)
+{
+    size_t owner = SIZE_MAX, count = 0;
+    bool are_alike = true;
+    for (size_t i = 0; i < fresh->count; i++) {
+        const struct door *door = &fresh->entries[i].door;
+        AUTO_BUFFER struct buffer place = {0};
+        door_endpoint_format(&place, &door->at, door_default_port(door->kind));
+        are_alike = are_alike && strcmp(door->at.host, fresh->entries[0].door.at.host) == 0;
+        if (strings_has(&found->with_login, buffer_text(&place)) && count++ == 0)
+            owner = i;
+    }
+    return are_alike ? 0 : count == 1 ? owner : SIZE_MAX;
+}
+
+static int add_sources(struct door_list *fresh, const struct preset *preset, const char *subject,
+                       size_t *owner, struct error *err)
+{
+    __attribute__((cleanup(sources_free))) struct preset_sources found = {&fresh->guest};
+    bool has_settings = preset->sources || preset->gateway;
+    if (*subject || !has_settings)
+        strings_add(&found.urls, subject);
+    if ((preset->sources && preset->sources(&found, err) < 0) ||
+        (preset->gateway && preset_gateway_sources(preset->gateway, &found, err) < 0))
+        return -1;
+    if (found.urls.failed || found.implied.failed)
+        return fail_memory(err);
+    for (size_t i = 0; i < found.urls.count; i++)
+        if (add_rules(fresh, preset, found.urls.items[i], has_settings, err) < 0)
+            return -1;
+    *owner = has_settings ? find_owner(fresh, &found) : 0;
+    for (size_t i = 0; i < found.implied.count; i++)
+        if (add_rules(fresh, preset, found.implied.items[i], false, err) < 0)
+            return -1;
+    for (const char *const *key = found.keys ? found.keys : preset->keys; *key; key++)
+        if (door_key_set(&fresh->entries[0], *key, NULL, err) < 0)
+            return -1;
+    return 0;
+}
+
+int preset_expand(struct door_list *fresh, const char *target, size_t *owner, struct error *err)
 {
     const struct preset *preset = find_preset(target, err);
-    if (!preset)
+    const char *subject = strchr(target, ':') ? strchr(target, ':') + 1 : "";
+    AUTO_BUFFER struct buffer shown = {0};
+    *owner = 0;
+    if (!preset || (preset->targets ? add_targets(fresh, preset, subject, err)
+                                    : add_sources(fresh, preset, subject, owner, err)) < 0)
         return -1;
-    if (preset->targets)
-        return add_targets(fresh, preset, strchr(target, ':') + 1, err);
-    AUTO_STRINGS struct strings urls = {0};
-    if (!preset->sources)
-        strings_add(&urls, preset->takes_url ? strchr(target, ':') + 1 : "");
-    else if (preset->sources(&urls, &fresh->guest, err) < 0)
-        return -1;
-    if (urls.failed)
-        return fail_memory(err);
-    for (size_t i = 0; i < urls.count; i++)
-        if (add_rules(fresh, preset, urls.items[i], err) < 0)
-            return -1;
-    for (const char *const *key = preset->keys; *key; key++)
-        if (door_key_set(&fresh->entries[0], *key, NULL, err) < 0)
+    preset_split_login(subject, &shown, NULL);
+    for (size_t i = 0; i < fresh->count; i++)
+        if (text_store(fresh->entries[i].subject, DOOR_PATH_SIZE, buffer_text(&shown), err) < 0)
             return -1;
     for (const char *const *variable = preset->environment; *variable; variable++)
         strings_set_variable(&fresh->guest.variables, *variable);

@@ -2,6 +2,7 @@
  * another. */
 #pragma once
 
+#include "plan/door.h"
 #include "plan/plan.h"
 
 /* Adds {"kind", "door" or "path", "text"} to an array. `door` counts from 1, and is 0 for none. */
@@ -13,3 +14,10 @@ bool reach_add_fingerprints(cJSON *doors, const struct plan *plan);
 /* Adds a sentence for each way in which `needs` goes beyond `allowed`. Where that cannot be
  * decided, as between different patterns, it counts as beyond. */
 void reach_excesses(struct strings *out, const struct plan *needs, const struct plan *allowed);
+
+/* A door answers to the narrowest allowed door that covers it, as its requests would; or NULL. */
+const struct door_entry *reach_find_cover(const struct door_list *allowed, const struct door *door);
+/* Fails unless the door is allowed. Otherwise takes its budgets from those that its cover has left.
+ */
+int reach_take_door(const struct door_list *allowed, struct door_budget left[DOORS_MAX],
+                    const struct door_entry *entry, struct error *err);

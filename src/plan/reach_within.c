@@ -184,8 +184,7 @@ static const char *door_excess(const struct door_entry *outer, const struct door
     return take_budget(left, &needed->budget) ? NULL : "has a larger budget than is allowed";
 }
 
-/* A door answers to the narrowest allowed door that covers it, as its requests would. */
-static const struct door_entry *find_cover(const struct door_list *allowed, const struct door *door)
+const struct door_entry *reach_find_cover(const struct door_list *allowed, const struct door *door)
 {
     const struct door_entry *best = NULL;
     for (size_t i = 0; allowed && i < allowed->count; i++)
@@ -195,25 +194,38 @@ static const struct door_entry *find_cover(const struct door_list *allowed, cons
     return best;
 }
 
+int reach_take_door(const struct door_list *allowed, struct door_budget left[DOORS_MAX],
+                    const struct door_entry *entry, struct error *err)
+{
+    const struct door_entry *cover = reach_find_cover(allowed, &entry->door);
+    const char *excess =
+        cover ? door_excess(cover, entry, &left[cover - allowed->entries]) : "is not allowed";
+    AUTO_BUFFER struct buffer name = {0};
+    door_format_name(&name, &entry->door);
+    return excess ? fail(err, "the door %s %s", buffer_text(&name), excess) : 0;
+}
+
 static void check_doors(struct strings *out, const struct door_list *needs,
                         const struct door_list *allowed)
 {
     struct door_budget left[DOORS_MAX];
+    struct error excess;
     for (size_t i = 0; allowed && i < allowed->count; i++)
         left[i] = allowed->entries[i].door.budget;
-    for (size_t i = 0; needs && i < needs->count; i++) {
-        const struct door_entry *entry = &needs->entries[i];
-        const struct door_entry *cover = find_cover(allowed, &entry->door);
-        const char *excess =
-            cover ? door_excess(cover, entry, &left[cover - allowed->entries]) : "is not allowed";
-        AUTO_BUFFER struct buffer name = {0};
-        if (entry->door.rule_count > 0)
-            door_format_rule(&name, &entry->door, entry->door.rules);
-        else
-            door_format_origin(&name, &entry->door);
-        if (excess)
-            strings_printf(out, "the door %s %s", buffer_text(&name), excess);
-    }
+    for (size_t i = 0; needs && i < needs->count; i++)
+        if (reach_take_door(allowed, left, &needs->entries[i], &excess) < 0)
+            strings_add(out, excess.text);
+}
+
+static void check_asking(struct strings *out, const struct asking *needs,
+                         const struct asking *allowed)
+{
+    if (needs->is_on && !allowed->is_on)
+        strings_add(out, "--ask is not allowed");
+    else if (needs->is_on && allowed->policy && !same_text(needs->policy, allowed->policy))
+        strings_printf(out, "--ask-within %s is required", allowed->policy);
+    if (needs->hook && !same_text(needs->hook, allowed->hook))
+        strings_add(out, "--on-ask is not allowed, or not with this command");
 }
 
 /* --root and --sudo give the same, and only the image knows whether a --user is root. */
@@ -246,5 +258,6 @@ void reach_excesses(struct strings *out, const struct plan *needs, const struct 
         strings_add(out, "--repo is not allowed");
     check_rights(out, needs, allowed);
     check_doors(out, needs->doors, allowed->doors);
+    check_asking(out, &needs->ask, &allowed->ask);
     check_limits(out, needs, allowed);
 }

@@ -74,6 +74,7 @@ static int fill(struct plan *plan, struct plan *from, const struct recipe *recip
         .stage_bytes = from->stage_bytes,
         .stage_files = from->stage_files,
         .doors = take_pointer(&from->doors),
+        .ask = from->ask,
         .tripwire = from->tripwire,
         .sinkhole = from->sinkhole,
         .watch = from->watch,
@@ -94,6 +95,7 @@ static int fill(struct plan *plan, struct plan *from, const struct recipe *recip
         .verbose = from->verbose,
         .has_command = true,
     };
+    from->ask = (struct asking){0};
     /* The lease and the name of a dev container's run are not the build's. */
     if (!from->devcontainer.path) {
         plan->lease = from->lease;

@@ -1,6 +1,8 @@
 /* Makes the one plan of a run from all of its sources. */
 #include <string.h>
 
+#include "base/memory.h"
+#include "plan/door.h"
 #include "plan/draft.h"
 #include "plan/manifest.h"
 
@@ -45,6 +47,20 @@ static int set_arguments(struct plan *plan, const struct arguments *arguments, s
     return 0;
 }
 
+/* It is read once, so that nothing applied later can change it. No secret's value is kept. */
+static int load_policy(struct asking *ask, struct error *err)
+{
+    AUTO_PLAN_VALUES struct plan policy = {0};
+    plan_init(&policy);
+    if (manifest_load(&policy, ask->policy, err) < 0)
+        return fail_within(err, "--ask-within");
+    ask->timeout_max = policy.timeout;
+    ask->allowed = take_pointer(&policy.doors);
+    for (size_t i = 0; ask->allowed && i < ask->allowed->count; i++)
+        explicit_bzero(ask->allowed->entries[i].secret.value, DOOR_SECRET_SIZE);
+    return 0;
+}
+
 static int fill(struct plan *plan, const struct plan_sources *sources, struct error *err)
 {
     plan_init(plan);
@@ -63,6 +79,8 @@ static int fill(struct plan *plan, const struct plan_sources *sources, struct er
         strings_add(&plan->command, *word);
     if (plan->command.failed || plan->resuming.failed || plan->settings.failed)
         return fail_memory(err);
+    if (!sources->is_bound && plan->ask.policy && load_policy(&plan->ask, err) < 0)
+        return -1;
     return sources->is_bound ? 0 : plan_check(plan, err);
 }
 

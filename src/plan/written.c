@@ -129,6 +129,7 @@ static void pass_doors(struct passage *passage, struct door_list *list)
         CHARS(entry, secret.variable, false);
         AMOUNT(entry, secret.refresh);
         CHARS(entry, secret.value, true);
+        CHARS(entry, subject, false);
         const char *name =
             pass(passage, "preset", entry->preset ? entry->preset->name : NULL, false);
         if (passage->loads && name && !(entry->preset = preset_named(name)))
@@ -136,6 +137,14 @@ static void pass_doors(struct passage *passage, struct door_list *list)
     }
     LIST(list, guest.variables, false);
     LIST(list, guest.files, false);
+}
+
+static void pass_any_doors(struct passage *passage, const char *key, struct door_list **list)
+{
+    if (pass_number(passage, key, *list != NULL, 1) && passage->loads)
+        passage->failed |= !(*list = calloc(1, sizeof **list));
+    if (*list)
+        pass_doors(passage, *list);
 }
 
 static void pass_files(struct passage *passage, struct plan *plan)
@@ -219,10 +228,34 @@ static void pass_plan(struct passage *passage, struct plan *plan)
     FLAG(plan, keep_output);
     TEXT(plan, result, false);
     TEXT(plan, hook, true);
-    if (pass_number(passage, "has_doors", plan->doors != NULL, 1) && passage->loads)
-        passage->failed |= !(plan->doors = calloc(1, sizeof *plan->doors));
-    if (plan->doors)
-        pass_doors(passage, plan->doors);
+    pass_any_doors(passage, "has_doors", &plan->doors);
+    FLAG(plan, ask.is_on);
+    AMOUNT(plan, ask.wait);
+    TEXT(plan, ask.hook, true);
+    TEXT(plan, ask.policy, false);
+    AMOUNT(plan, ask.timeout_max);
+    pass_any_doors(passage, "has_policy", &plan->ask.allowed);
+}
+
+int door_list_write(const struct door_list *list, struct strings *words, struct strings *secrets,
+                    struct error *err)
+{
+    struct passage passage = {.words = words, .secrets = secrets};
+    pass_doors(&passage, (struct door_list *)list);
+    return passage.failed || words->failed || secrets->failed ? fail_memory(err) : 0;
+}
+
+struct door_list *door_list_load(const struct strings *words, const struct strings *secrets,
+                                 struct error *err)
+{
+    struct passage passage = {true, false, (struct strings *)words, (struct strings *)secrets};
+    AUTO_DOOR_LIST struct door_list *list = calloc(1, sizeof *list);
+    if (list)
+        pass_doors(&passage, list);
+    if (list && !passage.failed && passage.next_word == words->count)
+        return take_pointer(&list);
+    error_set(err, "the doors are damaged, or are of another version of scant than the run's");
+    return NULL;
 }
 
 int plan_write(const struct plan *plan, struct strings *words, struct strings *secrets,

@@ -155,3 +155,19 @@ int control_pause(const struct record *record, struct error *err)
     err->code = err->code == ECONNRESET ? ENOENT : err->code;
     return -1;
 }
+
+void control_split_words(const struct control_message *message, struct strings *words,
+                         struct strings *secrets)
+{
+    for (size_t i = 0; i < message->words.count; i++)
+        strings_add(i < message->header.number ? words : secrets, message->words.items[i]);
+}
+
+int control_call(const struct record *record, const struct control_message *request,
+                 struct control_message *answer, struct error *err)
+{
+    AUTO_CLOSE int socket = control_connect(record, err);
+    if (socket < 0 || control_ask(socket, request, answer, err) < 0)
+        return fail_within(err, "run %.*s", RECORD_SHORT_ID, record->id);
+    return 0;
+}

@@ -24,7 +24,12 @@ enum control_type {
     CONTROL_ATTACH = 10, /* the answer has the input and the output of the run's own command */
     CONTROL_PAUSE = 3,   /* the VM stands still from the answer until the connection closes */
     CONTROL_SYNC = 11,   /* answered once the guest sees the host's files as they are now */
-    CONTROL_FINISH = 4,  /* end the run in good order */
+    /* The answer to each of these has lines that say what was done. */
+    CONTROL_ADD_DOORS = 12,   /* words: `number` of a written list of doors, then its secrets */
+    CONTROL_REMOVE_DOOR = 13, /* words: which */
+    CONTROL_ANSWER = 14,      /* `number`: the question, or 0; `flags`: enum control_answer */
+    CONTROL_EXTEND = 15,      /* `timeout`: from now */
+    CONTROL_FINISH = 4,       /* end the run in good order */
     /* After an answer with streams; not answered. */
     CONTROL_SIGNAL = 5,
     CONTROL_RESIZE = 6,
@@ -39,6 +44,13 @@ enum {
     CONTROL_LASTING = 1 << 0,   /* CONTROL_START: the run outlives the link */
     CONTROL_TIMED_OUT = 1 << 1, /* CONTROL_EXITED */
     CONTROL_CANCELLED = 1 << 2,
+};
+
+enum control_answer {
+    CONTROL_DENY,
+    CONTROL_ALLOW_ONCE,
+    CONTROL_ALLOW_DOOR, /* the narrowest that covers the request */
+    CONTROL_ALLOW_HOST, /* one for its method on its whole host */
 };
 
 struct control_header {
@@ -60,6 +72,9 @@ struct control_message {
 void control_message_free(struct control_message *message);
 #define AUTO_CONTROL __attribute__((cleanup(control_message_free)))
 
+/* Parts the words into the first `number`, and the secrets after them. */
+void control_split_words(const struct control_message *message, struct strings *words,
+                         struct strings *secrets);
 /* Never waits. */
 int control_send(int socket, const struct control_message *message, struct error *err);
 int control_send_text(int socket, enum control_type type, const char *text, struct error *err);
@@ -72,6 +87,9 @@ int control_ask(int socket, const struct control_message *request, struct contro
 int control_listen(const struct record *record, struct error *err);
 /* Fails with ENOENT if no supervisor listens there. */
 int control_connect(const struct record *record, struct error *err);
+/* One request to a run, on a connection of its own. */
+int control_call(const struct record *record, const struct control_message *request,
+                 struct control_message *answer, struct error *err);
 /* Has the guest write out its changes, and stops the VM until the descriptor that is returned is
  * closed. Meanwhile the stage is as a kill would leave it. Fails as control_connect does. */
 int control_pause(const struct record *record, struct error *err);

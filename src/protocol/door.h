@@ -31,6 +31,7 @@ enum {
 
 struct door_setup {
     bool ends_tls, has_decoys;
+    bool once; /* it says when its one connection is over */
     struct decoys decoys;
     char certificate[DOOR_PEM_SIZE], key[DOOR_PEM_SIZE]; /* see authority.h */
     char secret[DOOR_SECRET_SIZE];
@@ -64,6 +65,17 @@ enum door_notice_type {
     DOOR_SPENT,   /* rule: the budget; the door passes nothing more */
     DOOR_DECOY,   /* method, url; `slot` is the decoy and `status` its encoding; the door waits */
     DOOR_SUNK,    /* method, url, rule: the headers, reason: the body; the door waits */
+    /* From a router, with a socket. method, url: the host and port, rule: the path, reason: the
+     * query, `status`: whether it upgrades. On the socket comes a struct door_route. */
+    DOOR_ROUTE,
+    DOOR_DISTRUSTED, /* url: the name in a TLS handshake that the client dropped */
+    DOOR_DONE,
+};
+
+/* If it refuses nothing, the socket now leads to the door that takes the request. */
+struct door_route {
+    char rule[16]; /* by which it is refused, or "" */
+    char reason[240];
 };
 
 enum door_text {

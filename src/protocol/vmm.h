@@ -91,13 +91,15 @@ enum vmm_event_type {
     VMM_FAILED = 1,       /* it could not start, or could not do as asked */
     VMM_FAULT,            /* the guest has misused a device, which has halted */
     VMM_STOPPED,          /* the guest stopped; `text` is "" if it reset itself */
-    VMM_NOTICE,           /* from the FUSE server */
+    VMM_NOTICE,           /* from the FUSE server, or VMM_NOTICE_CROWDED */
     VMM_BAD_TEMPLATE,     /* it was not saved, or the guest boots cold instead */
     VMM_SAVED,            /* the template or the disk is written */
     VMM_DISK_FULL,        /* the disk has halted at a hard cap */
     VMM_ENGINES_OWN = 32, /* from here on, they are between an engine and its own helper */
 };
 
+/* The `kind` of a notice that a port, whose index is the text, has been refused a connection. */
+#define VMM_NOTICE_CROWDED "crowded"
 /* The `kind` of a bad template, if no other would fare better on this host. */
 #define VMM_HOSTS_FAULT "host"
 

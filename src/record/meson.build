@@ -4,6 +4,7 @@ record = declare_dependency(
     'drill.c',
     'find.c',
     'log.c',
+    'questions.c',
     'record.c',
     'write.c',
     dependencies: [base, uuid],

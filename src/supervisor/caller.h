@@ -44,6 +44,9 @@ struct request_kind {
 /* requests.c: NULL if there is none of that type. */
 const struct request_kind *request_kind_of(uint32_t type);
 
+/* widen.c: begins each request that is about doors or the timeout. */
+int widen_begin(struct caller *caller, const struct control_message *request, struct error *err);
+
 /* server.c. A caller that has gone shows as the end of its connection, so a reply cannot fail. */
 void caller_reply(const struct caller *caller, const struct control_message *message);
 /* 0 stops it. */

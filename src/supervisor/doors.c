@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
+#include "base/fd.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "guest_doors.h"
@@ -12,14 +14,21 @@
 
 #define NOTICES_PER_TURN 16 /* so that a busy door cannot keep the loop from the kill switch */
 #define NAME_SHOWN_MAX 1024
+#define ROUTER_IDLE (86400 * SECOND) /* the door behind it keeps the real limit */
 
 static void on_notice(struct watch *watch, uint32_t events)
 {
     (void)events;
-    live_door_read_notices(CONTAINER_OF(watch, struct live_door, control), NOTICES_PER_TURN);
+    struct live_door *live = CONTAINER_OF(watch, struct live_door, control);
+    live_door_read_notices(live, NOTICES_PER_TURN);
+    if (live->is_done && !live->doors->stopped) {
+        live_door_end(live);
+        close_fd(&live->near);
+        close_fd(&live->far);
+    }
 }
 
-static int check_secret(const struct door_entry *entry, struct error *err)
+int doors_check_secret(const struct door_entry *entry, struct error *err)
 {
     const struct door_secret *secret = &entry->secret;
     const char *host = entry->door.at.host;
@@ -35,53 +44,102 @@ static int check_secret(const struct door_entry *entry, struct error *err)
 int doors_check_secrets(const struct plan *plan, struct error *err)
 {
     for (size_t i = 0; plan->doors && i < plan->doors->count; i++)
-        if (check_secret(&plan->doors->entries[i], err) < 0)
+        if (doors_check_secret(&plan->doors->entries[i], err) < 0)
             return -1;
     return 0;
 }
 
-static struct door_entry *make_sinkholes(size_t first)
+struct live_door *doors_append(struct doors *doors, const struct door_entry *entry,
+                               struct error *err)
 {
-    struct door_entry *entries = calloc(DOOR_SINKHOLES, sizeof *entries);
-    for (size_t i = 0; entries && i < DOOR_SINKHOLES; i++) {
-        struct door *door = &entries[i].door;
-        door_spec_init(&entries[i]);
-        entries[i].front = first + i;
-        door->kind = i ? DOOR_HTTP : DOOR_HTTPS;
-        door->at = (struct door_endpoint){GUEST_DOOR_ANY, door_default_port(door->kind)};
-        door->sinkhole = true;
+    uint64_t rate = entry->door.budget.rate;
+    if (doors->count == DOORS_EVER_MAX) {
+        error_set(err, "a run has at most %d doors in its life. Start another", DOORS_EVER_MAX);
+        return NULL;
     }
-    return entries;
+    struct live_door *live = &doors->list[doors->count];
+    *live = (struct live_door){doors,
+                               malloc(sizeof *entry),
+                               doors->count + 1,
+                               -1,
+                               -1,
+                               -1,
+                               .is_removed = true,
+                               .control = {-1, on_notice},
+                               .command = {.process.pidfd = -1, .output = -1, .timer.fd = -1}};
+    if (!live->entry ||
+        (rate != DOOR_UNLIMITED && !(live->recent = calloc(rate, sizeof *live->recent)))) {
+        free(live->entry);
+        error_set(err, "out of memory");
+        return NULL;
+    }
+    doors->count++;
+    *live->entry = *entry;
+    text_copy(live->secret, sizeof live->secret, entry->secret.value);
+    if (entry->secret.source == DOOR_FROM_COMMAND &&
+        (live_door_fetch_secret(live, err) < 0 ||
+         door_secret_check_outside(doors->plan, entry, live->secret, err) < 0))
+        return NULL;
+    live->is_removed = false;
+    return live;
+}
+
+/* A sinkhole or a router, which answers for every name. Returns its index. */
+static int append_for_all(struct doors *doors, enum door_kind kind, uint16_t port,
+                          struct error *err)
+{
+    for (size_t i = 0; i < doors->count; i++) {
+        const struct door *door = &doors->list[i].entry->door;
+        if (door->router && !doors->list[i].is_removed && door->kind == kind &&
+            door->at.port == port)
+            return (int)i;
+    }
+    struct door_entry entry = {0};
+    door_spec_init(&entry);
+    entry.front = doors->count;
+    entry.door.kind = kind;
+    entry.door.at = (struct door_endpoint){GUEST_DOOR_ANY, port};
+    entry.door.sinkhole = doors->plan->sinkhole;
+    if (doors->plan->ask.is_on) {
+        entry.door.router = entry.door.websocket = true;
+        entry.door.rules[entry.door.rule_count++].methods = UINT_MAX;
+        entry.door.idle = ROUTER_IDLE;
+    }
+    return doors_append(doors, &entry, err) ? (int)entry.front : -1;
+}
+
+int doors_append_routers(struct doors *doors, struct error *err)
+{
+    for (size_t i = 0; i < doors->count; i++) {
+        struct door_entry *entry = doors->list[i].entry;
+        int front = door_is_http(&entry->door) && !doors->list[i].is_removed
+                        ? append_for_all(doors, entry->door.kind, entry->door.at.port, err)
+                        : (int)i;
+        if (front < 0)
+            return -1;
+        entry->front = (size_t)front;
+    }
+    return 0;
 }
 
 static int make_doors(struct doors *doors, const struct plan *plan, struct error *err)
 {
     size_t declared = plan->doors ? plan->doors->count : 0;
-    size_t all = declared + (plan->sinkhole ? DOOR_SINKHOLES : 0);
-    if (!(doors->list = calloc(all + 1, sizeof *doors->list)) ||
-        (plan->sinkhole && !(doors->sinkholes = make_sinkholes(declared))))
+    if (!(doors->list = calloc(plan->ask.is_on ? DOORS_EVER_MAX : declared + DOOR_SINKHOLES,
+                               sizeof *doors->list)))
         return fail_memory(err);
-    while (doors->count < all) {
-        const struct door_entry *entry = doors->count < declared
-                                             ? &plan->doors->entries[doors->count]
-                                             : &doors->sinkholes[doors->count - declared];
-        struct live_door *live = &doors->list[doors->count++];
-        live->doors = doors;
-        live->entry = entry;
-        live->number = doors->count;
-        live->control = (struct watch){-1, on_notice};
-        live->command = (struct secret_command){.process.pidfd = -1, .output = -1, .timer.fd = -1};
-        text_copy(live->secret, sizeof live->secret, entry->secret.value);
-        uint64_t rate = entry->door.budget.rate;
-        if (rate != DOOR_UNLIMITED && !(live->recent = calloc(rate, sizeof *live->recent)))
-            return fail_memory(err);
-    }
-    for (struct live_door *live = doors->list; live < doors->list + doors->count; live++)
-        if (live->entry->secret.source == DOOR_FROM_COMMAND &&
-            (live_door_fetch_secret(live, err) < 0 ||
-             door_secret_check_outside(plan, live->entry, live->secret, err) < 0))
+    for (size_t i = 0; i < declared; i++)
+        if (!doors_append(doors, &plan->doors->entries[i], err))
             return -1;
-    return 0;
+    for (enum door_kind kind = DOOR_HTTPS; kind <= DOOR_HTTP; kind++)
+        if ((plan->sinkhole || plan->ask.is_on) &&
+            append_for_all(doors, kind, door_default_port(kind), err) < 0)
+            return -1;
+    for (size_t i = 0; plan->ask.allowed && i < plan->ask.allowed->count; i++)
+        doors->policy_left[i] = plan->ask.allowed->entries[i].door.budget;
+    if (!plan->ask.is_on)
+        return 0;
+    return doors_append_routers(doors, err) < 0 ? -1 : questions_open(doors, err);
 }
 
 int doors_start(struct doors **out, const struct host *host, int ports[DOORS_MAX],
@@ -94,14 +152,12 @@ int doors_start(struct doors **out, const struct host *host, int ports[DOORS_MAX
         return fail_memory(err);
     doors->plan = plan;
     doors->host = *host;
+    memset(doors->spare_ports, -1, sizeof doors->spare_ports);
     AUTO_BUFFER struct buffer authority = {0};
-    if ((plan->doors || plan->sinkhole) &&
+    if ((plan->doors || plan->sinkhole || plan->ask.is_on) &&
         (doors_check_secrets(plan, err) < 0 || make_doors(doors, plan, err) < 0 ||
          doors_spawn(doors, ports, port_count, &authority, err) < 0))
         return -1;
-    for (size_t i = 0; i < doors->count; i++)
-        if (loop_watch(host->loop, &doors->list[i].control, EPOLLIN) < 0)
-            return fail_errno(err, "watch a door");
     return doors_equip_guest(doors, &authority, environment, err);
 }
 
@@ -111,7 +167,8 @@ void doors_guest_report(struct doors *doors, const char *kind, const char *text)
         return;
     char name[NAME_SHOWN_MAX];
     text_copy(name, sizeof name, text);
-    if (doors->plan->tripwire)
+    /* With --ask, a name is only the start of a question. */
+    if (doors->plan->tripwire && !doors->plan->ask.is_on)
         doors_trip(doors, TRIGGER_TRIPWIRE, "the guest looked up %.253s, which no door declares",
                    name);
     if (!tally_add(&doors->names, "%s", name))
@@ -120,6 +177,21 @@ void doors_guest_report(struct doors *doors, const char *kind, const char *text)
     json_set_text(fields, "name", name);
     cJSON_AddTrueToObject(fields, "guest_reported");
     doors->host.log(doors->host.context, "undeclared_name", fields);
+}
+
+void doors_note_crowded(struct doors *doors, uint64_t port)
+{
+    for (size_t i = 0; doors && i < doors->count; i++) {
+        const struct live_door *live = &doors->list[i];
+        if (!live_door_is_front(live) || live->port != port)
+            continue;
+        AUTO_BUFFER struct buffer origin = {0};
+        door_format_origin(&origin, &live->entry->door);
+        tally_add(&doors->crowded, "%s", buffer_text(&origin));
+        cJSON *fields = cJSON_CreateObject();
+        json_set_number(fields, "door", (double)live->number);
+        doors->host.log(doors->host.context, "door_full", fields);
+    }
 }
 
 static bool add_totals(cJSON *list, const struct live_door *live)
@@ -133,8 +205,12 @@ static bool add_totals(cJSON *list, const struct live_door *live)
            json_set_text(item, "origin", buffer_text(&origin)) &&
            json_set_number(item, "requests", (double)live->requests) &&
            json_set_number(item, "refused", (double)live->refused) &&
-           json_set_number(item, "up", meter ? (double)meter->bytes[DOOR_UP] : 0) &&
-           json_set_number(item, "down", meter ? (double)meter->bytes[DOOR_DOWN] : 0);
+           json_set_number(
+               item, "up",
+               (double)(live->bytes_before[DOOR_UP] + (meter ? meter->bytes[DOOR_UP] : 0))) &&
+           json_set_number(
+               item, "down",
+               (double)(live->bytes_before[DOOR_DOWN] + (meter ? meter->bytes[DOOR_DOWN] : 0)));
 }
 
 cJSON *doors_finish(struct doors *doors)
@@ -142,6 +218,7 @@ cJSON *doors_finish(struct doors *doors)
     if (!doors)
         return NULL;
     doors->stopped = true;
+    questions_close(doors);
     AUTO_JSON cJSON *totals = cJSON_CreateObject();
     cJSON *list = cJSON_AddArrayToObject(totals, "doors");
     bool whole = json_set_strings(totals, "undeclared_names", &doors->names.lines);
@@ -149,12 +226,16 @@ cJSON *doors_finish(struct doors *doors)
         struct live_door *live = &doors->list[i];
         live_door_stop_command(live);
         live_door_read_notices(live, SIZE_MAX);
-        live_door_close_requests(live);
+        live_door_close_requests(live, "the run ended");
         whole = whole && add_totals(list, live);
     }
     if (!doors->plan->quiet) {
         tally_print(&doors->refusals, "refused requests");
         tally_print(&doors->failures, "failed requests");
+        tally_print(&doors->crowded, "doors that had too many connections open, and reset more");
+        tally_print(&doors->distrusted,
+                    "clients that dropped a TLS handshake. They must trust " GUEST_RUN_FOLDER
+                    "/ca.pem, or have a tcp:// door");
         tally_print(&doors->names, "names that the guest looked up, and that no --door declares");
     }
     return whole && (doors->count || doors->names.total) ? take_pointer(&totals) : NULL;
@@ -171,12 +252,22 @@ void doors_free(struct doors *doors)
         if (live->meter)
             munmap((void *)live->meter, sizeof *live->meter);
         explicit_bzero(live->secret, sizeof live->secret);
+        explicit_bzero(live->entry->secret.value, DOOR_SECRET_SIZE);
+        free(live->entry);
         free(live->recent);
+        close_fd(&live->near);
+        close_fd(&live->far);
     }
+    for (size_t i = 0; i < DOORS_MAX; i++)
+        close_fd(&doors->spare_ports[i]);
+    questions_close(doors);
+    cJSON_Delete(doors->identities);
+    strings_free(&doors->hosts);
+    tally_free(&doors->distrusted);
+    tally_free(&doors->crowded);
     tally_free(&doors->refusals);
     tally_free(&doors->failures);
     tally_free(&doors->names);
-    free(doors->sinkholes);
     free(doors->list);
     free(doors);
 }

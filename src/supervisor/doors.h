@@ -2,7 +2,8 @@
  * Every function takes NULL for a run with no doors. */
 #pragma once
 
-#include "plan/door_rules.h"
+#include "plan/door.h"
+#include "protocol/control.h"
 #include "supervisor/host.h"
 
 struct doors;
@@ -15,6 +16,16 @@ int doors_check_secrets(const struct plan *plan, struct error *err);
  * are added to `environment`. */
 int doors_start(struct doors **doors, const struct host *host, int ports[DOORS_MAX],
                 size_t *port_count, struct strings *environment, struct error *err);
+/* The operator's acts. Each is logged, and adds lines that say what it did to `said`. Only
+ * doors_remove works without --ask. `which` is a number, a preset, a host or a URL. */
+int doors_add(struct doors *doors, const struct door_list *list, struct strings *environment,
+              struct strings *said, struct error *err);
+int doors_remove(struct doors *doors, const char *which, struct strings *said, struct error *err);
+/* `question` may be 0 if only one is open. */
+int doors_answer(struct doors *doors, uint64_t question, enum control_answer answer,
+                 struct strings *said, struct error *err);
+/* The VMM has had no room for a connection to the front with this port. */
+void doors_note_crowded(struct doors *doors, uint64_t port);
 /* A GUEST_REPORT from init, both parts untrusted. */
 void doors_guest_report(struct doors *doors, const char *kind, const char *text);
 /* Once the doors are dead: logs what they left unread, prints the summary of refusals unless the

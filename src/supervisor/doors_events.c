@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/memory.h"
 #include "base/message.h"
 #include "base/text.h"
@@ -99,13 +100,26 @@ static void log_refusal(struct live_door *live, const char *const *texts)
                   texts[DOOR_TEXT_REASON]);
 }
 
-static void on_refused(struct live_door *live, const char *const *texts)
+void live_door_refuse(struct live_door *live, const char *const *texts)
 {
     if (live->doors->plan->tripwire)
         doors_trip(live->doors, TRIGGER_TRIPWIRE, "a door refused %.16s %.*s",
                    texts[DOOR_TEXT_METHOD], SHOWN_URL_MAX, texts[DOOR_TEXT_URL]);
     log_refusal(live, texts);
+}
+
+static void on_refused(struct live_door *live, const char *const *texts)
+{
+    live_door_refuse(live, texts);
     live_door_answer(live, false, "");
+}
+
+static void on_distrusted(struct live_door *live, const char *name)
+{
+    if (!tally_add(&live->doors->distrusted, "%.253s", name))
+        return;
+    cJSON *fields = new_fields(live);
+    log_event(live, "door_distrusted", fields, json_set_text(fields, "name", name));
 }
 
 static cJSON *describe_request(const struct live_door *live, const char *const *texts, bool *whole)
@@ -151,6 +165,8 @@ static void on_request(struct live_door *live, size_t slot, const char *const *t
 {
     uint64_t now = clock_now();
     const char *budget = exceeded_budget(live, now);
+    if (live->is_removed)
+        return;
     if (budget || live->doors->stopped) {
         if (budget)
             trip_budget(live, budget);
@@ -200,18 +216,19 @@ static void on_ended(struct live_door *live, const struct door_notice *notice, c
         tally_add(&live->doors->failures, "%s: %s", live->entry->door.at.host, problem);
 }
 
-void live_door_close_requests(struct live_door *live)
+void live_door_close_requests(struct live_door *live, const char *why)
 {
     for (size_t slot = 0; slot < DOOR_CONNECTIONS_MAX; slot++) {
         if (!live->open[slot])
             continue;
         const struct door_slot *state = &live->meter->slots[slot];
         log_end(live, slot, state->status,
-                (uint64_t[]){state->bytes[DOOR_UP], state->bytes[DOOR_DOWN]}, "the run ended");
+                (uint64_t[]){state->bytes[DOOR_UP], state->bytes[DOOR_DOWN]}, why);
     }
 }
 
-static bool handle(struct live_door *live, const struct door_notice *notice, size_t size)
+static bool handle(struct live_door *live, const struct door_notice *notice, size_t size,
+                   struct message_fds *fds)
 {
     const char *texts[DOOR_TEXT_COUNT], *at = notice->texts, *end = (const char *)notice + size;
     for (size_t i = 0; i < DOOR_TEXT_COUNT; i++) {
@@ -235,6 +252,12 @@ static bool handle(struct live_door *live, const struct door_notice *notice, siz
         on_sunk(live, notice->bytes[DOOR_UP], texts);
     else if (notice->type == DOOR_SPENT)
         trip_budget(live, strcmp(texts[DOOR_TEXT_RULE], "up") == 0 ? "up" : "down");
+    else if (notice->type == DOOR_ROUTE && live->entry->door.router && fds->count == 1)
+        return questions_route(live, texts, notice->status, take_fd(&fds->fds[0]));
+    else if (notice->type == DOOR_DISTRUSTED)
+        on_distrusted(live, texts[DOOR_TEXT_URL]);
+    else if (notice->type == DOOR_DONE && live->is_once)
+        live->is_done = true;
     else
         return false;
     return true;
@@ -244,15 +267,16 @@ void live_door_read_notices(struct live_door *live, size_t most)
 {
     struct door_notice notice;
     for (size_t i = 0; i < most && live->control.fd >= 0; i++) {
+        AUTO_FDS struct message_fds fds = {0};
         ssize_t size =
-            message_receive(live->control.fd, &notice, sizeof notice, NULL, MSG_DONTWAIT);
+            message_receive(live->control.fd, &notice, sizeof notice, &fds, MSG_DONTWAIT);
         if (size < 0 && errno == EAGAIN)
             return;
         /* A door that was killed with an answer unread leaves an error ahead of its last notices.
          */
         if (size < 0 && errno == ECONNRESET)
             continue;
-        if (size > 0 && handle(live, &notice, (size_t)size))
+        if (size > 0 && handle(live, &notice, (size_t)size, &fds))
             continue;
         if (size != 0)
             doors_trip(live->doors, TRIGGER_HELPER, "door %zu sent a notice that makes no sense",

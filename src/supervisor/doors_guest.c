@@ -1,97 +1,93 @@
-/* What the guest is told so that unmodified clients find the doors and trust them. */
+/* What the guest is told so that unmodified clients find the doors. */
 #include <arpa/inet.h>
-#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "guest_doors.h"
 #include "guest_protocol.h"
 #include "supervisor/doors_state.h"
+#include "supervisor/trust.h"
 
-#define CA_PATH GUEST_RUN_FOLDER "/ca.pem"
-#define APT_PATH GUEST_RUN_FOLDER "/apt.conf"
 #define PLACEHOLDER "scant-placeholder-the-door-adds-the-secret"
-#define HOST_CAS_MAX (GUEST_FRAME_MAX / 2)
 
-static const char *const ca_variables[] = {
-    "SSL_CERT_FILE",     "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT",
-    "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE",       "DENO_CERT",
-};
-
-/* Doors with the same host share the address of the first. */
-static uint32_t address_of(const struct doors *doors, const char *host, size_t *first)
+/* A host keeps its address for as long as the run lasts, since clients remember it. */
+static uint32_t address_of(struct doors *doors, const char *host)
 {
-    *first = 0;
-    while (doors->list[*first].entry->door.kind == DOOR_INWARD ||
-           strcmp(doors->list[*first].entry->door.at.host, host) != 0)
-        ++*first;
     struct in_addr literal;
     if (inet_pton(AF_INET, host, &literal) == 1)
         return literal.s_addr;
-    uint32_t network =
-        doors->plan->containers ? GUEST_CONTAINER_DOORS_NETWORK : GUEST_DOORS_NETWORK;
-    return htonl(strcmp(host, "localhost") == 0 ? INADDR_LOOPBACK : network + 1 + *first);
+    if (strcmp(host, "localhost") == 0)
+        return htonl(INADDR_LOOPBACK);
+    uint32_t index = 0;
+    while (index < doors->hosts.count && strcmp(doors->hosts.items[index], host) != 0)
+        index++;
+    if (index == doors->hosts.count)
+        strings_add(&doors->hosts, host);
+    return htonl((doors->plan->containers ? GUEST_CONTAINER_DOORS_NETWORK : GUEST_DOORS_NETWORK) +
+                 1 + index);
 }
 
+/* Of two rows for one name, or for one address and port, the first holds. */
 static void add_row(struct buffer *table, struct guest_door row, const char *name)
 {
     const struct guest_door *rows = (const void *)table->data;
-    for (size_t i = 0; row.kind == GUEST_DOOR_OUT && i < table->size / sizeof row; i++)
-        if (rows[i].kind == row.kind && rows[i].address == row.address && rows[i].port == row.port)
+    for (size_t i = 0; row.kind != GUEST_DOOR_IN && i < table->size / sizeof row; i++)
+        if (rows[i].kind == row.kind && rows[i].address == row.address &&
+            rows[i].port == row.port &&
+            (row.kind != GUEST_DOOR_NAME || strcmp(rows[i].name, name) == 0))
             return;
     text_copy(row.name, sizeof row.name, name);
     buffer_add(table, &row, sizeof row);
 }
 
 /* Only fronts have a vsock port. */
-static uint32_t vsock_port_of(const struct doors *doors, const struct live_door *live)
+static uint32_t vsock_port_of(const struct live_door *live)
 {
-    uint32_t port = GUEST_FIRST_DOOR_PORT;
-    for (size_t i = 0; i < live->entry->front; i++)
-        port += live_door_is_front(&doors->list[i]);
-    return port;
+    return GUEST_FIRST_DOOR_PORT + (uint32_t)live->doors->list[live->entry->front].port;
 }
 
 /* A name resolves to the address of the narrowest host that covers it, so that address listens for
- * every door whose host covers that one. */
-static void add_host(const struct doors *doors, struct buffer *table, const char *host,
-                     uint32_t address)
+ * every door whose host covers that one. Routers take the ports that are left. */
+static void add_host(struct doors *doors, struct buffer *table, const char *host)
 {
+    uint32_t address = address_of(doors, host);
     add_row(table, (struct guest_door){GUEST_DOOR_NAME, address}, host);
-    for (const struct live_door *live = doors->list; live < doors->list + doors->count; live++) {
-        const struct door *door = &live->entry->door;
-        if (door->kind != DOOR_INWARD && door_host_covers(door->at.host, host))
-            add_row(table,
-                    (struct guest_door){GUEST_DOOR_OUT, address, door->at.port,
-                                        vsock_port_of(doors, live)},
-                    host);
+    for (int routers = 0; routers <= 1; routers++) {
+        for (const struct live_door *live = doors->list; live < doors->list + doors->count;
+             live++) {
+            const struct door *door = &live->entry->door;
+            if (door->kind != DOOR_INWARD && !live->is_removed && door->router == routers &&
+                door_host_covers(door->at.host, host) &&
+                (!door->sinkhole || strcmp(host, GUEST_DOOR_ANY) == 0))
+                add_row(table,
+                        (struct guest_door){GUEST_DOOR_OUT, address, door->at.port,
+                                            vsock_port_of(live), door->kind == DOOR_TCP},
+                        host);
+        }
     }
 }
 
-static int send_table(const struct doors *doors, struct error *err)
+static int send_table(struct doors *doors, struct error *err)
 {
     AUTO_BUFFER struct buffer table = {0};
-    for (size_t i = 0, first; i < doors->count; i++) {
-        const struct live_door *live = &doors->list[i];
+    for (const struct live_door *live = doors->list; live < doors->list + doors->count; live++) {
         const struct door *door = &live->entry->door;
-        if (door->kind == DOOR_INWARD) {
-            add_row(
-                &table,
-                (struct guest_door){GUEST_DOOR_IN, 0, door->to.port, vsock_port_of(doors, live)},
-                "a published port");
+        if (live->is_removed || live->is_once)
             continue;
-        }
-        uint32_t address = address_of(doors, door->at.host, &first);
-        if (first == i)
-            add_host(doors, &table, door->at.host, address);
+        if (door->kind == DOOR_INWARD)
+            add_row(&table,
+                    (struct guest_door){GUEST_DOOR_IN, 0, door->to.port, vsock_port_of(live)},
+                    "a published port");
+        else
+            add_host(doors, &table, door->at.host);
     }
     if (doors->plan->containers)
         add_row(&table,
                 (struct guest_door){GUEST_DOOR_RESOLVER, inet_addr(GUEST_CONTAINER_RESOLVER)},
                 "the containers' resolver");
-    if (table.failed)
+    if (table.failed || doors->hosts.failed)
         return fail_memory(err);
     doors->host.send(doors->host.context, GUEST_DOORS, buffer_text(&table), table.size);
     return 0;
@@ -105,59 +101,53 @@ static void set_variable(struct strings *environment, const char *name, const ch
     environment->failed |= assignment.failed;
 }
 
-/* Only the certificates: the host's file could hold a private key too. */
-static void add_host_authorities(struct buffer *bundle)
+/* One that is not among the run's own files is a link to those, so that it gives way to a file of
+ * the image's, and is no setting in an image that the run builds. */
+static int send_setting(const struct host *host, const char *setting, struct error *err)
 {
-    static const char begin[] = "-----BEGIN CERTIFICATE-----", end[] = "-----END CERTIFICATE-----";
-    AUTO_BUFFER struct buffer text = {0};
-    const char *path = doors_host_ca_file();
-    if (!path || file_read(AT_FDCWD, path, HOST_CAS_MAX, &text, &(struct error){0}) < 0)
-        return;
-    for (const char *at = buffer_text(&text), *stop;
-         (at = strstr(at, begin)) && (stop = strstr(at, end)); at = stop)
-        buffer_printf(bundle, "%.*s%s\n", (int)(stop - at), at, end);
-}
-
-static int send_authority(const struct doors *doors, const struct buffer *authority,
-                          struct strings *environment, struct error *err)
-{
-    AUTO_BUFFER struct buffer bundle = {0};
-    buffer_add(&bundle, authority->data, authority->size);
-    /* Through a raw door the guest meets the real server's certificate. */
-    bool has_raw = false;
-    for (size_t i = 0; i < doors->count; i++)
-        has_raw = has_raw || doors->list[i].entry->door.kind == DOOR_TCP;
-    if (has_raw)
-        add_host_authorities(&bundle);
-    for (size_t i = 0; i < ARRAY_SIZE(ca_variables); i++)
-        set_variable(environment, ca_variables[i], CA_PATH);
-    set_variable(environment, "APT_CONFIG", APT_PATH);
-    if (bundle.failed)
+    AUTO_BUFFER struct buffer path = {0}, own = {0};
+    const char *content = strchr(setting, '=') + 1;
+    bool is_home = setting[0] == '~';
+    buffer_printf(&path, "%s%.*s", is_home ? host->account->home : "",
+                  (int)(content - 1 - setting - is_home), setting + is_home);
+    if (path.failed)
         return fail_memory(err);
-    if (host_send_text(&doors->host, CA_PATH, 0, bundle.data, err) < 0)
+    if (path_is_within(path.data, GUEST_RUN_FOLDER))
+        return host_send_text(host, path.data, 0, content, err);
+    buffer_printf(&own, GUEST_RUN_FOLDER "/settings%s", strrchr(path.data, '/'));
+    struct guest_file link = {S_IFLNK | 0777, is_home ? host->account->ids.id : 0,
+                              GUEST_FILE_IF_MISSING};
+    if (host_send_text(host, buffer_text(&own), 0, content, err) < 0)
         return -1;
-    return host_send_text(&doors->host, APT_PATH, 0, "Acquire::https::CAInfo \"" CA_PATH "\";\n",
-                          err);
+    return host_send_file(host, path.data, link, own.data, own.size, err);
 }
 
-int doors_equip_guest(const struct doors *doors, const struct buffer *authority,
-                      struct strings *environment, struct error *err)
+int doors_equip_for(struct doors *doors, const struct door_list *list, struct strings *environment,
+                    struct error *err)
 {
-    if (send_table(doors, err) < 0 ||
-        (authority->size > 0 && send_authority(doors, authority, environment, err) < 0))
+    if (send_table(doors, err) < 0)
         return -1;
-    const struct door_list *list = doors->plan->doors;
-    for (size_t i = 0; list && i < list->guest.files.count; i++) {
-        const char *file = list->guest.files.items[i];
-        char path[PATH_MAX];
-        text_copy(path, strcspn(file, "=") + 1, file);
-        if (host_send_text(&doors->host, path, 0, strchr(file, '=') + 1, err) < 0)
+    for (size_t i = 0; list && i < list->guest.files.count; i++)
+        if (send_setting(&doors->host, list->guest.files.items[i], err) < 0)
             return -1;
-    }
     for (size_t i = 0; list && i < list->guest.variables.count; i++)
         strings_set_variable(environment, list->guest.variables.items[i]);
     for (size_t i = 0; list && i < list->count; i++)
         if (list->entries[i].secret.variable[0])
             set_variable(environment, list->entries[i].secret.variable, PLACEHOLDER);
     return environment->failed ? fail_memory(err) : 0;
+}
+
+int doors_equip_guest(struct doors *doors, const struct buffer *authority,
+                      struct strings *environment, struct error *err)
+{
+    /* Through a raw door the guest meets the real server's certificate. */
+    bool may_have_raw = doors->plan->ask.is_on;
+    for (size_t i = 0; i < doors->count; i++)
+        may_have_raw = may_have_raw || doors->list[i].entry->door.kind == DOOR_TCP;
+    if (authority->size > 0 &&
+        trust_send(&doors->host, authority->data, may_have_raw ? doors_host_ca_file() : NULL,
+                   environment, err) < 0)
+        return -1;
+    return doors_equip_for(doors, doors->plan->doors, environment, err);
 }

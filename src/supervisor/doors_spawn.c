@@ -17,20 +17,6 @@
 
 #define READY_WAIT_MS 120000
 
-/* Both ends of every door's channel, until they are handed over. */
-struct channels {
-    int near[DOORS_MAX], far[DOORS_MAX]; /* the door's end, and the VMM's or its front's */
-    size_t count;
-};
-
-static void channels_close(struct channels *channels)
-{
-    for (size_t i = 0; i < channels->count; i++) {
-        close_fd(&channels->near[i]);
-        close_fd(&channels->far[i]);
-    }
-}
-
 static const char *first_set(const char *const *names)
 {
     for (; *names; names++) {
@@ -84,19 +70,20 @@ static bool ends_tls(const struct live_door *live)
     return live_door_is_front(live) && live->entry->door.kind == DOOR_HTTPS;
 }
 
+/* With --ask, no door knows another: each request is handed over by the supervisor. */
 static bool is_behind(const struct live_door *live, const struct live_door *front)
 {
-    return live != front && live->entry->front == front->number - 1;
+    return live != front && live->entry->front == front->number - 1 && !front->doors->questions;
 }
 
-static int fill_setup(struct door_setup *setup, const struct live_door *live, const cJSON *identity,
-                      struct error *err)
+static int fill_setup(struct door_setup *setup, const struct live_door *live, struct error *err)
 {
     const struct door *door = &live->entry->door;
     const struct doors *doors = live->doors;
     setup->ends_tls = ends_tls(live);
-    text_copy(setup->certificate, DOOR_PEM_SIZE, json_text(identity, "certificate", ""));
-    text_copy(setup->key, DOOR_PEM_SIZE, json_text(identity, "key", ""));
+    setup->once = live->is_once;
+    text_copy(setup->certificate, DOOR_PEM_SIZE, json_text(live->identity, "certificate", ""));
+    text_copy(setup->key, DOOR_PEM_SIZE, json_text(live->identity, "key", ""));
     text_copy(setup->secret, sizeof setup->secret, live->secret);
     setup->doors[setup->count++] = *door;
     for (const struct live_door *other = live; other < doors->list + doors->count; other++)
@@ -104,20 +91,20 @@ static int fill_setup(struct door_setup *setup, const struct live_door *live, co
             setup->doors[setup->count++] = other->entry->door;
     if ((setup->has_decoys = doors->host.decoys))
         setup->decoys = *doors->host.decoys;
-    if (door->sinkhole)
+    if (door->sinkhole || door->router)
         return 0;
     if (door->kind == DOOR_HTTPS && set_trust(setup, door, err) < 0)
         return -1;
     return door_is_http(door) && !door->to.port ? set_proxy(setup, door, err) : 0;
 }
 
-static int open_setup(const struct live_door *live, const cJSON *identity, struct error *err)
+static int open_setup(const struct live_door *live, struct error *err)
 {
     size_t capacity = sizeof(struct door_setup) + live->doors->count * sizeof(struct door);
     AUTO_FREE struct door_setup *setup = calloc(1, capacity);
     if (!setup)
         return fail_memory(err);
-    if (fill_setup(setup, live, identity, err) < 0)
+    if (fill_setup(setup, live, err) < 0)
         return -1;
     AUTO_CLOSE int fd = memfd_create("door-setup", MFD_CLOEXEC);
     if (fd < 0 || write_full(fd, setup, sizeof *setup + setup->count * sizeof(struct door)) < 0)
@@ -154,42 +141,43 @@ static int open_listener(const struct door *door, struct error *err)
                        door->to.port);
 }
 
-static int spawn_one(struct live_door *live, const struct channels *channels, const cJSON *identity,
-                     struct error *err)
+static int spawn_one(struct live_door *live, struct error *err)
 {
     const struct doors *doors = live->doors;
     bool inward = live->entry->door.kind == DOOR_INWARD;
     AUTO_FREE char *path = paths_libexec(DOOR_PROGRAM, err);
     AUTO_CLOSE int setup = -1, meter = -1, listener = -1, control = -1;
-    if (!path || (setup = open_setup(live, identity, err)) < 0 ||
-        (meter = open_meter(live, err)) < 0 ||
+    if (!path || (setup = open_setup(live, err)) < 0 || (meter = open_meter(live, err)) < 0 ||
         (inward && (listener = open_listener(&live->entry->door, err)) < 0))
         return -1;
     if (message_pair(&live->control.fd, &control) < 0)
         return fail_errno(err, "make a door's control channel");
-    int fds[DOOR_FD_FIRST_PEER + DOORS_MAX] = {
-        -1, -1, -1, control, channels->near[live->number - 1], setup, meter, listener};
+    int fds[DOOR_FD_FIRST_PEER + DOORS_MAX] = {-1,         -1,    -1,    control,
+                                               live->near, setup, meter, listener};
     size_t count = DOOR_FD_FIRST_PEER;
     for (size_t i = 0; i < doors->count; i++)
         if (is_behind(&doors->list[i], live))
-            fds[count++] = channels->far[i];
+            fds[count++] = doors->list[i].far;
     struct process_spec spec = {.path = path,
                                 .argv = (char *[]){DOOR_PROGRAM, "serve", NULL},
                                 .fds = fds,
                                 .fd_count = count};
     struct process process;
-    if (jail_spawn(&spec, !inward && !live->entry->door.sinkhole, &process, err) < 0)
+    bool leads_out = !inward && !live->entry->door.sinkhole && !live->entry->door.router;
+    if (jail_spawn(&spec, leads_out, &process, err) < 0)
         return -1;
-    return doors->host.adopt(doors->host.context, &process, err);
+    return (live->held = doors->host.adopt(doors->host.context, &process, err)) < 0 ? -1 : 0;
 }
 
-static int await_ready(const struct live_door *live, struct error *err)
+static int await_ready(struct live_door *live, struct error *err)
 {
     struct door_notice notice = {0};
     if (wait_for(live->control.fd, POLLIN, READY_WAIT_MS))
         message_receive(live->control.fd, &notice, sizeof notice - 1, NULL, 0);
     if (notice.type == DOOR_READY)
-        return 0;
+        return loop_watch(live->doors->host.loop, &live->control, EPOLLIN) < 0
+                   ? fail_errno(err, "watch a door")
+                   : 0;
     return fail(err, "the door to %s did not start: %s", live->entry->door.at.host,
                 notice.type == DOOR_FAILED ? notice.texts + DOOR_TEXT_REASON
                                            : "its process ended or hung. Run `scant doctor`");
@@ -224,29 +212,81 @@ static int make_identities(const struct doors *doors, cJSON **identities, struct
     return *identities ? 0 : fail(err, "the run's certificates could not be made");
 }
 
+/* With --ask, the VMM gets all the ports that it will ever have. */
+static int open_channels(struct doors *doors, int ports[DOORS_MAX], size_t *port_count,
+                         struct error *err)
+{
+    for (struct live_door *live = doors->list; live < doors->list + doors->count; live++) {
+        if (message_pair(&live->near, &live->far) < 0)
+            return fail_errno(err, "make a door's channel");
+        if (!live_door_is_front(live))
+            continue;
+        if (*port_count == DOORS_MAX)
+            return fail(err, "the doors need more than %d ports. Leave some out", DOORS_MAX);
+        live->port = doors->port_count++;
+        ports[(*port_count)++] = take_fd(&live->far);
+    }
+    for (; doors->questions && *port_count < DOORS_MAX; ++*port_count)
+        if (message_pair(&doors->spare_ports[*port_count], &ports[*port_count]) < 0)
+            return fail_errno(err, "make a door's channel");
+    return 0;
+}
+
 int doors_spawn(struct doors *doors, int ports[DOORS_MAX], size_t *port_count,
                 struct buffer *authority, struct error *err)
 {
-    AUTO_JSON cJSON *identities = NULL;
-    if (make_identities(doors, &identities, err) < 0)
+    if (make_identities(doors, &doors->identities, err) < 0 ||
+        open_channels(doors, ports, port_count, err) < 0)
         return -1;
-    buffer_add_text(authority, json_text(identities, "authority", ""));
-    __attribute__((cleanup(channels_close))) struct channels channels = {0};
-    for (; channels.count < doors->count; channels.count++)
-        if (message_pair(&channels.near[channels.count], &channels.far[channels.count]) < 0)
-            return fail_errno(err, "make a door's channel");
-    const cJSON *list = cJSON_GetObjectItemCaseSensitive(identities, "doors");
+    buffer_add_text(authority, json_text(doors->identities, "authority", ""));
+    const cJSON *list = cJSON_GetObjectItemCaseSensitive(doors->identities, "doors");
     for (size_t i = 0, used = 0; i < doors->count; i++) {
         struct live_door *live = &doors->list[i];
-        const cJSON *identity = ends_tls(live) ? cJSON_GetArrayItem(list, (int)used++) : NULL;
-        if (spawn_one(live, &channels, identity, err) < 0)
+        live->identity = ends_tls(live) ? cJSON_GetArrayItem(list, (int)used++) : NULL;
+        if (live->identity && live->entry->door.router)
+            doors->any_identity = live->identity;
+        if (spawn_one(live, err) < 0)
             return -1;
     }
     for (size_t i = 0; i < doors->count; i++)
         if (await_ready(&doors->list[i], err) < 0)
             return -1;
-    for (size_t i = 0; i < doors->count; i++)
-        if (live_door_is_front(&doors->list[i]))
-            ports[(*port_count)++] = take_fd(&channels.far[i]);
     return 0;
+}
+
+int live_door_spawn(struct live_door *live, struct error *err)
+{
+    struct doors *doors = live->doors;
+    if (live->near < 0 && live_door_is_front(live)) {
+        if (doors->port_count == DOORS_MAX)
+            return fail(err, "a run has at most %d ports for doors in its life", DOORS_MAX);
+        live->port = doors->port_count++;
+        live->near = take_fd(&doors->spare_ports[live->port]);
+        live->identity = ends_tls(live) ? doors->any_identity : NULL;
+    } else if (live->near < 0 && message_pair(&live->near, &live->far) < 0) {
+        return fail_errno(err, "make a door's channel");
+    }
+    if (spawn_one(live, err) == 0 && await_ready(live, err) == 0)
+        return 0;
+    live_door_end(live);
+    return -1;
+}
+
+void live_door_end(struct live_door *live)
+{
+    const struct host *host = &live->doors->host;
+    if (live->held >= 0)
+        host->release(host->context, live->held);
+    live->held = -1;
+    live->is_removed = true;
+    live_door_stop_command(live);
+    explicit_bzero(live->secret, sizeof live->secret);
+    explicit_bzero(live->entry->secret.value, DOOR_SECRET_SIZE);
+    live_door_read_notices(live, SIZE_MAX);
+    loop_drop(host->loop, &live->control);
+    live_door_close_requests(live, "the door was removed");
+    for (int direction = DOOR_UP; live->meter && direction <= DOOR_DOWN; direction++)
+        live->bytes_before[direction] += live->meter->bytes[direction];
+    if (live->meter)
+        munmap((void *)take_pointer(&live->meter), sizeof *live->meter);
 }

@@ -20,23 +20,12 @@ static int write_result(int file, const cJSON *result, struct error *err)
 /* It starts in /, so that nothing the guest has had applied is found by accident. */
 static int run_hook(const char *hook, const struct record *record, struct error *err)
 {
-    AUTO_STRINGS struct strings environment = {0}, facts = {0};
-    for (char **variable = environ; *variable; variable++)
-        strings_add(&environment, *variable);
+    AUTO_STRINGS struct strings facts = {0};
     strings_printf(&facts, "SCANT_RUN=%s", record->id);
     strings_printf(&facts, "SCANT_STATUS=%d", record->status);
     strings_printf(&facts, "SCANT_STOP=%s", trigger_info(record->stop.trigger)->reason);
-    for (size_t i = 0; i < facts.count; i++)
-        strings_set_variable(&environment, facts.items[i]);
-    if (environment.failed || facts.failed)
-        return fail_memory(err);
     struct process child;
-    struct process_spec spec = {.path = "/bin/sh",
-                                .argv = (char *[]){"sh", "-c", (char *)hook, NULL},
-                                .environment = environment.items,
-                                .fds = (int[]){-1, STDERR_FILENO, STDERR_FILENO},
-                                .fd_count = 3};
-    if (process_spawn(&spec, &child, err) < 0)
+    if (process_spawn_shell(hook, &facts, &child, err) < 0)
         return -1;
     int status = process_wait(&child);
     return status == 0 ? 0 : fail(err, "the --on-exit command ended with status %d", status);

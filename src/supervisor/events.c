@@ -86,11 +86,16 @@ static void host_trip(void *run, enum trigger trigger, const char *detail)
 static int host_adopt(void *context, struct process *process, struct error *err)
 {
     struct run *run = context;
-    size_t index = run->kill_switch.count;
     int pidfd = process->pidfd;
-    if (switch_hold(&run->kill_switch, &run->marker, MARKER_DOOR, process, err) < 0)
-        return -1;
-    return watch_death(run, &run->door_deaths[index], pidfd, err);
+    int index = switch_hold(&run->kill_switch, &run->marker, MARKER_DOOR, process, err);
+    return index < 0 || watch_death(run, &run->door_deaths[index], pidfd, err) < 0 ? -1 : index;
+}
+
+static void host_release(void *context, int index)
+{
+    struct run *run = context;
+    loop_watch(&run->loop, &run->door_deaths[index].watch, 0);
+    switch_release(&run->kill_switch, (size_t)index);
 }
 
 static void host_send(void *run, uint32_t type, const void *body, size_t size)
@@ -101,7 +106,7 @@ static void host_send(void *run, uint32_t type, const void *body, size_t size)
 static int hold_vm(void *context, struct process *process, struct error *err)
 {
     struct run *run = context;
-    return switch_hold(&run->kill_switch, &run->marker, MARKER_VM, process, err);
+    return switch_hold(&run->kill_switch, &run->marker, MARKER_VM, process, err) < 0 ? -1 : 0;
 }
 
 /* A warden knows only the processes that the switch held when it was forked, so a new one takes
@@ -128,7 +133,9 @@ static void on_notice(void *context, const char *kind, const char *text)
 {
     struct run *run = context;
     struct error detail;
-    if (strcmp(kind, STAGE_NOTICE_READ) == 0) {
+    if (strcmp(kind, VMM_NOTICE_CROWDED) == 0) {
+        doors_note_crowded(run->doors, strtoull(text, NULL, 10));
+    } else if (strcmp(kind, STAGE_NOTICE_READ) == 0) {
         watching_note_read(&run->watching, text);
     } else if (strcmp(kind, STAGE_NOTICE_SYNCED) == 0) {
         server_caught_up(run->server, strtoull(text, NULL, 10));
@@ -150,8 +157,9 @@ static void on_lost_template(void *context, const char *why)
 void run_lend(struct run *run)
 {
     const struct decoys *decoys = run->plan->decoys ? &run->watching.decoys : NULL;
-    run->host = (struct host){run->plan,  &run->loop, run,    host_log,           host_trip,
-                              host_adopt, host_send,  decoys, &run->image.account};
+    run->host = (struct host){run->plan,           &run->loop,   run,         host_log,
+                              host_trip,           host_adopt,   host_send,   decoys,
+                              &run->image.account, &run->record, host_release};
     run->listener = (struct guest_listener){&run->loop,       run,       hold_vm,         may_run,
                                             on_guest_stopped, on_notice, on_lost_template};
 }

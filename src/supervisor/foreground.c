@@ -5,6 +5,7 @@
 #include "supervisor/seat.h"
 #include "supervisor/server.h"
 #include "supervisor/supervisor.h"
+#include "terminal/notice.h"
 #include "terminal/stand_in.h"
 #include "terminal/streams.h"
 
@@ -70,6 +71,8 @@ static int carry_out(struct foreground *foreground, int keep_disk, bool may_leav
         return -1;
     if (streams_start(&run->loop, connections, flags, &handlers, err) < 0)
         return -1;
+    if (run->plan->ask.is_on)
+        notice_start(&run->record);
     while (!run_is_over(run) && !(run->lead.exited && streams_are_done())) {
         if (foreground->leaving)
             return leave(run, err);

@@ -7,6 +7,7 @@
 #include "decoy/decoy.h"
 #include "image/account.h"
 #include "plan/plan.h"
+#include "record/record.h"
 #include "switch/trigger.h"
 
 struct host {
@@ -17,12 +18,16 @@ struct host {
      */
     int (*log)(void *context, const char *event, cJSON *fields);
     void (*trip)(void *context, enum trigger trigger, const char *detail);
-    /* Hands over a door's process: the switch kills and reaps it, and trips if it dies early. */
+    /* Hands over a door's process: the switch kills and reaps it, and trips if it dies early.
+     * Returns the number by which `release` knows it. */
     int (*adopt)(void *context, struct process *process, struct error *err);
     /* Queues a frame of guest_protocol.h, to reach init before any command. */
     void (*send)(void *context, uint32_t type, const void *body, size_t size);
     const struct decoys *decoys; /* or NULL */
     const struct account *account;
+    const struct record *record;
+    /* Kills and reaps a door, and trips nothing. */
+    void (*release)(void *context, int held);
 };
 
 /* Queues a file for the guest, in pieces if need be. */

@@ -58,8 +58,7 @@ static const struct plan *resolve_needs(struct supervisor *self, struct error *e
 static const struct plan *load_plan(const struct control_message *request, struct error *err)
 {
     AUTO_STRINGS struct strings words = {0}, secrets = {0};
-    for (size_t i = 0; i < request->words.count; i++)
-        strings_add(i < request->header.number ? &words : &secrets, request->words.items[i]);
+    control_split_words(request, &words, &secrets);
     if (!words.failed && !secrets.failed)
         return plan_load(&words, &secrets, err);
     error_set(err, "out of memory");

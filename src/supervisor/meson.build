@@ -1,11 +1,15 @@
 door_module_sources = files(
   'doors.c',
+  'doors_ask.c',
+  'doors_change.c',
   'doors_command.c',
   'doors_events.c',
   'doors_guest.c',
+  'doors_show.c',
   'doors_spawn.c',
   'doors_tally.c',
   'host.c',
+  'trust.c',
 )
 supervisor = declare_dependency(
   link_with: static_library(
@@ -33,6 +37,7 @@ supervisor = declare_dependency(
     'variables.c',
     'wall_clock.c',
     'watching.c',
+    'widen.c',
     'workspace.c',
     door_module_sources,
     image_store_sources,

@@ -271,6 +271,10 @@ static const struct request_kind kinds[] = {
     {CONTROL_ATTACH, attach_begin, attach_steer, NULL, attach_hung_up, true},
     {CONTROL_PAUSE, pause_begin, NULL, pause_hold, pause_hung_up, false},
     {CONTROL_SYNC, sync_begin, NULL, sync_due, caller_forget, false},
+    {CONTROL_ADD_DOORS, widen_begin, NULL, NULL, caller_forget, false},
+    {CONTROL_REMOVE_DOOR, widen_begin, NULL, NULL, caller_forget, false},
+    {CONTROL_ANSWER, widen_begin, NULL, NULL, caller_forget, false},
+    {CONTROL_EXTEND, widen_begin, NULL, NULL, caller_forget, false},
     {CONTROL_FINISH, finish_begin, NULL, NULL, caller_forget, true},
 };
 

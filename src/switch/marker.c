@@ -71,15 +71,13 @@ int marker_create(struct marker *marker, const char *id, struct error *err)
     return 0;
 }
 
-int marker_add_process(struct marker *marker, enum marker_role role, pid_t pid, struct error *err)
+int marker_set_process(const struct marker *marker, size_t index, enum marker_role role, pid_t pid,
+                       struct error *err)
 {
     struct marker_process process = {.role = role, .pid = pid};
-    if (marker->process_count == MARKER_PROCESSES_MAX)
-        return fail(err, "a run may have at most %d helper processes", MARKER_PROCESSES_MAX);
     if (read_birth(pid, &process.birth, err) < 0)
         return -1;
-    size_t offset =
-        offsetof(struct marker_content, processes) + marker->process_count++ * sizeof process;
+    size_t offset = offsetof(struct marker_content, processes) + index * sizeof process;
     return write_part(marker, offset, &process, sizeof process, err);
 }
 

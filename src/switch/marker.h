@@ -42,7 +42,6 @@ struct marker_content {
 struct marker {
     int fd;
     char *path;
-    size_t process_count;
 };
 
 #define MARKER_NONE ((struct marker){.fd = -1})
@@ -52,7 +51,8 @@ void marker_close(struct marker *marker);
 
 /* For the supervisor. */
 int marker_create(struct marker *marker, const char *id, struct error *err);
-int marker_add_process(struct marker *marker, enum marker_role role, pid_t pid, struct error *err);
+int marker_set_process(const struct marker *marker, size_t index, enum marker_role role, pid_t pid,
+                       struct error *err);
 int marker_start_lease(const struct marker *marker, uint64_t lease, struct error *err);
 void marker_remove(struct marker *marker);
 

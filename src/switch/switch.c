@@ -50,17 +50,27 @@ static void kill_all(const struct kill_switch *kill_switch)
 int switch_hold(struct kill_switch *kill_switch, struct marker *marker, enum marker_role role,
                 struct process *process, struct error *err)
 {
-    size_t index = kill_switch->count;
+    size_t index = 0;
+    while (index < kill_switch->count && kill_switch->held[index].role)
+        index++;
     if (index == MARKER_PROCESSES_MAX) {
         process_end(process);
         return fail(err, "a run may have at most %d helper processes", MARKER_PROCESSES_MAX);
     }
     kill_switch->held[index].process = (struct process){process->pid, take_fd(&process->pidfd)};
     kill_switch->held[index].role = role;
-    kill_switch->count++;
+    kill_switch->count = max_u64(kill_switch->count, index + 1);
     if (switch_trigger(kill_switch) != TRIGGER_NONE)
         kill_all(kill_switch);
-    return marker_add_process(marker, role, process->pid, err);
+    return marker_set_process(marker, index, role, process->pid, err) < 0 ? -1 : (int)index;
+}
+
+/* The marker goes on naming it until then, as one that is gone. */
+void switch_release(struct kill_switch *kill_switch, size_t index)
+{
+    process_signal(kill_switch->held[index].process.pidfd, SIGKILL);
+    kill_switch->held[index].role = 0;
+    process_end(&kill_switch->held[index].process);
 }
 
 bool switch_trip(struct kill_switch *kill_switch, enum trigger trigger, uint64_t time)
@@ -89,7 +99,8 @@ void switch_confirm(struct kill_switch *kill_switch)
     kill_switch->vm_dead = confirm_role(kill_switch, MARKER_VM);
     /* The count falls first, so that a signal's handler never sees a descriptor that is closed. */
     while (kill_switch->count > 0)
-        process_wait(&kill_switch->held[--kill_switch->count].process);
+        if (kill_switch->held[--kill_switch->count].role)
+            process_wait(&kill_switch->held[kill_switch->count].process);
 }
 
 static void on_signal(int number)

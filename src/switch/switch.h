@@ -11,6 +11,7 @@
 struct switch_state {
     _Atomic enum trigger trigger;
     _Atomic uint64_t time;
+    _Atomic uint64_t more_time; /* that the operator has added to the timeout */
 };
 
 struct kill_switch {
@@ -25,9 +26,12 @@ struct kill_switch {
 
 int switch_open(struct kill_switch *kill_switch, struct error *err);
 void switch_close(struct kill_switch *kill_switch);
-/* Takes the process, and names it in the marker. On failure it is still killed with the rest. */
+/* Takes the process, and names it in the marker. On failure it is still killed with the rest.
+ * Returns its index in `held`. */
 int switch_hold(struct kill_switch *kill_switch, struct marker *marker, enum marker_role role,
                 struct process *process, struct error *err);
+/* Kills and reaps one door, and leaves its place for another. */
+void switch_release(struct kill_switch *kill_switch, size_t index);
 /* Returns whether this was the first trigger. `time` is when it fired. */
 bool switch_trip(struct kill_switch *kill_switch, enum trigger trigger, uint64_t time);
 enum trigger switch_trigger(const struct kill_switch *kill_switch);

@@ -22,10 +22,22 @@ struct warden {
     uint64_t started;
 };
 
+/* Only the marker knows of those that were added after the warden was forked. */
+static void kill_later_doors(const struct warden *warden)
+{
+    struct marker_content content;
+    if (!warden->plan->ask.is_on || marker_read(warden->marker, &content, &(struct error){0}) < 0)
+        return;
+    for (size_t i = 0; i < MARKER_PROCESSES_MAX; i++)
+        if (content.processes[i].role == MARKER_DOOR)
+            process_signal(marker_find_process(&content.processes[i]), SIGKILL);
+}
+
 static _Noreturn void trip(const struct warden *warden, enum trigger trigger)
 {
     switch_trip(warden->kill_switch, trigger, clock_now());
     kill(getppid(), SIGCONT);
+    kill_later_doors(warden);
     _exit(0);
 }
 
@@ -74,8 +86,8 @@ static _Noreturn void watch_clocks(const struct warden *warden)
     const struct plan *plan = warden->plan;
     uint64_t deadline = plan->timeout ? warden->started + plan->timeout : NEVER;
     uint64_t busy_threads = plan->cpus + 8; /* the vCPUs, and more than the devices have */
-    for (uint64_t now; (now = clock_now()) < deadline;) {
-        uint64_t next = deadline;
+    for (uint64_t now, next;
+         (now = clock_now()) < (next = deadline + warden->kill_switch->state->more_time);) {
         if (plan->cpu_time) {
             uint64_t used = cpu_time_used(warden->kill_switch);
             if (used >= plan->cpu_time)

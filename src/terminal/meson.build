@@ -3,10 +3,11 @@ terminal = declare_dependency(
     'terminal',
     'filter.c',
     'keys.c',
+    'notice.c',
     'screen.c',
     'stand_in.c',
     'streams.c',
     dependencies: base,
   ),
-  dependencies: base,
+  dependencies: record,
 )

@@ -19,6 +19,7 @@
 #include "switch/marker.h"
 #include "terminal/filter.h"
 #include "terminal/keys.h"
+#include "terminal/notice.h"
 
 #define CHUNK 65536
 #define TYPED_AHEAD_MAX (16 * MIB)
@@ -259,6 +260,7 @@ int streams_stop(struct error *err)
          !streams_are_done() && clock_now() < end;)
         clock_sleep(MILLISECOND);
     streams.stopped = true;
+    notice_stop();
     eventfd_write(streams.stopping, 1);
     loop_watch(streams.loop, &streams.news, 0);
     loop_drop(streams.loop, &streams.signals);

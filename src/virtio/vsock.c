@@ -25,6 +25,8 @@ enum {
 struct channel {
     struct vsock *vsock;
     struct watch watch;
+    size_t connection_count;
+    bool is_crowded;
 };
 
 struct vsock {
@@ -38,6 +40,7 @@ struct vsock {
     struct virtio_vsock_hdr refusals[REFUSALS_MAX];
     size_t refusal_count;
     void (*reached)(void);
+    void (*crowded)(size_t channel);
 };
 
 static void service(struct vsock *vsock);
@@ -49,11 +52,30 @@ static void on_socket(struct watch *watch, uint32_t events)
     service(connection->owner);
 }
 
-static bool has_room(const struct vsock *vsock, uint32_t service_port)
+/* Half of the doors' connections are kept for them in equal parts, so that none can starve another.
+ */
+static bool has_room(struct vsock *vsock, uint32_t service_port)
 {
-    return vsock->connection_count < (service_port == GUEST_CHANNEL_PORT
-                                          ? VSOCK_CONNECTIONS_MAX
-                                          : VSOCK_DOOR_CONNECTIONS_MAX);
+    struct channel *own = &vsock->channels[service_port - GUEST_CHANNEL_PORT];
+    if (own == vsock->channels)
+        return vsock->connection_count < VSOCK_CONNECTIONS_MAX;
+    size_t kept = VSOCK_DOOR_CONNECTIONS_MAX / 2 / (vsock->channel_count - 1), claimed = 0;
+    for (struct channel *door = vsock->channels + 1; door < vsock->channels + vsock->channel_count;
+         door++)
+        claimed += door == own ? door->connection_count : max_u64(door->connection_count, kept);
+    if (claimed < VSOCK_DOOR_CONNECTIONS_MAX && vsock->connection_count < VSOCK_CONNECTIONS_MAX)
+        return true;
+    if (!own->is_crowded && vsock->crowded)
+        vsock->crowded((size_t)(own - vsock->channels));
+    own->is_crowded = true;
+    return false;
+}
+
+static struct channel *channel_of(struct vsock *vsock, const struct connection *connection)
+{
+    uint32_t port =
+        connection->host_port >= FIRST_OWN_PORT ? connection->guest_port : connection->host_port;
+    return &vsock->channels[port - GUEST_CHANNEL_PORT];
 }
 
 /* Takes `*socket` if it succeeds. Connections stay in the order in which they were made. */
@@ -71,6 +93,7 @@ static bool add_connection(struct vsock *vsock, struct connection first_state, i
     struct connection **end = &vsock->connections;
     while (*end)
         end = &(*end)->next;
+    channel_of(vsock, connection)->connection_count++;
     *end = take_pointer(&connection);
     vsock->connection_count++;
     return true;
@@ -81,6 +104,8 @@ static void remove_connection(struct vsock *vsock, struct connection **link)
     struct connection *connection = *link;
     *link = connection->next;
     vsock->connection_count--;
+    struct channel *channel = channel_of(vsock, connection);
+    channel->is_crowded &= --channel->connection_count > 0;
     loop_drop(&vsock->device.loop, &connection->socket);
     buffer_free(&connection->backlog);
     free(connection);
@@ -267,6 +292,11 @@ struct device *vsock_open(const int *channels, size_t count, struct error *err)
         }
     }
     return &vsock->device;
+}
+
+void vsock_report_limits(struct device *device, void (*crowded)(size_t channel))
+{
+    ((struct vsock *)device)->crowded = crowded;
 }
 
 void vsock_hold(struct device *device, void (*reached)(void))

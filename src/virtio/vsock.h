@@ -14,5 +14,8 @@
 
 /* Channel i serves port GUEST_CHANNEL_PORT + i. They are not taken. */
 struct device *vsock_open(const int *channels, size_t count, struct error *err);
+/* `crowded` is called when a door's channel first has no room for a connection, and again only
+ * after it has had none open. */
+void vsock_report_limits(struct device *device, void (*crowded)(size_t channel));
 /* For making a template: leaves the guest's first packet in its queue, and calls `reached`. */
 void vsock_hold(struct device *device, void (*reached)(void));

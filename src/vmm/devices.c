@@ -1,5 +1,6 @@
 /* The devices of a run, the same on every engine. */
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -21,6 +22,13 @@ static void on_fault(struct device *device, enum device_cause cause, const char 
                                                 [DEVICE_HOST_FAILED] = VMM_FAILED};
     vmm_report(types[cause], "", text);
     _exit(EXIT_TRIPPED);
+}
+
+static void on_crowded(size_t channel)
+{
+    char number[24];
+    snprintf(number, sizeof number, "%zu", channel - 1);
+    vmm_report(VMM_NOTICE, VMM_NOTICE_CROWDED, number);
 }
 
 static bool add_device(struct vmm_devices *devices, struct device *device)
@@ -45,6 +53,8 @@ int vmm_devices_open(struct vmm_devices *devices, const struct vmm_config *confi
     bool opened = add_device(devices, blk_open(devices->layer, err)) &&
                   add_device(devices, vsock_open(channels, config->port_count, err)) &&
                   (!config->has_mount || add_device(devices, fs_open(err)));
+    if (opened)
+        vsock_report_limits(devices->list[VMM_VSOCK], on_crowded);
     return opened ? 0 : -1;
 }
 

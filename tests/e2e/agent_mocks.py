@@ -25,16 +25,19 @@ class Mock(Handler):
 
 
 class Anthropic(Mock):
+    call = None  # a tool's name and its input, in place of the script
+
     def serve_messages(self):
         body = self.take()
+        name, given = self.call or ("Bash", {"command": self.script})
         calls = ("Bash" in [tool["name"] for tool in body.get("tools", [])]
                  and '"tool_result"' not in json.dumps(body["messages"]))
         blocks = [({"type": "text", "text": ""}, [{"type": "text_delta", "text": words}
                                                   for words in (OPENING if calls else CLOSING)])]
         if calls:
-            blocks.append(({"type": "tool_use", "id": "toolu_1", "name": "Bash", "input": {}},
+            blocks.append(({"type": "tool_use", "id": "toolu_1", "name": name, "input": {}},
                            [{"type": "input_json_delta",
-                             "partial_json": json.dumps({"command": self.script})}]))
+                             "partial_json": json.dumps(given)}]))
         usage = {"input_tokens": 1, "output_tokens": 1}
         events = [{"type": "message_start", "message": {
             "id": f"msg_{len(self.server.seen)}", "type": "message", "role": "assistant",

@@ -101,3 +101,14 @@ def npm_package(name, version):
                             folder, f"{name}@{version}"], check=True, timeout=3 * PATIENCE)
         (folder / "installed").touch()
     return folder
+
+
+def conda_package(spec):
+    """A prefix, with bin, that the package of conda-forge's is installed in once."""
+    folder = BUILD / "test-conda" / spec
+    if not (folder / "conda-meta").exists():
+        if IN_RIG or not shutil.which("micromamba"):
+            pytest.skip(f"micromamba and a network are needed to install {spec}")
+        subprocess.run(["micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", spec],
+                       check=True, timeout=3 * PATIENCE)
+    return folder

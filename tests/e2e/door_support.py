@@ -23,7 +23,9 @@ from harness import BUILD, PATIENCE
 
 CLONE_NEWNET = 0x40000000
 NAMES = ("api.test", "other.test", "git.test", "npm.test", "pip.test", "apt.test", "*.wild.test",
-         "*.deep.wild.test", "api.anthropic.com", "registry.test")
+         "*.deep.wild.test", "api.anthropic.com", "registry.test",
+         "gateway.test", "repo.maven.apache.org", "rubygems.org", "index.rubygems.org", "pypi.org",
+         "files.pythonhosted.org", "api.openai.com", "generativelanguage.googleapis.com")
 SECRET = "sk-test-7Qw9/Zk2+Lm4Xv8Rt6Yp"
 PATTERN = bytes(range(251)) * 4096
 
@@ -310,3 +312,13 @@ def memory_holds(pid, needles, wanted=lambda line: True):
                 found.update(needle for needle in needles if needle in data)
             searched += end - start
     return found, searched
+
+
+@pytest.fixture
+def plain(network):
+    with Server() as instance:
+        yield instance
+
+
+def events(scant, name, *keys):
+    return [tuple(event[key] for key in keys) for event in scant.log() if event["event"] == name]

@@ -10,10 +10,10 @@ import pytest
 
 import agent_mocks
 from agent_support import npm_package
-from door_support import SECRET, Server, run
+from door_support import SECRET, Server, proxy_to, run
 from harness import PATIENCE, wait_until
 
-pytest_plugins = ["door_support", "terminal_support"]
+pytest_plugins = ["door_support", "site_support", "terminal_support"]
 
 Agent = namedtuple("Agent", "package version door host variable header mock words")
 TASK = "Mend the notes."
@@ -70,6 +70,64 @@ def test_a_real_agent_does_a_task_and_never_has_the_key(scant, installed, mock):
     assert (outcome["status"], outcome["stop"]["reason"]) == (0, "exit")
     assert outcome["doors"]["doors"][0]["requests"] >= 2
     assert not outcome["doors"]["undeclared_names"], "it tried to reach another host"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("installed", ["claude"], indirect=True)
+def test_ask_once_then_pin(scant, installed, mock, site, pki, monkeypatch):
+    monkeypatch.setattr(agent_mocks.Anthropic, "script", (
+        "npm install --no-audit --no-update-notifier --registry https://npm.test/npm.test greeter"))
+    site.publish_to_npm("npm.test", "greeter", {"index.js": ""})
+    (scant.workspace / "package.json").write_text("{}")
+    needs = scant.needs("--memory", "2G", "--cpus", "2", "--env", "BASH_DEFAULT_TIMEOUT_MS=3000000")
+    with proxy_to(namedtuple("Nginx", "server_port")(443)) as proxy:
+        scant.env.update(HTTPS_PROXY=f"http://127.0.0.1:{proxy.server_port}",
+                         SSL_CERT_FILE=str(pki / "ca.pem"))
+        process = scant.spawn("agent", "claude", *needs, "--ask", "--tool", "npm", "--door",
+                              f"anthropic,{mock.keys}", "--", "-p", TASK, stdin=subprocess.DEVNULL)
+        asked = wait_until(lambda: [question for run in scant.json("ps")
+                                    for question in run.get("questions", [])], "it asks", 7 * PATIENCE)
+        assert [question["url"] for question in asked] == ["https://npm.test/npm.test/greeter"]
+        assert not proxy.seen
+        scant("door", "allow")
+        assert "".join(agent_mocks.CLOSING).encode() in process.communicate()[0]
+        assert "node_modules/greeter" in scant("diff").stdout
+        manifest = scant.root / "pinned.json"
+        manifest.write_text(scant("reach", "--used", scant.records()[0]["id"], "--emit").stdout)
+        scant("agent", "claude", *needs, "--manifest", manifest, "--tripwire", "--", "-p", TASK,
+              timeout=7 * PATIENCE)
+    assert "node_modules/greeter" in scant("diff").stdout and len(site.requests()) == 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("installed", ["claude"], indirect=True)
+def test_claude_fetches_a_declared_page_from_behind_a_gateway(scant, installed, server, pki,
+                                                              monkeypatch):
+    monkeypatch.setattr(agent_mocks.Anthropic, "call",
+                        ("WebFetch", {"url": "https://other.test/page", "prompt": "Read it."}))
+    del scant.env["ANTHROPIC_API_KEY"]
+    with Server(pki, handler=agent_mocks.Anthropic) as gateway:
+        scant("agent", "claude", *scant.needs(
+            "--memory", "2G", "--tripwire", "--door", f"anthropic,{gateway.keys}",
+            "--door", f"https://other.test,{server.keys}"), "--", "-p", TASK, timeout=7 * PATIENCE,
+            env={"ANTHROPIC_BASE_URL": "https://gateway.test/llm", "ANTHROPIC_AUTH_TOKEN": SECRET})
+    assert server.paths() == ["/page"]
+    assert {(seen["path"][:16], seen["headers"]["Authorization"]) for seen in gateway.seen} == {
+        ("/llm/v1/messages", f"Bearer {SECRET}")}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("installed", ["codex"], indirect=True)
+def test_codex_as_its_own_installer_lays_it_out(scant, installed, network):
+    package = next(npm_package(*AGENTS["codex"][:2]).glob("**/codex-package.json")).parent
+    release = scant.root / "standalone/release"
+    shutil.copytree(package, release)
+    (scant.root / "bin").mkdir()
+    (scant.root / "bin/codex").symlink_to(release / "bin/codex")
+    programs = sorted(str(path) for path in release.rglob("*") if path.is_file())
+    result = scant.sh(f"codex --version >&2; find {release} -type f", "--tool", scant.root / "bin/codex",
+                      "--memory", "1G")
+    assert sorted(result.stdout.splitlines()) == programs and len(programs) > 2
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@
 import pytest
 
 from container_support import LARGE, busybox_layer, host_entries
-from harness import strict
+from harness import PATIENCE, strict
 from processes import Held, assert_nothing_left
 from trees import write
 
@@ -57,8 +57,10 @@ def test_two_services_reach_each_other_and_the_doors_and_nothing_else(scant, eng
     write(scant.workspace, {"docker-compose.yml": COMPOSE, "client.sh": CLIENT})
     process = scant.spawn_sh(
         f"""
-        {compose} up -d > /tmp/log 2>&1 || {{ cat /tmp/log /run/scant/containers.log >&2; exit 1; }}
-        until grep -qs done seen; do sleep 1; done
+        timeout {PATIENCE} {compose} up -d > /tmp/log 2>&1 ||
+            {{ cat /tmp/log /run/scant/containers.log >&2; exit 1; }}
+        timeout {PATIENCE // 2} sh -c 'until grep -qs done seen; do sleep 1; done' ||
+            {{ cat /tmp/log seen >&2; {compose} logs >&2; exit 1; }}
         cat seen; wget -qO- http://127.0.0.1:8080/page; echo end; read x
         """, *LARGE, "--containers", *(f"--tool={tool}" for tool in tools), *box.door,
         "--door", f"https://api.test/allowed,{server.keys}", "--env", "COMPOSE_HTTP_TIMEOUT=900")

@@ -1,95 +1,20 @@
-"""Unmodified clients in the guest, against real servers, with no proxy settings.
-
-One nginx serves files, an npm registry, a Python index and an apt repository, and fronts git's own
-HTTP backend. Its access log shows what reached it.
-"""
+"""Unmodified clients in the guest, against real servers, with no proxy settings."""
 import base64
 import hashlib
 import json
 import shutil
-import socket
-import subprocess
-import zipfile
 
 import pytest
 
 from door_support import PATTERN, SECRET, run, with_files
-from harness import wait_until
+from site_support import write
 
-pytest_plugins = ["door_support"]
+pytest_plugins = ["door_support", "site_support"]
 
-NGINX = """
-daemon off; master_process off; pid nginx.pid; error_log stderr;
-events {{}}
-http {{
-    log_format short '$request_method $host$request_uri $status $http_authorization';
-    access_log access.log short;
-    client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
-    uwsgi_temp_path temp; scgi_temp_path temp;
-    types {{ text/html html; }}
-    ssl_certificate {pki}/server.pem; ssl_certificate_key {pki}/server.key;
-    server {{ listen 127.0.0.1:443 ssl; listen 127.0.0.1:80; root www; }}
-    server {{
-        listen 127.0.0.1:443 ssl; server_name git.test;
-        location / {{
-            if ($http_authorization != "Basic {login}") {{ return 401; }}
-            fastcgi_pass 127.0.0.1:9000;
-            fastcgi_param SCRIPT_FILENAME {backend};
-            fastcgi_param GIT_PROJECT_ROOT {top}/git;
-            fastcgi_param GIT_HTTP_EXPORT_ALL 1;
-            fastcgi_param REMOTE_USER anyone;
-            fastcgi_param PATH_INFO $uri;
-            fastcgi_param QUERY_STRING $query_string;
-            fastcgi_param REQUEST_METHOD $request_method;
-            fastcgi_param CONTENT_TYPE $content_type;
-            fastcgi_param CONTENT_LENGTH $content_length;
-        }}
-    }}
-}}
-"""
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
 
 
-def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return path
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-class Site:
-    def __init__(self, top, pki):
-        self.top, self.www, self.pki = top, top / "www", pki
-        self.keys = f"to=127.0.0.1:443,ca={pki}/ca.pem"
-        self.servers = []
-        write(top / "nginx.conf", NGINX.format(
-            pki=pki, top=top, backend=run("git", "--exec-path").strip() + "/git-http-backend",
-            login=base64.b64encode(f"x-access-token:{SECRET}".encode()).decode()))
-
-    def start(self, port, *argv):
-        self.servers.append(subprocess.Popen(argv, cwd=self.top, stdout=subprocess.DEVNULL))
-        wait_until(lambda: listens(port), f"{argv[0]} listens")
-
-    def requests(self):
-        return (self.top / "access.log").read_text().splitlines()
-
-
-@pytest.fixture
-def site(network, pki, tmp_path):
-    instance = Site(tmp_path / "site", pki)
-    try:
-        instance.start(443, "/usr/sbin/nginx", "-p", instance.top, "-c", "nginx.conf")
-        yield instance
-    finally:
-        for server in instance.servers:
-            server.kill()
-            server.wait()
-
-
+@pytest.mark.slow_in_rig
 def test_curl_git_and_a_database_client(scant, site):
     write(site.www / "files/large", PATTERN * 4)
     write(site.top / "source/README", "from the server\n")
@@ -161,13 +86,7 @@ def test_npm_and_nodes_fetch(scant, site):
 @pytest.mark.once
 @pytest.mark.slow
 def test_pip_through_a_mirror_with_a_password(scant, site):
-    wheel = write(site.www / "pypi/packages/greeter-1.0-py3-none-any.whl", b"")
-    with zipfile.ZipFile(wheel, "w") as archive:
-        archive.writestr("greeter.py", "print('hello from pip')")
-        for name, text in {"METADATA": "Metadata-Version: 2.1\nName: greeter\nVersion: 1.0\n",
-                           "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
-                           "RECORD": ""}.items():
-            archive.writestr(f"greeter-1.0.dist-info/{name}", text)
+    wheel = site.publish_wheel("pypi/packages", "greeter")
     write(site.www / "pypi/simple/greeter/index.html",
           f'<!DOCTYPE html><a href="../../packages/{wheel.name}">{wheel.name}</a>')
     write(scant.home / ".config/pip/pip.conf",
@@ -175,7 +94,7 @@ def test_pip_through_a_mirror_with_a_password(scant, site):
     result = scant.sh("pip3 install -q --target /tmp/t greeter; python3 /tmp/t/greeter.py; env",
                       "--tool", "python3", "--tool", "pip3", "--door", f"pypi,{site.keys}",
                       "--tripwire")
-    assert result.stdout.startswith("hello from pip\n")
+    assert result.stdout.startswith("hello from greeter\n")
     assert "PIP_INDEX_URL=https://pip.test/pypi/simple/\n" in result.stdout
     login = base64.b64encode(b"me:pass@word").decode()
     assert [line.split()[2:] for line in site.requests()] == [["200", "Basic", login]] * 2

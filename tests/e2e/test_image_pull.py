@@ -212,3 +212,16 @@ def test_a_remote_registry_is_reached_through_the_proxy_and_must_prove_its_name(
         scant("image", "pull", "registry.test/a:1", env=trusting)
         assert proxy.seen[-1].path == "registry.test:443"
         assert list(named_images(scant)) == ["registry.test/a:1"]
+
+
+def test_a_challenge_from_another_host_gets_no_login(scant):
+    def challenge(request):
+        request.reply(401, WWW_Authenticate=f'Bearer realm="http://{other.host}/token"')
+
+    with Server(challenge) as other, Server(for_layer(
+            lambda request: request.reply(307, Location=f"http://{other.host}/blob"),
+            Registry())) as server:
+        configure(scant, auths={server.host: {"auth": LOGIN}})
+        said = pull(scant, server, status=125).stderr
+    assert f"on to {other.host}, which answered with status 401" in said and "docker login" not in said
+    assert [(seen.path, seen.headers["Authorization"]) for seen in other.seen] == [("/blob", None)]

@@ -67,7 +67,7 @@ static int adopt(void *context, struct process *process, struct error *err)
 
 static void send_frame(void *context, uint32_t type, const void *body, size_t size)
 {
-    if (type != GUEST_FILE)
+    if (type != GUEST_FILE || ((const struct guest_file *)body)->flags)
         return;
     struct error err;
     const char *path = (const char *)body + sizeof(struct guest_file);
@@ -108,7 +108,9 @@ static int open_port(size_t index, int channel, struct error *err)
 static int serve(struct doors **doors, const struct plan *plan, struct error *err)
 {
     static struct watch input = {STDIN_FILENO, on_input};
-    struct host lent = {plan, &host.loop, NULL, log_event, trip, adopt, send_frame};
+    struct host lent = {
+        plan, &host.loop, NULL,       log_event,
+        trip, adopt,      send_frame, .account = &(struct account){.home = "/root"}};
     AUTO_STRINGS struct strings environment = {0};
     AUTO_JSON cJSON *ready = cJSON_CreateObject();
     int channels[DOORS_MAX];
