@@ -141,7 +141,7 @@ static int show_used(const cJSON *replayed, const struct arguments *arguments, s
         return fail_memory(err);
     if (arguments_has(arguments, "emit")) {
         cJSON_ArrayForEach(name, cJSON_GetObjectItemCaseSensitive(used, "unused"))
-            say("left out, since it was never used: %s", name->valuestring);
+            say("never used, and left out unless its preset was used: %s", name->valuestring);
         return print_document(reach_used_manifest(replayed, used), err);
     }
     if (arguments_has(arguments, "json"))

@@ -162,7 +162,7 @@ static int add_rule(struct door_list *fresh, const struct preset *preset,
 }
 
 static int add_rules(struct door_list *fresh, const struct preset *preset, const char *url,
-                     bool is_named, struct error *err)
+                     bool is_named, bool is_typed, struct error *err)
 {
     AUTO_BUFFER struct buffer bare = {0}, login = {0};
     if (is_named)
@@ -171,8 +171,8 @@ static int add_rules(struct door_list *fresh, const struct preset *preset, const
         buffer_add_text(&bare, url);
     if (bare.failed || login.failed)
         return fail_memory(err);
-    bool is_private =
-        is_named && strcmp(url, preset->gateway ? preset->gateway->usual : PYPI_INDEX) != 0;
+    bool is_private = is_named && !is_typed &&
+                      strcmp(url, preset->gateway ? preset->gateway->usual : PYPI_INDEX) != 0;
     for (const struct preset_rule *rule = preset->rules; rule->target; rule++)
         if (add_rule(fresh, preset, rule, buffer_text(&bare), buffer_text(&login), is_private,
                      err) < 0)
@@ -216,7 +216,7 @@ static size_t find_owner(const struct door_list *fresh, const struct preset_sour
         if (strings_has(&found->with_login, buffer_text(&place)) && count++ == 0)
             owner = i;
     }
-    return are_alike ? 0 : count == 1 ? owner : SIZE_MAX;
+    return found->is_guess ? SIZE_MAX : are_alike ? 0 : count == 1 ? owner : SIZE_MAX;
 }
 
 static int add_sources(struct door_list *fresh, const struct preset *preset, const char *subject,
@@ -232,11 +232,11 @@ static int add_sources(struct door_list *fresh, const struct preset *preset, con
     if (found.urls.failed || found.implied.failed)
         return fail_memory(err);
     for (size_t i = 0; i < found.urls.count; i++)
-        if (add_rules(fresh, preset, found.urls.items[i], has_settings, err) < 0)
+        if (add_rules(fresh, preset, found.urls.items[i], has_settings, *subject, err) < 0)
             return -1;
     *owner = has_settings ? find_owner(fresh, &found) : 0;
     for (size_t i = 0; i < found.implied.count; i++)
-        if (add_rules(fresh, preset, found.implied.items[i], false, err) < 0)
+        if (add_rules(fresh, preset, found.implied.items[i], false, false, err) < 0)
             return -1;
     for (const char *const *key = found.keys ? found.keys : preset->keys; *key; key++)
         if (door_key_set(&fresh->entries[0], *key, NULL, err) < 0)

@@ -23,6 +23,7 @@ struct preset_sources {
     struct strings implied;    /* public ones, where those keep some of their files */
     struct strings with_login; /* hosts, each with its port if that is written */
     const char *const *keys;   /* in place of the preset's, or NULL */
+    bool is_guess;             /* no setting names a host, so none gets a secret unasked */
 };
 
 /* A model's API, and the variables by which its agents are sent elsewhere. */

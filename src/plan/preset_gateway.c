@@ -36,8 +36,9 @@ int preset_gateway_sources(const struct gateway *gateway, struct preset_sources 
                         "`scant run` with a door of your own that sends a bearer token",
                         *cloud);
     strings_add(&found->urls, preset_gateway_url(gateway));
-    if (settings_variable(gateway->variable))
-        settings_export_urls(found->guest, gateway->variable, preset_gateway_url(gateway));
+    if (!settings_variable(gateway->variable))
+        return 0;
+    settings_export_urls(found->guest, gateway->variable, preset_gateway_url(gateway));
     if (gateway->token[0] && settings_variable(strchr(gateway->token[0], '=') + 1))
         found->keys = gateway->token;
     return 0;

@@ -116,6 +116,7 @@ int preset_npm_sources(struct preset_sources *found, struct error *err)
         url = ask_npm(&answer, &is_default);
     if (!url && is_named)
         return fail(err, "only npm can fill in the registry of ~/.npmrc. Set NPM_CONFIG_REGISTRY");
+    found->is_guess = !url;
     url = url ? url : YARN_REGISTRY;
     /* Lock files of Yarn's have that name in each URL. */
     if (is_default)

@@ -39,24 +39,65 @@ static void keep_common(char *path, const char *other)
         *slash = '\0';
 }
 
+/* A door faces the guest, so what it reports counts only as far as its own rules allow. */
+static bool is_by_a_rule(const cJSON *door, const char *method, const char *path)
+{
+    const cJSON *rule, *name;
+    cJSON_ArrayForEach(rule, member(door, "rules"))
+    {
+        const char *top = json_text(rule, "path", "/");
+        cJSON_ArrayForEach(name, member(rule, "methods"))
+        {
+            if (cJSON_IsString(name) && strcmp(name->valuestring, method) == 0 &&
+                path_is_within(path, strcmp(top, "/") == 0 ? "" : top))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* A wildcard is narrowed to the host, unless it has a secret, which no two doors may share. */
+static bool format_origin(struct buffer *out, const cJSON *door, const char *place, size_t size)
+{
+    const char *origin = json_text(door, "origin", ""), *star = strchr(origin, '*');
+    struct door_endpoint pattern, at;
+    if (!star || cJSON_IsObject(member(door, "credential"))) {
+        buffer_add_text(out, origin);
+        return !out->failed;
+    }
+    uint16_t port = door_default_port(text_starts_with(origin, "https") ? DOOR_HTTPS : DOOR_HTTP);
+    if (door_endpoint_parse(&pattern, star, strlen(star), port, &(struct error){0}) < 0 ||
+        door_endpoint_parse(&at, place, size, port, &(struct error){0}) < 0 ||
+        at.port != pattern.port || !door_host_covers(pattern.host, at.host))
+        return false;
+    buffer_add(out, origin, (size_t)(star - origin));
+    door_endpoint_format(out, &at, port);
+    return !out->failed;
+}
+
 /* A use is all that went through one door to one origin. */
 static cJSON *note_request(cJSON *door, const cJSON *event)
 {
-    const char *url = json_text(event, "url", ""), *host = strstr(url, "://");
+    const char *url = json_text(event, "url", ""), *place = strstr(url, "://");
     const char *method = json_text(event, "method", "");
-    size_t origin_size = host ? (size_t)(host + 3 - url) + strcspn(host + 3, "/") : strlen(url);
-    AUTO_FREE char *origin = strndup(url, origin_size);
-    AUTO_FREE char *path = strndup(url + origin_size, strcspn(url + origin_size, "?*"));
+    place = place ? place + strlen("://") : url;
+    const char *rest = place + strcspn(place, "/");
+    AUTO_BUFFER struct buffer name = {0}, normal = {0};
+    if (!format_origin(&name, door, place, (size_t)(rest - place)) ||
+        (json_flag(door, "inspected") &&
+         (door_path_normalize(&normal, rest, strcspn(rest, "?"), &(struct error){0}) < 0 ||
+          !is_by_a_rule(door, method, buffer_text(&normal)))))
+        return NULL;
+    const char *origin = name.data, *whole = buffer_text(&normal);
+    AUTO_FREE char *path = strndup(whole, strcspn(whole, "*"));
     cJSON *uses =
         member(door, "uses") ? member(door, "uses") : cJSON_AddObjectToObject(door, "uses");
-    if (!origin || !path)
-        return NULL;
-    if (!member(uses, origin) && cJSON_GetArraySize(uses) >= USES_MAX)
+    if (!path || (!member(uses, origin) && cJSON_GetArraySize(uses) >= USES_MAX))
         return NULL;
     cJSON *use =
         member(uses, origin) ? member(uses, origin) : cJSON_AddObjectToObject(uses, origin);
     /* No spec's path has a star, a final slash, or that many bytes. */
-    bool is_cut = url[origin_size + strlen(path)] == '*';
+    bool is_cut = whole[strlen(path)] == '*';
     for (char *slash;
          (slash = strrchr(path, '/')) && (is_cut || !slash[1] || strlen(path) >= DOOR_PATH_SIZE);
          is_cut = false)

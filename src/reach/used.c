@@ -53,16 +53,18 @@ static void format_keys(struct buffer *keys, const cJSON *door)
     const cJSON *credential = member(door, "credential");
     if (strcmp(json_text(door, "kind", ""), "inward") == 0)
         return;
-    add_key(keys, "to", json_text(door, "to", NULL));
+    /* An address is its own pin, which must not reach the other doors of a preset. */
+    const char *to = json_text(door, "to", NULL),
+               *place = strstr(json_text(door, "origin", ""), "://");
+    if (!to || !place || strcmp(to, place + strlen("://")) != 0)
+        add_key(keys, "to", to);
     add_key(keys, "ca", json_text(door, "ca", NULL));
     if (json_flag(door, "websocket") && !json_text(door, "preset", NULL))
         buffer_add_text(keys, ",websocket");
     add_credential(keys, credential);
     if (json_text(door, "preset", NULL) && json_text(credential, "from", NULL) &&
-        strcmp(json_text(credential, "source", ""), "settings") != 0) {
-        const char *host = strstr(json_text(door, "origin", "://"), "://");
-        add_key(keys, "for", host ? host + strlen("://") : NULL);
-    }
+        strcmp(json_text(credential, "source", ""), "settings") != 0)
+        add_key(keys, "for", place ? place + strlen("://") : NULL);
     double idle = json_number(door, "idle_seconds", 0);
     if (idle > 0 && idle * SECOND != DOOR_IDLE_DEFAULT)
         buffer_printf(keys, ",idle=%.0fms", idle * 1000);
@@ -76,7 +78,7 @@ static void format_target(struct buffer *out, const cJSON *door, const cJSON *us
     const char *to = strrchr(json_text(door, "to", ":"), ':'), *at = strrchr(use->string, ':');
     unsigned methods = (unsigned)json_number(use, "methods", 0);
     AUTO_STRINGS struct strings names = {0};
-    door_methods_list(&names, methods & DOOR_READS ? (methods | DOOR_GET) & ~DOOR_HEAD : methods);
+    door_methods_list(&names, methods & DOOR_GET ? methods & ~DOOR_HEAD : methods);
     if (preset) {
         buffer_printf(out, "%s%s%s", preset, subject ? ":" : "", subject ? subject : "");
     } else if (strcmp(json_text(door, "kind", ""), "inward") == 0) {
@@ -174,14 +176,18 @@ cJSON *reach_used_manifest(const cJSON *replayed, const cJSON *used)
                                           {"only", "only"},           {"repo", "repo"},
                                           {"tool", "tools"},          {"root", "root"},
                                           {"sudo", "sudo"},           {"containers", "containers"},
-                                          {"user", "user"},           {"workdir", "workdir"}};
+                                          {"user", "user"},           {"workdir", "workdir"},
+                                          {"tripwire", "tripwire"},   {"watch", "watch"},
+                                          {"decoys", "decoys"}};
     const cJSON *file = member(member(replayed, "devcontainer"), "file"),
                 *limits = member(replayed, "limits");
     AUTO_JSON cJSON *manifest = cJSON_CreateObject();
     if (!json_set_number(manifest, "version", MANIFEST_VERSION))
         return NULL;
-    if (!json_text(replayed, "workspace", NULL))
-        cJSON_AddTrueToObject(manifest, "no-workspace");
+    const char *workspace = json_text(replayed, "workspace", NULL);
+    if (!json_text(replayed, "repo", NULL))
+        json_set(manifest, workspace ? "workspace" : "no-workspace",
+                 workspace ? cJSON_CreateString(workspace) : cJSON_CreateTrue());
     copy_if_set(manifest, file ? "devcontainer" : "image", file ? file : member(replayed, "image"));
     for (size_t i = 0; i < ARRAY_SIZE(same); i++)
         copy_if_set(manifest, same[i][0], member(replayed, same[i][1]));

@@ -112,7 +112,9 @@ int doors_append_routers(struct doors *doors, struct error *err)
 {
     for (size_t i = 0; i < doors->count; i++) {
         struct door_entry *entry = doors->list[i].entry;
-        int front = door_is_http(&entry->door) && !doors->list[i].is_removed
+        if (doors->list[i].is_removed)
+            continue;
+        int front = door_is_http(&entry->door)
                         ? append_for_all(doors, entry->door.kind, entry->door.at.port, err)
                         : (int)i;
         if (front < 0)

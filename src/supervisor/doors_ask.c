@@ -140,9 +140,11 @@ static void on_timer(struct watch *watch, uint32_t events)
 {
     (void)events;
     struct questions *all = CONTAINER_OF(watch, struct questions, timer);
-    while (all->count > 0 && all->list[0].deadline <= clock_now())
+    while (all->count > 0 && all->list[0].deadline <= clock_now()) {
         settle(all, all->list, "unanswered", NULL,
                "no door allows it, and the operator did not answer in time");
+        all->one_has_lapsed = true;
+    }
     questions_show(all);
 }
 
@@ -274,6 +276,24 @@ static int take_from_policy(struct door *door, const struct doors *doors, bool i
     return 0;
 }
 
+/* To the path and all below it; or to the path alone, for one request or where the policy allows no
+ * more; or to its query too. */
+static void narrow(struct door *door, const struct door_ask *ask, const struct door_list *allowed,
+                   bool is_once)
+{
+    struct door_rule *rule = door->rules;
+    size_t size = strlen(ask->path);
+    while (size > 0 && ask->path[size - 1] == '/')
+        size--;
+    text_copy(rule->path, size + 1, ask->path);
+    if (!is_once && (!allowed || reach_find_cover(allowed, door)))
+        return;
+    rule->exact = true;
+    text_copy(rule->path, sizeof rule->path, ask->path);
+    if (allowed && !reach_find_cover(allowed, door))
+        text_copy(rule->query, sizeof rule->query, ask->query);
+}
+
 static int make_door(struct door_entry *entry, const struct question *question,
                      enum control_answer answer, struct error *err)
 {
@@ -283,16 +303,27 @@ static int make_door(struct door_entry *entry, const struct question *question,
     if (address != DOOR_ADDRESS_NONE && address != DOOR_ADDRESS_PUBLIC)
         return fail(err, "%s is not a public address. If you mean it, use `scant door add`",
                     ask.host);
+    /* A new door would take that one's requests, without its budgets. */
+    struct question plain = *question;
+    plain.upgrades = false;
+    const struct live_door *open = ask.upgrades ? find_door(question->router->doors, &plain) : NULL;
+    if (open)
+        return fail(err,
+                    "it asks for WebSocket, which door %zu lacks. Give that door again with "
+                    "`scant door add` and the key websocket",
+                    open->number);
     door_spec_init(entry);
     door->kind = ask.kind;
     door->at = question->at;
     door->websocket = ask.upgrades;
     struct door_rule *rule = &door->rules[door->rule_count++];
     rule->methods = ask.method & DOOR_READS ? DOOR_READS : ask.method;
-    size_t size = answer == CONTROL_ALLOW_HOST ? 0 : strlen(ask.path);
-    while (size > 0 && (size >= sizeof rule->path || ask.path[size - 1] == '/'))
-        size = (size_t)((const char *)memrchr(ask.path, '/', size) - ask.path);
-    text_copy(rule->path, size + 1, ask.path);
+    if (answer != CONTROL_ALLOW_HOST) {
+        if (strlen(ask.path) >= sizeof rule->path)
+            return fail(err, "its path is too long for a door. Use --host, or `scant door add`");
+        narrow(door, &ask, question->router->doors->plan->ask.allowed,
+               answer == CONTROL_ALLOW_ONCE);
+    }
     door->budget.requests = answer == CONTROL_ALLOW_ONCE ? 1 : DOOR_UNLIMITED;
     if (take_from_policy(door, question->router->doors, answer == CONTROL_ALLOW_ONCE, err) < 0)
         return -1;
@@ -302,13 +333,16 @@ static int make_door(struct door_entry *entry, const struct question *question,
 static struct question *find_question(struct questions *all, uint64_t number, struct error *err)
 {
     for (size_t i = 0; all && i < all->count; i++)
-        if (number ? all->list[i].number == number : all->count == 1)
+        if (number ? all->list[i].number == number : all->count == 1 && !all->one_has_lapsed)
             return &all->list[i];
     if (!all)
         error_set(err,
                   "it was started without --ask, so it asks nothing, and nothing can widen it");
     else if (number || all->count == 0)
         error_set(err, "it has no such question open. `scant door ls` lists them");
+    else if (all->count == 1)
+        error_set(err,
+                  "an earlier question has lapsed. Name this one by its number in `scant door ls`");
     else
         error_set(err, "it has %zu questions open. Name one by its number in `scant door ls`",
                   all->count);

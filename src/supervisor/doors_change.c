@@ -162,15 +162,15 @@ int doors_add(struct doors *doors, const struct door_list *list, struct strings 
     int result = 0;
     for (const struct door_entry *entry = list->entries;
          result == 0 && entry < list->entries + list->count; entry++) {
-        for (size_t i = 0; result == 0 && i < earlier; i++)
-            if (live_door_is_open(&doors->list[i]) && is_replaced(&doors->list[i], entry, 1))
-                result = remove_door(&doors->list[i], said, err);
-        struct live_door *live = result == 0 ? start(doors, entry, false, err) : NULL;
+        struct live_door *live = start(doors, entry, false, err);
         if (live) {
             memcpy(doors->policy_left, left, sizeof left);
             tell(said, "added", live);
         }
         result = live ? 0 : -1;
+        for (size_t i = 0; result == 0 && i < earlier; i++)
+            if (live_door_is_open(&doors->list[i]) && is_replaced(&doors->list[i], entry, 1))
+                result = remove_door(&doors->list[i], said, err);
     }
     if (doors_equip_for(doors, result == 0 ? list : NULL, environment,
                         result == 0 ? err : &(struct error){0}) < 0)

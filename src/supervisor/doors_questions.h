@@ -23,6 +23,7 @@ struct questions {
     } waiters[QUESTION_WAITERS_MAX];
     size_t waiter_count;
     uint64_t last, last_hooked; /* numbers of questions */
+    bool one_has_lapsed;        /* so the one that is open may not be the one that was seen */
     struct watch timer, hook_end;
     struct process hook;
 };

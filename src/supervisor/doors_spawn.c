@@ -13,6 +13,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "jail/jail.h"
+#include "plan/reach.h"
 #include "supervisor/doors_state.h"
 
 #define READY_WAIT_MS 120000
@@ -272,8 +273,29 @@ int live_door_spawn(struct live_door *live, struct error *err)
     return -1;
 }
 
+static void give_back(uint64_t *pool, uint64_t taken, uint64_t spent)
+{
+    if (*pool != DOOR_UNLIMITED && taken > spent)
+        *pool += taken - spent;
+}
+
+/* A door for one request takes all that is left of the policy's bytes, and only borrows them. */
+static void refund(const struct live_door *live)
+{
+    const struct door_list *allowed = live->doors->plan->ask.allowed;
+    const struct door *door = &live->entry->door;
+    const struct door_entry *cover = reach_find_cover(allowed, door);
+    if (!cover)
+        return;
+    struct door_budget *left = &live->doors->policy_left[cover - allowed->entries];
+    give_back(&left->up, door->budget.up, live->bytes_before[DOOR_UP]);
+    give_back(&left->down, door->budget.down, live->bytes_before[DOOR_DOWN]);
+    give_back(&left->rate, door->budget.rate, 1);
+}
+
 void live_door_end(struct live_door *live)
 {
+    bool was_lent = live->is_once && !live->is_removed && live->requests > 0;
     const struct host *host = &live->doors->host;
     if (live->held >= 0)
         host->release(host->context, live->held);
@@ -289,4 +311,6 @@ void live_door_end(struct live_door *live)
         live->bytes_before[direction] += live->meter->bytes[direction];
     if (live->meter)
         munmap((void *)take_pointer(&live->meter), sizeof *live->meter);
+    if (was_lent)
+        refund(live);
 }

@@ -8,7 +8,7 @@
 #define DOORS_COMMAND_SECONDS 30
 #define DOORS_EVER_MAX 250 /* in the life of a run with --ask, its routers included */
 #define QUESTIONS_MAX 64
-#define QUESTION_WAITERS_MAX 256 /* requests, over all questions */
+#define QUESTION_WAITERS_MAX 96 /* half of the connections that a port can count on */
 
 /* A secret-command that is running. */
 struct secret_command {

@@ -30,7 +30,9 @@ static void describe(struct buffer *out, const cJSON *question, int count)
 {
     const char *url = json_text(question, "url", "");
     buffer_printf(out, "scant: question %.0f%s: %s ", json_number(question, "question", 0),
-                  count > 1 ? " and others" : "", json_text(question, "method", ""));
+                  count > 1 ? " and others" : "",
+                  json_flag(question, "websocket") ? "WebSocket"
+                                                   : json_text(question, "method", ""));
     text_escape(out, url, strnlen(url, URL_SHOWN));
     buffer_printf(out, " (scant door ls %s)", notice.id);
 }

@@ -210,3 +210,49 @@ def test_what_was_used_makes_a_manifest_that_serves_the_same_job(scant, server, 
     scant.sh(job, *needs, env={"KEY": SECRET})
     assert server.seen[-2]["headers"]["Authorization"] == f"Bearer {SECRET}"
     scant.sh(job + "; curl https://api.test/v1/a/one", *needs, env={"KEY": SECRET}, status=124)
+
+
+@pytest.mark.once
+def test_no_answer_gives_more_than_the_question_showed(scant, server, start):
+    machine = start("--ask", "--tool", "curl", "--door", f"https://api.test,requests=1,{server.keys}")
+    for number, (words, cause) in enumerate((
+            ("https://other.test/" + "a" * 1100, "too long"),
+            ("-H 'Connection: upgrade' -H 'Upgrade: websocket' https://api.test/", "door 1 lacks")), 1):
+        ask(machine, f"curl -s {words}")
+        questions(scant, number)
+        assert cause in scant("door", "allow", machine.id, number, status=125).stderr
+    assert len(scant.json("door", "ls")["doors"]) == 1
+
+
+@pytest.mark.once
+def test_a_late_answer_does_not_go_to_the_next_question(scant, start, network):
+    machine = start("--ask", "--ask-wait", "3s")
+    ask(machine, "for name in harmless $(seq 99); do refute wget -q http://$name.test/; done")
+    wait_until(lambda: questions(scant)[0]["question"] > 1, "the first has lapsed")
+    scant("door", "allow", machine.id, status=125)
+    assert not scant.json("door", "ls")["doors"]
+
+
+@pytest.mark.once
+def test_answers_fit_a_policy_of_exact_paths_and_once_only_borrows(scant, server, start):
+    write(scant.root, {"policy.json": json.dumps(
+        {"door": [f"git:https://api.test/repo,down=1M,{server.keys}"]})})
+    machine = start("--ask", "--ask-within", scant.root / "policy.json", "--tool", "curl")
+    for number, how in enumerate((["--once"], []), 1):
+        client = ask(machine, "curl -sS https://api.test/repo/info/refs?service=git-upload-pack")
+        questions(scant)
+        wait_until(lambda: scant("door", "allow", machine.id, number, *how, status=None).returncode == 0,
+                   "the budget is back")
+        assert client.communicate()[0] == b"ok\n"
+
+
+@pytest.mark.once
+def test_a_door_that_lies_in_the_log_does_not_write_the_manifest(scant, server):
+    scant.sh("curl -s https://api.test/v1/a https://a.wild.test/b", "--tool", "curl",
+             "--door", f"https://api.test/v1,{server.keys}", "--door", f"https://*.wild.test,{server.keys}")
+    run = scant.records()[-1]["id"]
+    log, = scant.state.glob(f"runs/{run}/log*")
+    true = log.read_text()
+    for lie in ("https://b.wild.test,secret-command=true/", "https://other.test/x"):
+        log.write_text(true.replace("https://api.test/v1/a", lie).replace("https://a.wild.test/b", lie))
+        assert scant.json("reach", "--used", run)["door"] == []

@@ -247,7 +247,8 @@ def test_a_gateways_key_goes_only_to_the_gateway(scant):
                  ANTHROPIC_AUTH_TOKEN=SECRET)["http://localhost:4000"]
     assert (door["to"], door["credential"]["from"], door["credential"]["scheme"]) == (
         "127.0.0.1:4000", "ANTHROPIC_AUTH_TOKEN", "Bearer")
-    assert not doors(scant, "anthropic")["https://api.anthropic.com"]["may_be_private"]
+    door = doors(scant, "anthropic", ANTHROPIC_AUTH_TOKEN=SECRET)["https://api.anthropic.com"]
+    assert not door["may_be_private"] and door["credential"]["from"] == "ANTHROPIC_API_KEY"
     for preset, switch in (("anthropic", "CLAUDE_CODE_USE_BEDROCK"), ("gemini", "GOOGLE_GENAI_USE_VERTEXAI")):
         assert switch in scant("reach", "--door", preset, env={switch: "1"}, status=125).stderr
         scant("reach", "--door", preset, env={switch: "false"})

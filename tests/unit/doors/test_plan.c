@@ -154,12 +154,13 @@ static void a_spec_sets_every_key(void **state)
     assert_string_equal(
         text.data,
         "[{\"door\":1,\"kind\":\"https\",\"origin\":\"https://api.test:8443\",\"preset\":null,"
+        "\"preset_subject\":null,"
         "\"inspected\":true,\"rules\":[{\"methods\":[\"GET\",\"HEAD\",\"POST\"],\"path\":\"/v1\","
         "\"exact\":false,\"query\":null}],\"websocket\":true,\"to\":\"[::1]:9\","
         "\"may_be_private\":false,\"ca\":null,\"idle_seconds\":2,\"budget\":{\"requests\":3,"
         "\"up\":1024,\"down\":2097152,\"rate\":10,\"rate_seconds\":300},\"credential\":{"
         "\"source\":\"command\",\"from\":null,\"header\":\"Authorization\",\"scheme\":\"token\","
-        "\"placeholder_in\":\"KEY\",\"refresh_seconds\":60}}]");
+        "\"user\":null,\"placeholder_in\":\"KEY\",\"refresh_seconds\":60}}]");
     door_list_free(list);
 }
 
