@@ -112,6 +112,7 @@ bool control_request(size_t slot, const char *method, const char *url)
     meter->slots[slot].bytes[DOOR_UP] = 0;
     meter->slots[slot].bytes[DOOR_DOWN] = 0;
     meter->slots[slot].status = 0;
+    meter->slots[slot].has_succeeded = false;
     return ask((struct heading){DOOR_REQUEST, slot}, (const char *[DOOR_TEXT_COUNT]){method, url});
 }
 
@@ -212,4 +213,9 @@ void control_count(size_t slot, enum door_direction direction, size_t size)
 void control_status(size_t slot, unsigned status)
 {
     meter->slots[slot].status = status;
+}
+
+void control_succeeded(size_t slot)
+{
+    meter->slots[slot].has_succeeded = true;
 }

@@ -39,3 +39,5 @@ struct credential *control_credential(void);
 /* Counts bytes before they are passed on. If they would exceed a budget, it never returns. */
 void control_count(size_t slot, enum door_direction direction, size_t size);
 void control_status(size_t slot, unsigned status);
+/* For the log, in case the door is ended before it can tell. */
+void control_succeeded(size_t slot);

@@ -12,6 +12,7 @@
 #define REUSE_SECONDS 50L /* less than most servers keep an idle connection */
 #define POLL_MS 1000
 #define CHUNK_SIZE 65536
+#define RECORD_SIZE 16384
 
 static void count(struct upstream *upstream, enum door_direction direction, size_t size)
 {
@@ -190,8 +191,11 @@ void upstream_finish(struct upstream *upstream, const char *problem)
     else
         scrub_end(&upstream->body);
     scrub_text(upstream->body.spellings, upstream->problem, strlen(upstream->problem));
-    if (upstream->metered)
+    /* A success is told once the guest has its reply, which need not wait for that. */
+    if (upstream->metered && upstream->problem[0])
         control_ended(upstream->slot, upstream->problem);
+    else if (upstream->metered)
+        control_succeeded(upstream->slot);
 }
 
 static void resume(struct upstream *upstream)
@@ -323,6 +327,12 @@ size_t upstream_receive(struct upstream *upstream, char *data, size_t capacity)
 {
     advance_until(upstream, has_body);
     const char *ready;
+    /* libcurl takes one TLS record at a time. Those that have come already go on together. */
+    for (size_t had = 0, has;
+         !upstream->done && (has = scrub_peek(&upstream->body, &ready)) >= had + RECORD_SIZE / 2 &&
+         has + RECORD_SIZE <= capacity;
+         had = has)
+        advance(upstream);
     size_t size = min_u64(capacity, scrub_peek(&upstream->body, &ready));
     memcpy(data, ready, size);
     scrub_take(&upstream->body, size);
@@ -389,6 +399,8 @@ void upstream_tunnel(struct upstream *upstream, const struct stream *guest, cons
 void upstream_close(struct upstream *upstream)
 {
     upstream_finish(upstream, DOOR_ABANDONED);
+    if (upstream->metered && !upstream->problem[0])
+        control_ended(upstream->slot, "");
     if (upstream->client) {
         curl_multi_remove_handle(upstream->client->multi, upstream->client->easy);
         client_return(upstream->client);

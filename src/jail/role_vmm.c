@@ -24,9 +24,10 @@ static const struct jail_rule device_rules[] = {
     {0},
 };
 
-/* The VM is made before the jail closes, so only running it is left. */
+/* The VM is made before the jail closes, so only running and interrupting it are left. */
 static const struct jail_rule kvm_rules[] = {
     ALLOW_IF("ioctl", 1, KVM_RUN),
+    ALLOW_IF("ioctl", 1, KVM_IRQ_LINE),
     {0},
 };
 

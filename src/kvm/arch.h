@@ -11,6 +11,7 @@
  * arch_first_line + i. */
 extern const uint64_t arch_first_device;
 extern const unsigned arch_first_line;
+extern const unsigned arch_line_base; /* what KVM_IRQ_LINE calls line 0 */
 
 /* The argument for KVM_CREATE_VM. */
 int arch_vm_type(const struct vm *vm, struct error *err);

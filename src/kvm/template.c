@@ -1,7 +1,6 @@
 #include "kvm/template.h"
 
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -189,7 +188,7 @@ int template_restore(struct vm *vm, struct layer *layer, int file, struct error 
         if (!mmio_restore(&vm->transports[i], &transports[i]))
             return fail(err, "its devices are damaged");
         /* An interrupt may have been on its way when the guest was saved. */
-        eventfd_write(vm->setup.devices[i]->queues[0].interrupt, 1);
+        vm_interrupt(&vm->lines[i]);
     }
     return 0;
 }

@@ -4,7 +4,6 @@
 #include <linux/virtio_mmio.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -59,8 +58,18 @@ static int open_cpu(struct vm *vm, struct vcpu *cpu, struct error *err)
     return 0;
 }
 
-/* Notifications and interrupts pass between the kernel and the device's thread, and the driver's
- * acknowledgement of an interrupt ends in the kernel, so that none of them stops a vCPU here,
+/* An irqfd would wake a worker for each interrupt, and wait for a grace period when it is closed.
+ */
+void vm_interrupt(void *context)
+{
+    struct vm_line *line = context;
+    pthread_mutex_lock(&line->lock);
+    ioctl(line->vm, KVM_IRQ_LINE, &(struct kvm_irq_level){.irq = line->number, .level = 1});
+    ioctl(line->vm, KVM_IRQ_LINE, &(struct kvm_irq_level){.irq = line->number, .level = 0});
+    pthread_mutex_unlock(&line->lock);
+}
+
+/* A notification passes from the kernel to the device's thread, and does not stop its vCPU here,
  * unless the device asks for that. */
 static int attach_device(struct vm *vm, unsigned index, struct error *err)
 {
@@ -68,12 +77,11 @@ static int attach_device(struct vm *vm, unsigned index, struct error *err)
     uint64_t base = arch_first_device + index * MMIO_SIZE;
     if (mmio_open(&vm->transports[index], device, &vm->memory, err) < 0)
         return -1;
-    struct kvm_irqfd line = {.fd = (uint32_t)device->queues[0].interrupt,
-                             .gsi = arch_first_line + index};
-    struct kvm_ioeventfd acknowledge = {
-        .addr = base + VIRTIO_MMIO_INTERRUPT_ACK, .len = 4, .fd = vm->acknowledgements};
-    bool attached =
-        ioctl(vm->fd, KVM_IRQFD, &line) == 0 && ioctl(vm->fd, KVM_IOEVENTFD, &acknowledge) == 0;
+    vm->lines[index] = (struct vm_line){vm->fd, arch_line_base + arch_first_line + index,
+                                        PTHREAD_MUTEX_INITIALIZER};
+    device->line = &vm->lines[index];
+    device->interrupt = vm_interrupt;
+    bool attached = true;
     unsigned queues = device->type->notified_on_cpu ? 0 : device->type->queue_count;
     for (unsigned i = 0; attached && i < queues; i++) {
         struct kvm_ioeventfd notify = {.datamatch = i,
@@ -88,8 +96,7 @@ static int attach_device(struct vm *vm, unsigned index, struct error *err)
 
 int vm_open(struct vm *vm, const struct vm_setup *setup, struct error *err)
 {
-    *vm = (struct vm){
-        .setup = *setup, .fd = -1, .controller = -1, .acknowledgements = eventfd(0, EFD_CLOEXEC)};
+    *vm = (struct vm){.setup = *setup, .fd = -1, .controller = -1};
     for (unsigned i = 0; i < VM_CPUS_MAX; i++)
         vm->cpus[i] = (struct vcpu){.vm = vm, .fd = -1, .index = i};
     int type = arch_vm_type(vm, err);
@@ -125,7 +132,6 @@ void vm_close(struct vm *vm)
     }
     close_fd(&vm->controller);
     close_fd(&vm->fd);
-    close_fd(&vm->acknowledgements);
     if (vm->mapping)
         munmap(vm->mapping, vm->setup.memory_size + VM_CHUNK);
 }

@@ -35,12 +35,16 @@ struct vm {
     int fd;
     int controller; /* the interrupt controller, if it is a KVM device of its own */
     uint32_t controller_type;
-    int acknowledgements; /* an eventfd that nobody reads */
-    char *mapping, *ram;  /* `ram` is all of guest memory, aligned, within `mapping` */
+    char *mapping, *ram; /* `ram` is all of guest memory, aligned, within `mapping` */
     struct guest_memory memory;
     size_t run_size;
     struct vcpu cpus[VM_CPUS_MAX];
     struct mmio transports[VM_DEVICES_MAX];
+    struct vm_line {
+        int vm;
+        uint32_t number;
+        pthread_mutex_t lock; /* two pulses that overlapped would make one edge */
+    } lines[VM_DEVICES_MAX];
     atomic_bool pausing;
 };
 
@@ -57,3 +61,5 @@ int vm_boot(struct vm *vm, const struct vm_boot *boot, struct error *err);
 int vm_start(struct vm *vm, struct error *err);
 /* Brings every vCPU to rest between two instructions, and ends its thread. */
 void vm_pause(struct vm *vm);
+/* Sends an edge on one of `lines`, from any thread. */
+void vm_interrupt(void *line);

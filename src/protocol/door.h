@@ -53,6 +53,7 @@ struct door_meter {
     struct door_slot {
         _Atomic uint64_t bytes[2];
         _Atomic uint32_t status;
+        _Atomic uint32_t has_succeeded;
     } slots[DOOR_CONNECTIONS_MAX];
 };
 

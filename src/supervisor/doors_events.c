@@ -223,7 +223,8 @@ void live_door_close_requests(struct live_door *live, const char *why)
             continue;
         const struct door_slot *state = &live->meter->slots[slot];
         log_end(live, slot, state->status,
-                (uint64_t[]){state->bytes[DOOR_UP], state->bytes[DOOR_DOWN]}, why);
+                (uint64_t[]){state->bytes[DOOR_UP], state->bytes[DOOR_DOWN]},
+                state->has_succeeded ? "" : why);
     }
 }
 

@@ -124,7 +124,11 @@ void device_finish(struct device *device, unsigned queue, size_t written)
 void device_announce(struct device *device, unsigned index)
 {
     struct device_queue *queue = &device->queues[index];
-    if (queue->running && queue_wants_interrupt(&queue->ring))
+    if (!queue->running || !queue_wants_interrupt(&queue->ring))
+        return;
+    if (device->interrupt)
+        device->interrupt(device->line);
+    else
         eventfd_write(queue->interrupt, 1);
 }
 

@@ -53,6 +53,8 @@ struct device {
     atomic_bool broken;
     /* Set by the owner. */
     void (*on_fault)(struct device *device, enum device_cause cause, const char *text);
+    void (*interrupt)(void *line); /* in place of the queues' eventfds, or NULL */
+    void *line;
     struct chain chain; /* the one that device_next found */
 };
 

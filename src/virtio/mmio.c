@@ -9,19 +9,15 @@
 #include "base/fd.h"
 
 #define MAGIC 0x74726976  /* "virt" */
-#define VENDOR 0x746e6373 /* "scnt" */
+#define VENDOR 0x746e6373 /* "scnt", by which the guest's kernel knows that it need not ask why */
 
 int mmio_open(struct mmio *mmio, struct device *device, const struct guest_memory *memory,
               struct error *err)
 {
     *mmio = (struct mmio){.device = device, .memory = memory, .lock = PTHREAD_MUTEX_INITIALIZER};
-    AUTO_CLOSE int interrupt = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    for (unsigned i = 0; i < device->type->queue_count; i++) {
-        device_set_interrupt(device, i, fcntl(interrupt, F_DUPFD_CLOEXEC, 0));
-        if (device->queues[i].interrupt < 0 ||
-            device_set_notification(device, i, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+    for (unsigned i = 0; i < device->type->queue_count; i++)
+        if (device_set_notification(device, i, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
             return fail_errno(err, "set up the %s device", device->type->name);
-    }
     return 0;
 }
 

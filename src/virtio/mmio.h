@@ -26,7 +26,7 @@ struct mmio {
     bool started;
 };
 
-/* Gives the device its eventfds: one for each queue's notifications, and one interrupt. */
+/* Gives the device an eventfd for each queue's notifications. */
 int mmio_open(struct mmio *mmio, struct device *device, const struct guest_memory *memory,
               struct error *err);
 void mmio_read(struct mmio *mmio, uint64_t offset, void *data, size_t size);

@@ -1,5 +1,5 @@
-"""One nginx, which serves files and registries and fronts git's own HTTP backend. Its access log shows
-what reached it.
+"""One nginx, which serves files and registries and fronts git's own HTTP backend. Its access log
+shows what reached it.
 
 It is both imported and loaded as a plugin, hence PYTEST_DONT_REWRITE.
 """

@@ -86,7 +86,8 @@ def test_ask_once_then_pin(scant, installed, mock, site, pki, monkeypatch):
         process = scant.spawn("agent", "claude", *needs, "--ask", "--tool", "npm", "--door",
                               f"anthropic,{mock.keys}", "--", "-p", TASK, stdin=subprocess.DEVNULL)
         asked = wait_until(lambda: [question for run in scant.json("ps")
-                                    for question in run.get("questions", [])], "it asks", 7 * PATIENCE)
+                                    for question in run.get("questions", [])], "it asks",
+                           7 * PATIENCE)
         assert [question["url"] for question in asked] == ["https://npm.test/npm.test/greeter"]
         assert not proxy.seen
         scant("door", "allow")
@@ -125,7 +126,8 @@ def test_codex_as_its_own_installer_lays_it_out(scant, installed, network):
     (scant.root / "bin").mkdir()
     (scant.root / "bin/codex").symlink_to(release / "bin/codex")
     programs = sorted(str(path) for path in release.rglob("*") if path.is_file())
-    result = scant.sh(f"codex --version >&2; find {release} -type f", "--tool", scant.root / "bin/codex",
+    result = scant.sh(f"codex --version >&2; find {release} -type f", "--tool",
+                      scant.root / "bin/codex",
                       "--memory", "1G")
     assert sorted(result.stdout.splitlines()) == programs and len(programs) > 2
 

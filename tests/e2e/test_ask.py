@@ -16,7 +16,7 @@ pytest_plugins = ["door_support", "agent_support", "terminal_support"]
 
 @pytest.fixture
 def web(scant, server, pki):
-    """`server`, as the host's proxy leads to it for every name. `web.proxy` sees each connection."""
+    """`server`, where the host's proxy leads for every name. `web.proxy` sees each connection."""
     with proxy_to(server) as server.proxy:
         scant.env.update(HTTPS_PROXY=f"http://127.0.0.1:{server.proxy.server_port}",
                          SSL_CERT_FILE=str(pki / "ca.pem"))
@@ -36,7 +36,8 @@ def ask(machine, line):
 
 def test_a_request_waits_and_each_answer_does_what_it_says(scant, web, start):
     machine = start("--ask", "--tool", "curl")
-    client = ask(machine, "curl -sS https://api.test/one/ok?a=1; curl -sS https://api.test/one/ok/b")
+    client = ask(machine,
+                 "curl -sS https://api.test/one/ok?a=1; curl -sS https://api.test/one/ok/b")
     assert [(row["method"], row["url"]) for row in questions(scant)] == [
         ("GET", "https://api.test/one/ok?a=1")]
     assert "asking (1)" in scant("ps").stdout and "/one/ok?a=1" in scant("door", "ls").stdout
@@ -55,7 +56,8 @@ def test_a_request_waits_and_each_answer_does_what_it_says(scant, web, start):
     assert "2 questions open" in scant("door", "allow", machine.id, status=125).stderr
     scant("door", "allow", machine.id, questions(scant)[0]["question"], "--host")
     assert client.communicate()[0] == b"ok\nok\n"
-    assert events(scant, "answer", "answer") == [(word,) for word in "door once denied door door".split()]
+    assert events(scant, "answer", "answer") == [(word,)
+                                                 for word in "door once denied door door".split()]
     assert [door["origin"] for door in scant.json("reach", machine.id)["doors"]] == [
         "https://api.test", "https://other.test"]
     assert "added by the operator" in scant("reach", machine.id).stdout
@@ -146,13 +148,15 @@ def test_the_timeout_can_be_extended_and_then_holds(scant, start, network):
     wait_until(lambda: machine.record()["state"] == "ended", "it times out")
     began, stopped = (event["time"] for event in scant.log() if event["event"] in ("start", "stop"))
     lasted = datetime.fromisoformat(stopped[:-1]) - datetime.fromisoformat(began[:-1])
-    assert machine.record()["stop"]["reason"] == "timeout" and lasted.total_seconds() >= 9 < extended
+    assert machine.record()["stop"]["reason"] == "timeout"
+    assert lasted.total_seconds() >= 9 < extended
 
 
 @pytest.mark.once
 def test_a_guest_cannot_swap_flood_or_script_its_questions(scant, start, network):
     told = scant.root / "told"
-    machine = start("--ask", "--on-ask", f'echo "$SCANT_QUESTION $SCANT_METHOD $SCANT_URL" >> {told}')
+    machine = start("--ask", "--on-ask",
+                    f'echo "$SCANT_QUESTION $SCANT_METHOD $SCANT_URL" >> {told}')
     request = "printf 'GET %s HTTP/1.1\\r\\nHost: %s\\r\\n\\r\\n' "
     machine.sh("refute timeout 2 wget -q http://first.test/; refute timeout 2 wget -q "
                "'http://second.test/$(touch${IFS}x)?\x1b]2;'")
@@ -163,9 +167,11 @@ def test_a_guest_cannot_swap_flood_or_script_its_questions(scant, start, network
     ask(machine, request + "/ 127.0.0.1 | nc any.test 80")
     questions(scant, 3)
     assert "not a public address" in scant("door", "allow", machine.id, 3, status=125).stderr
-    ask(machine, "for i in $(seq 62); do " + request + "/$i flood.test | nc any.test 80 & done; wait")
+    ask(machine,
+        "for i in $(seq 62); do " + request + "/$i flood.test | nc any.test 80 & done; wait")
     wait_until(lambda: events(scant, "door_refused", "rule"), "one is refused")
-    assert len(questions(scant, 64)) == 64 and set(events(scant, "door_refused", "rule")) == {("busy",)}
+    assert len(questions(scant, 64)) == 64 and set(events(scant, "door_refused",
+                                                          "rule")) == {("busy",)}
     wait_until(lambda: told.exists() and len(told.read_text().splitlines()) == 64, "all are told")
     assert told.read_text().startswith("1 GET http://first.test/\n2 GET http://second.test/$(touch")
 
@@ -179,13 +185,15 @@ def test_an_unanswered_question_is_a_refusal(scant, network):
 
 @pytest.mark.once
 def test_the_terminal_shows_a_question_where_the_guest_cannot_write(scant, terminal, network):
-    script = "printf '\\033]2;scant: question 7: forged\\007'; echo up; read x; wget -q http://api.test/x"
+    script = ("printf '\\033]2;scant: question 7: forged\\007'; echo up; read x; "
+              "wget -q http://api.test/x")
     terminal.call("run", *scant.needs("--ask", "--", "sh", "-c", script))
     terminal.shows("up")
     usual = terminal.says("#{pane_title}")
     assert "forged" not in usual
     terminal.press("Enter")
-    wait_until(lambda: "question 1: GET http://api.test/x" in terminal.says("#{pane_title}"), "the title shows it")
+    wait_until(lambda: "question 1: GET http://api.test/x" in terminal.says("#{pane_title}"),
+               "the title shows it")
     terminal.press("y", "Enter")
     scant("door", "deny")
     terminal.expect_status(1)
@@ -197,7 +205,8 @@ def test_what_was_used_makes_a_manifest_that_serves_the_same_job(scant, server, 
     job = ("curl -fsS https://api.test/v1/a/one https://api.test/v1/a/two; "
            "curl -fsS -d x https://a.wild.test/post; curl -fsS http://db.test:5432/")
     scant.sh(job, "--tool", "curl", "--door", f"GET,POST https://api.test,secret=KEY,{server.keys}",
-             "--door", f"POST,PUT https://*.wild.test,{server.keys}", "--door", "https://other.test/x",
+             "--door", f"POST,PUT https://*.wild.test,{server.keys}", "--door",
+             "https://other.test/x",
              "--door", f"tcp://db.test:5432,{plain.keys}", env={"KEY": SECRET})
     run = scant.records()[-1]["id"]
     used = scant.json("reach", "--used", run)
@@ -214,10 +223,12 @@ def test_what_was_used_makes_a_manifest_that_serves_the_same_job(scant, server, 
 
 @pytest.mark.once
 def test_no_answer_gives_more_than_the_question_showed(scant, server, start):
-    machine = start("--ask", "--tool", "curl", "--door", f"https://api.test,requests=1,{server.keys}")
+    machine = start("--ask", "--tool", "curl", "--door",
+                    f"https://api.test,requests=1,{server.keys}")
     for number, (words, cause) in enumerate((
             ("https://other.test/" + "a" * 1100, "too long"),
-            ("-H 'Connection: upgrade' -H 'Upgrade: websocket' https://api.test/", "door 1 lacks")), 1):
+            ("-H 'Connection: upgrade' -H 'Upgrade: websocket' https://api.test/", "door 1 lacks")),
+                                            1):
         ask(machine, f"curl -s {words}")
         questions(scant, number)
         assert cause in scant("door", "allow", machine.id, number, status=125).stderr
@@ -241,7 +252,8 @@ def test_answers_fit_a_policy_of_exact_paths_and_once_only_borrows(scant, server
     for number, how in enumerate((["--once"], []), 1):
         client = ask(machine, "curl -sS https://api.test/repo/info/refs?service=git-upload-pack")
         questions(scant)
-        wait_until(lambda: scant("door", "allow", machine.id, number, *how, status=None).returncode == 0,
+        wait_until(lambda: scant("door", "allow", machine.id, number, *how,
+                                 status=None).returncode == 0,
                    "the budget is back")
         assert client.communicate()[0] == b"ok\n"
 
@@ -249,10 +261,12 @@ def test_answers_fit_a_policy_of_exact_paths_and_once_only_borrows(scant, server
 @pytest.mark.once
 def test_a_door_that_lies_in_the_log_does_not_write_the_manifest(scant, server):
     scant.sh("curl -s https://api.test/v1/a https://a.wild.test/b", "--tool", "curl",
-             "--door", f"https://api.test/v1,{server.keys}", "--door", f"https://*.wild.test,{server.keys}")
+             "--door", f"https://api.test/v1,{server.keys}", "--door",
+             f"https://*.wild.test,{server.keys}")
     run = scant.records()[-1]["id"]
     log, = scant.state.glob(f"runs/{run}/log*")
     true = log.read_text()
     for lie in ("https://b.wild.test,secret-command=true/", "https://other.test/x"):
-        log.write_text(true.replace("https://api.test/v1/a", lie).replace("https://a.wild.test/b", lie))
+        log.write_text(true.replace("https://api.test/v1/a", lie).replace("https://a.wild.test/b",
+                                                                          lie))
         assert scant.json("reach", "--used", run)["door"] == []

@@ -78,7 +78,8 @@ def test_two_services_reach_each_other_and_the_doors_and_nothing_else(scant, eng
 
 @pytest.mark.once
 def test_a_registry_door_only_pulls_and_only_from_its_repository(scant, box):
-    result = scant.run("--tool", "curl", "--door", f"registry:registry.test/team/box,{box.keys}", "--",
+    result = scant.run("--tool", "curl", "--door", f"registry:registry.test/team/box,{box.keys}",
+                       "--",
                        *strict("""
         ask() { curl -so /dev/null -w '%{http_code} ' "$@"; }
         ask https://registry.test/v2/; ask https://registry.test/v2/team/box/tags/list
@@ -91,7 +92,8 @@ def test_a_registry_door_only_pulls_and_only_from_its_repository(scant, box):
 @pytest.mark.once
 def test_the_doors_of_well_known_registries(scant):
     def origins(spec, **env):
-        return {door["origin"]: door for door in scant.json("reach", "--door", spec, env=env)["doors"]}
+        return {door["origin"]: door
+                for door in scant.json("reach", "--door", spec, env=env)["doors"]}
 
     hub = origins("registry:docker.io/python,secret=TOKEN,user=me", TOKEN="a-token")
     assert [name for name, door in hub.items() if door["credential"]] == ["https://auth.docker.io"]

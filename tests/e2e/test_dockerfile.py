@@ -101,7 +101,8 @@ def test_what_a_build_can_see_makes_it_run_again(scant):
     write(scant.workspace, {"kept/file": "two"})
     assert "halt" in build(scant, "--file", "Dockerfile", **halted).stderr
     assert named_images(scant)["app"]["digest"] == before
-    assert "does not go with" in build(scant, "--file", "Dockerfile", "--env", "A=1", **halted).stderr
+    assert "does not go with" in build(scant, "--file", "Dockerfile", "--env", "A=1",
+                                       **halted).stderr
     assert "usage" in build(scant, "--file", "Dockerfile", "--", "true", **halted).stderr
 
 
@@ -205,7 +206,8 @@ def test_the_file_as_its_users_write_it(scant, dev):
         found = scant.json("reach", *dev(text.encode(encoding)))["devcontainer"]
         assert found["commands"] == ["echo 'a\\' '\"//b'"] and found["left_out"] == []
     for wrong, cause in (
-            (b'{\n  "image": "box"\n  "name": ""}', ".json:3:3: this is not JSON"), (b"", "not JSON"),
+            (b'{\n  "image": "box"\n  "name": ""}', ".json:3:3: this is not JSON"),
+            (b"", "not JSON"),
             (b'{"image": "box" /* open', "not JSON"), (b"{,}", "not JSON"), (b"[]", "one object"),
             (b'{"image": "a", "image": "b"}', "given twice"), ({"image": 3}, "must be a string"),
             ({"dockerComposeFile": "a.yml"}, "compose"),

@@ -85,10 +85,12 @@ def test_a_full_door_starves_no_other_and_is_logged(scant, silent, plain, start)
 
 @pytest.mark.once
 def test_a_dropped_handshake_is_explained(scant, server):
-    result = scant.sh("curl -s https://other.test; openssl req -x509 -newkey ed25519 -nodes -subj /CN=x "
+    result = scant.sh("curl -s https://other.test; "
+                      "openssl req -x509 -newkey ed25519 -nodes -subj /CN=x "
                       "-config /dev/null -keyout /dev/null -out /tmp/x 2>/dev/null; "
                       "refute curl -s --capath /tmp --cacert /tmp/x https://api.test",
-                      "--tool", "curl", "--tool", "openssl", "--door", f"https://api.test,{server.keys}",
+                      "--tool", "curl", "--tool", "openssl", "--door",
+                      f"https://api.test,{server.keys}",
                       "--door", f"https://other.test,{server.keys}")
     assert "must trust /run/scant/ca.pem" in result.stderr
     assert events(scant, "door_distrusted", "name") == [("api.test",)]

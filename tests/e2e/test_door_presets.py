@@ -38,7 +38,8 @@ JS_CLIENTS = {
 def js_client(request, scant):
     """Its name. Ask for it before `network`."""
     package = JS_CLIENTS[request.param][0]
-    node = conda_package("nodejs=24") / "bin" if request.param in ("pnpm", "corepack") else "/usr/bin"
+    node = conda_package("nodejs=24") / "bin" if request.param in ("pnpm",
+                                                                   "corepack") else "/usr/bin"
     scant.env["PATH"] = f"{npm_package(*package) / 'bin' if package else node}:{node}:/usr/bin:/bin"
     return request.param
 
@@ -64,7 +65,8 @@ def test_each_javascript_client_finds_the_registry_and_the_scopes(scant, js_clie
 
 @pytest.mark.once
 def test_a_secret_goes_to_the_registry_that_it_is_for(scant):
-    write(scant.home / ".npmrc", "registry=https://npm.test/\n@team:registry=https://npm.pkg.github.com")
+    write(scant.home / ".npmrc",
+          "registry=https://npm.test/\n@team:registry=https://npm.pkg.github.com")
     refused = scant("reach", "--door", "npm,secret=TOKEN", status=125).stderr
     assert "for= and one of: npm.test, npm.pkg.github.com" in refused
     found = doors(scant, "npm,secret=TOKEN,for=npm.pkg.github.com")
@@ -82,15 +84,18 @@ def uv():
 
 
 def write_index(site, folder, name, link):
-    write(site.www / folder / name / "index.html", f'<!DOCTYPE html><a href="{link}">{Path(link).name}</a>')
+    write(site.www / folder / name / "index.html",
+          f'<!DOCTYPE html><a href="{link}">{Path(link).name}</a>')
 
 
 @slow
 def test_uv_is_told_of_extra_indexes(scant, uv, site):
     for folder, name in (("main", "first"), ("extra", "second")):
-        write_index(site, f"{folder}/simple", name, f"../../{site.publish_wheel(folder, name).name}")
+        write_index(site, f"{folder}/simple", name,
+                    f"../../{site.publish_wheel(folder, name).name}")
     result = scant.sh("uv pip install -q --target /tmp/t first second; cd /tmp/t; "
-                      "python3 -c 'import first, second'", *LARGE, "--tool", uv, "--tool", "python3",
+                      "python3 -c 'import first, second'", *LARGE, "--tool", uv, "--tool",
+                      "python3",
                       "--door", f"pypi,{site.keys}",
                       env={"PIP_INDEX_URL": "https://pip.test/main/simple",
                            "PIP_EXTRA_INDEX_URL": "https://other.test/extra/simple"})
@@ -110,18 +115,21 @@ def test_poetry_reads_pypis_json(scant, site):
                  "requires_python": None, "platform": None, "yanked": False},
         "urls": [{**file, "digests": digest, "packagetype": "bdist_wheel"}]}))
     write(scant.workspace / "pyproject.toml", '[tool.poetry]\nname = "mine"\nversion = "1"\n'
-          'description = ""\nauthors = []\n[tool.poetry.dependencies]\npython = "^3"\ngreeter = "*"\n')
+          'description = ""\nauthors = []\n[tool.poetry.dependencies]\n'
+          'python = "^3"\ngreeter = "*"\n')
     result = scant.sh("poetry lock >&2; cat poetry.lock", *LARGE, "--tool", "poetry",
                       "--door", f"pypi,{site.keys}")
     assert digest["sha256"] in result.stdout
 
 
 def publish_to_maven(site):
-    pom = ("<project><modelVersion>4.0.0</modelVersion><groupId>{}</groupId><artifactId>{}</artifactId>"
+    pom = ("<project><modelVersion>4.0.0</modelVersion><groupId>{}</groupId>"
+           "<artifactId>{}</artifactId>"
            "<version>1</version><packaging>pom</packaging>{}</project>")
     write(site.www / "maven2/test/parent/1/parent-1.pom", pom.format("test", "parent", ""))
-    return pom.format("test", "mine", "<parent><groupId>test</groupId><artifactId>parent</artifactId>"
-                                      "<version>1</version><relativePath/></parent>")
+    return pom.format("test", "mine",
+                      "<parent><groupId>test</groupId><artifactId>parent</artifactId>"
+                      "<version>1</version><relativePath/></parent>")
 
 
 @slow
@@ -142,7 +150,8 @@ def test_gradle_trusts_the_run(scant, site):
         configurations { wanted }
         dependencies { wanted 'test:parent:1@pom' }
         task show { doLast { println configurations.wanted.singleFile.name } }""")
-    result = scant.sh("gradle --no-daemon -q show", "--cpus", "2", "--memory", "2G", "--tool", "gradle",
+    result = scant.sh("gradle --no-daemon -q show", "--cpus", "2", "--memory", "2G", "--tool",
+                      "gradle",
                       "--door", f"maven,{site.keys}")
     assert "parent-1.pom" in result.stdout
 
@@ -171,7 +180,8 @@ def test_conda_installs_from_the_users_channel(scant, site):
         write(site.top / "conda" / name, text)
     archive = write(site.www / "channel/noarch/greeter-1-0.tar.bz2", b"")
     run("tar", "-cjf", archive, "info/index.json", "info/files", "share", cwd=site.top / "conda")
-    facts.update(sha256=hashlib.sha256(archive.read_bytes()).hexdigest(), size=archive.stat().st_size)
+    facts.update(sha256=hashlib.sha256(archive.read_bytes()).hexdigest(),
+                 size=archive.stat().st_size)
     write(archive.parent / "repodata.json", json.dumps({"packages": {archive.name: facts}}))
     write(scant.home / ".condarc", "channels: ['https://other.test/channel']\n")
     result = scant.sh("micromamba create -qy -p /tmp/e greeter >&2; cat /tmp/e/share/greeting",
@@ -184,7 +194,8 @@ def test_gnu_wget_trusts_the_system_store_and_a_built_image_does_not_keep_it(sca
     write(site.www / "file", "fetched\n")
     scant("image", "build", "fetcher", *scant.needs(
         "--tool", "wget", "--door", f"https://api.test,{site.keys}", "--", "sh", "-ec",
-        "env -i /usr/bin/wget -qO- https://api.test/file > ~/got; sed -n 2p /run/scant/ca.pem > ~/line"))
+        "env -i /usr/bin/wget -qO- https://api.test/file > ~/got; "
+        "sed -n 2p /run/scant/ca.pem > ~/line"))
     result = scant.sh("cat ~/got; refute grep -qFf ~/line /etc/ssl/certs/ca-certificates.crt",
                       "--image", "fetcher")
     scant("image", "rm", "fetcher")
@@ -220,19 +231,23 @@ def test_apt_keeps_mirror_lists_keys_and_architectures(scant, site, tmp_path):
         run("gpgconf", "--homedir", keys, "--kill", "gpg-agent")
     write(tmp_path / "mirrors.list", "# a comment\nhttp://apt.test/one\tpriority:1\n")
     write(tmp_path / "apt/sources.list",
-          f"# first\n\ndeb [arch=i386 signed-by={keys}/right.gpg] mirror+file:{tmp_path}/mirrors.list "
-          f"stable main\ndeb [ signed-by={keys}/wrong.gpg arch=i386 ] http://apt.test/three stable main\n")
+          f"# first\n\ndeb [arch=i386 signed-by={keys}/right.gpg] "
+          f"mirror+file:{tmp_path}/mirrors.list stable main\n"
+          f"deb [ signed-by={keys}/wrong.gpg arch=i386 ] http://apt.test/three stable main\n")
     write(tmp_path / "apt/sources.list.d/more.sources",
-          "# a comment\n\nTypes: deb\nURIs: http://apt.test/off\nSuites: x\nComponents: y\nEnabled: no\n\n"
+          "# a comment\n\nTypes: deb\nURIs: http://apt.test/off\nSuites: x\nComponents: y\n"
+          "Enabled: no\n\n"
           "Types: deb\nURIs: http://apt.test/two\nSuites: stable\nSigned-By:\n"
           + "".join(f" {line or '.'}\n" for line in inline.splitlines())
           + "Components: main\nArchitectures: i386\n")
     settings = write(tmp_path / "apt/apt.conf", f'Dir::Etc "{tmp_path}/apt";')
     scant.prefix = with_files(tmp_path, hosts="127.0.0.1 apt.test\n")
-    result = scant.sh("refute apt-get -qq update; apt-cache pkgnames | grep -xE 'one|two|three' | sort",
+    result = scant.sh("refute apt-get -qq update; "
+                      "apt-cache pkgnames | grep -xE 'one|two|three' | sort",
                       "--root", "--tool", "apt", "--door", "apt", "--tripwire",
                       env={"APT_CONFIG": str(settings)})
-    assert result.stdout == "one\ntwo\n" and "three stable InRelease' is not signed" in result.stderr
+    assert result.stdout == "one\ntwo\n"
+    assert "three stable InRelease' is not signed" in result.stderr
 
 
 @pytest.mark.once
@@ -249,7 +264,8 @@ def test_a_gateways_key_goes_only_to_the_gateway(scant):
         "127.0.0.1:4000", "ANTHROPIC_AUTH_TOKEN", "Bearer")
     door = doors(scant, "anthropic", ANTHROPIC_AUTH_TOKEN=SECRET)["https://api.anthropic.com"]
     assert not door["may_be_private"] and door["credential"]["from"] == "ANTHROPIC_API_KEY"
-    for preset, switch in (("anthropic", "CLAUDE_CODE_USE_BEDROCK"), ("gemini", "GOOGLE_GENAI_USE_VERTEXAI")):
+    for preset, switch in (("anthropic", "CLAUDE_CODE_USE_BEDROCK"),
+                           ("gemini", "GOOGLE_GENAI_USE_VERTEXAI")):
         assert switch in scant("reach", "--door", preset, env={switch: "1"}, status=125).stderr
         scant("reach", "--door", preset, env={switch: "false"})
 
@@ -276,7 +292,8 @@ def test_a_door_resolves_a_name_from_inside_its_jail(scant, site, tmp_path):
     # The second is no mirror of the user's own, so a loopback address is refused it.
     result = scant.sh("wget -qO- http://npm.test/mirror/file; refute wget -q http://api.test/; "
                       "refute timeout 2 wget -q http://asked.test/", "--ask", "--door", "npm",
-                      "--door", "http://api.test", env={"NPM_CONFIG_REGISTRY": "http://npm.test/mirror"})
+                      "--door", "http://api.test",
+                      env={"NPM_CONFIG_REGISTRY": "http://npm.test/mirror"})
     dns.sendto(b"", ("127.0.0.1", 53))
     thread.join()
     dns.close()

@@ -223,5 +223,6 @@ def test_a_challenge_from_another_host_gets_no_login(scant):
             Registry())) as server:
         configure(scant, auths={server.host: {"auth": LOGIN}})
         said = pull(scant, server, status=125).stderr
-    assert f"on to {other.host}, which answered with status 401" in said and "docker login" not in said
+    assert f"on to {other.host}, which answered with status 401" in said
+    assert "docker login" not in said
     assert [(seen.path, seen.headers["Authorization"]) for seen in other.seen] == [("/blob", None)]

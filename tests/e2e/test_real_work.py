@@ -159,7 +159,8 @@ def test_images_of_disks_mount(scant):
     run("/sbin/sfdisk", "-q", "parted", input="label: gpt\n2048,8192\n", **here)
     result = scant.sh("""
         mkdir /tmp/m
-        for image in *.img; do sudo mount -o loop,ro $image /tmp/m; cat /tmp/m/file; sudo umount /tmp/m
+        for image in *.img; do
+            sudo mount -o loop,ro $image /tmp/m; cat /tmp/m/file; sudo umount /tmp/m
         done
         sudo mount -o ro "$(sudo losetup --show -frP parted)p1" /tmp/m; cat /tmp/m/file
         """, "--sudo", "--read-only", "--tool", "mount")
@@ -177,7 +178,8 @@ def test_the_kernel_has_what_programs_expect_but_no_ring_under_watch(scant):
         }""", "-static")
     result = scant.sh("""
         ./probe; touch /tmp/f; setfacl -m u:5:r /tmp/f; getfacl -cn /tmp/f 2>/dev/null | grep :5:
-        sudo mount -t binfmt_misc none /proc/sys/fs/binfmt_misc; cat /sys/fs/cgroup/cgroup.controllers
+        sudo mount -t binfmt_misc none /proc/sys/fs/binfmt_misc
+        cat /sys/fs/cgroup/cgroup.controllers
         """, "--sudo", "--tool", "acl")
     assert result.stdout == "1 1\nuser:5:r--\ncpuset cpu io memory pids\n"
     module = "unshare -rn ip link add v0 type veth"

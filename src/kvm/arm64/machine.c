@@ -11,6 +11,7 @@
 
 const uint64_t arch_first_device = FIRST_DEVICE_AT;
 const unsigned arch_first_line = 0; /* counted from the first shared line */
+const unsigned arch_line_base = KVM_ARM_IRQ_TYPE_SPI << KVM_ARM_IRQ_TYPE_SHIFT | 32;
 
 /* Programs built for the host may use these. Performance counters are left out on purpose. */
 static const struct {

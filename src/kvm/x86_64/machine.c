@@ -16,6 +16,7 @@
 
 const uint64_t arch_first_device = FIRST_DEVICE_AT;
 const unsigned arch_first_line = 5;
+const unsigned arch_line_base = 0;
 
 static struct msr_names msrs_to_save;
 
