@@ -105,6 +105,11 @@ int preset_npm_sources(struct preset_sources *found, struct error *err)
     const char *file = settings_variable("NPM_CONFIG_USERCONFIG");
     if (settings_read(file ? file : paths_home(), file ? "" : "/.npmrc", &settings, err) < 0)
         return -1;
+    /* For npm, a comment may follow a value. */
+    for (size_t i = 0; i < settings.count; i++) {
+        settings.items[i][strcspn(settings.items[i], "#;")] = '\0';
+        settings_trim(settings.items[i]);
+    }
     const char *url = settings_variable("NPM_CONFIG_REGISTRY");
     /* Inside `npm run`, the lower-case variable can come from the project's own .npmrc. */
     if (settings_variable("npm_lifecycle_event"))

@@ -49,8 +49,7 @@ void vmm_qemu_machine(unsigned cpus, struct strings *options, struct buffer *ker
                   X86_64_KERNEL_ARGUMENTS " tsc=reliable no_timer_check step_without_watchpoints "
                                           "tsc_early_khz=%" PRIu64,
                   counter_khz());
-    /* One CPU can do without the APIC's timer, which takes 100 ms to calibrate. Nor need it patch
-     * the lock prefixes out of its code, which the emulator would then translate again. */
+    /* One CPU can do without the APIC's timer, which takes 100 ms to calibrate. */
     if (cpus == 1)
-        buffer_add_text(kernel_arguments, " noapictimer noreplace-smp");
+        buffer_add_text(kernel_arguments, " noapictimer");
 }

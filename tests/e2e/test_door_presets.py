@@ -66,7 +66,7 @@ def test_each_javascript_client_finds_the_registry_and_the_scopes(scant, js_clie
 @pytest.mark.once
 def test_a_secret_goes_to_the_registry_that_it_is_for(scant):
     write(scant.home / ".npmrc",
-          "registry=https://npm.test/\n@team:registry=https://npm.pkg.github.com")
+          "registry=https://npm.test/ # ours\n@team:registry=https://npm.pkg.github.com")
     refused = scant("reach", "--door", "npm,secret=TOKEN", status=125).stderr
     assert "for= and one of: npm.test, npm.pkg.github.com" in refused
     found = doors(scant, "npm,secret=TOKEN,for=npm.pkg.github.com")

@@ -6,7 +6,9 @@ modules=(virtio_pci virtio_console virtiofs)
 if [ "$arch" = x86_64 ]; then
     flavours='cloud-amd64|generic'
     modules+=(kvm-amd)
-    board=q35 model=${model:-max}
+    # QEMU 7.2 does not tell KVM of a guest's XSETBV, so the guest turns AVX off. Programs that ask
+    # CPUID alone would still use AVX2.
+    board=q35 model=${model:-max,-avx2}
     arguments='console=ttyS0 tsc=reliable no_timer_check'
 else
     case $pages in

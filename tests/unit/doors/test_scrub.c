@@ -37,6 +37,26 @@ static void a_secret_is_masked_wherever_the_stream_is_cut(void **state)
     credential_release(credential);
 }
 
+static void each_spelling_is_found_at_every_place_in_long_data(void **state)
+{
+    (void)state;
+    struct credential *credential = credential_make(&bearer, SECRET "and-some-more", NULL);
+    const struct strings *spellings = &credential->spellings;
+    for (size_t i = 0; i < spellings->count; i++) {
+        char data[5000], wanted[sizeof data];
+        size_t length = strlen(spellings->items[i]);
+        for (size_t at = 0; at + length <= sizeof data; at++) {
+            memset(data, 'x', sizeof data);
+            memset(wanted, 'x', sizeof data);
+            memcpy(data + at, spellings->items[i], length);
+            memset(wanted + at, SCRUB_MASK, length);
+            assert_true(scrub_text(spellings, data, sizeof data));
+            assert_int_equal(memcmp(data, wanted, sizeof data), 0);
+        }
+    }
+    credential_release(credential);
+}
+
 static void only_a_likely_start_of_the_secret_is_held_back(void **state)
 {
     (void)state;
@@ -100,6 +120,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_secret_is_masked_wherever_the_stream_is_cut),
+        cmocka_unit_test(each_spelling_is_found_at_every_place_in_long_data),
         cmocka_unit_test(only_a_likely_start_of_the_secret_is_held_back),
         cmocka_unit_test(common_encodings_are_masked),
         cmocka_unit_test(basic_hides_the_password_and_a_renewal_the_one_before),
