@@ -57,7 +57,7 @@ def build(scant, *words, **options):
     return scant("image", "build", "app", *scant.needs(*LARGE, *words), **options)
 
 
-@pytest.mark.slow_in_rig
+@pytest.mark.slow
 def test_a_multi_stage_build_and_a_dev_container_that_points_to_it(scant, registry, pki, tmp_path):
     registry.push("debian:1", apt_layer())
     write(scant.workspace, {

@@ -80,8 +80,8 @@ def test_registry_presets_follow_the_users_settings_and_not_the_workspaces(scant
         "[global]\nindex-url: https://pypi.org/simple\n"
         "extra-index-url =\n    https://a.test/x/simple/\n    https://b.test/wheels\n")
     assert [target.split()[0] for target in targets("pypi")] == [
-        "https://pypi.org/simple", "https://files.pythonhosted.org/packages", "https://a.test/x",
-        "https://b.test/wheels"]
+        "https://pypi.org/simple", "https://pypi.org/pypi",
+        "https://a.test/x", "https://b.test/wheels", "https://files.pythonhosted.org/packages"]
     forbidden = scant.root / "forbidden.conf"
     forbidden.write_text("[global]\nindex-url=https://forbidden.test/\n")
     forbidden.chmod(0)

@@ -98,7 +98,7 @@ def test_real_programs_win_over_busybox_and_bring_only_public_files(scant):
     assert "GNU sed)" in version and answer == "42" and "scant" in hosts and int(roots) > 50
     assert users == ["root", "guest"]
     own = {f"/etc/{name}" for name in ("passwd", "group", "hosts", "resolv.conf", "nsswitch.conf",
-                                       "ssl/certs/ca-certificates.crt")}
+                                       "filesystems", "ssl/certs/ca-certificates.crt")}
     others = sorted(set(files.split()) - own)
     owners = subprocess.run(["dpkg", "-S", *others], check=True, capture_output=True, text=True)
     packages = {line.split(":")[0] for line in owners.stdout.splitlines()}
