@@ -42,6 +42,7 @@ kernel_configuration = files(
   'kernel/modules.config',
   'kernel/@0@.config'.format(arch),
   'kernel/host-changes.patch',
+  'kernel/keep-boot-code.patch',
   'kernel/no-slab-listing.patch',
   'kernel/quiet-interrupts.patch',
   'kernel/step-without-watchpoints.patch',
