@@ -42,7 +42,9 @@ static int door_ls(const struct record *record, const struct arguments *argument
         return 0;
     AUTO_TABLE struct table table = {4};
     table_add_row(&table, (const char *[]){"QUESTION", "OPEN UNTIL (UTC)", "METHOD", "URL"});
-    for (const cJSON *question = questions->child; question; question = question->next) {
+    const cJSON *question;
+    cJSON_ArrayForEach(question, questions)
+    {
         char number[24], until[24], method[32];
         snprintf(number, sizeof number, "%.0f", json_number(question, "question", 0));
         snprintf(until, sizeof until, "%.19s", json_text(question, "until", ""));

@@ -33,10 +33,10 @@ static void add_option(struct strings *words, const char *name, const struct rec
 static void make_command(struct strings *words, const struct recipe *recipe,
                          const char *ignore_file)
 {
-    static const char *const start[] = {"buildah", "build", "--format=docker", "--network=host",
-                                        "--tag=oci:" LAYOUT};
+    static const char *const start[] = {"buildah", "build", "--format=docker", "--network=host"};
     for (size_t i = 0; i < ARRAY_SIZE(start); i++)
         strings_add(words, start[i]);
+    strings_add(words, "--tag=oci:" LAYOUT);
     for (size_t i = 0; i < recipe->arguments.count; i++)
         strings_printf(words, "--build-arg=%s", recipe->arguments.items[i]);
     if (recipe->target)

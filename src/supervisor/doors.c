@@ -127,9 +127,6 @@ int doors_append_routers(struct doors *doors, struct error *err)
 static int make_doors(struct doors *doors, const struct plan *plan, struct error *err)
 {
     size_t declared = plan->doors ? plan->doors->count : 0;
-    if (!(doors->list = calloc(plan->ask.is_on ? DOORS_EVER_MAX : declared + DOOR_SINKHOLES,
-                               sizeof *doors->list)))
-        return fail_memory(err);
     for (size_t i = 0; i < declared; i++)
         if (!doors_append(doors, &plan->doors->entries[i], err))
             return -1;
@@ -155,6 +152,9 @@ int doors_start(struct doors **out, const struct host *host, int ports[DOORS_MAX
     doors->plan = plan;
     doors->host = *host;
     memset(doors->spare_ports, -1, sizeof doors->spare_ports);
+    size_t room = (plan->doors ? plan->doors->count : 0) + DOOR_SINKHOLES;
+    if (!(doors->list = calloc(plan->ask.is_on ? DOORS_EVER_MAX : room, sizeof *doors->list)))
+        return fail_memory(err);
     AUTO_BUFFER struct buffer authority = {0};
     if ((plan->doors || plan->sinkhole || plan->ask.is_on) &&
         (doors_check_secrets(plan, err) < 0 || make_doors(doors, plan, err) < 0 ||
