@@ -31,6 +31,10 @@
 #include "watch_files.h"
 #include "watch_programs.h"
 
+#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV /* in headers older than the guest's kernel */
+#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
+#endif
+
 /* Newer than the oldest headers that scant builds with: run init on the CPU that waits for it. */
 #define NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
 #define NOTIF_SYNC_WAKE_UP 1

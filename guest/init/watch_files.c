@@ -23,6 +23,10 @@
 #include "system.h"
 #include "watch_programs.h"
 
+#ifndef FAN_MARK_IGNORE_SURV /* in headers older than the guest's kernel */
+#define FAN_MARK_IGNORE_SURV 0x440
+#endif
+
 #define SHELL "shell startup"
 #define CRON "cron"
 #define SSH "SSH"

@@ -115,7 +115,7 @@ int process_wait(struct process *process)
     siginfo_t info = {0};
     if (pidfd < 0)
         return -1;
-    while (waitid(P_PIDFD, (id_t)pidfd, &info, WEXITED) < 0)
+    while (waitid(PROCESS_BY_PIDFD, (id_t)pidfd, &info, WEXITED) < 0)
         if (errno != EINTR)
             return -1;
     return info.si_code == CLD_EXITED ? info.si_status : EXIT_SIGNAL_BASE + info.si_status;
@@ -129,7 +129,7 @@ bool process_is_dying(int pidfd)
 int process_explain_death(int pidfd, const char *name, struct error *text)
 {
     siginfo_t death = {0};
-    waitid(P_PIDFD, (id_t)pidfd, &death, WEXITED | WNOWAIT | WNOHANG);
+    waitid(PROCESS_BY_PIDFD, (id_t)pidfd, &death, WEXITED | WNOWAIT | WNOHANG);
     if (death.si_code == CLD_EXITED)
         error_set(text, "%s exited with status %d", name, death.si_status);
     else

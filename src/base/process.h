@@ -8,6 +8,8 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+#define PROCESS_BY_PIDFD ((idtype_t)3) /* P_PIDFD, which glibc names only from 2.36 on */
+
 struct process {
     pid_t pid;
     int pidfd; /* -1 when there is none; readable once the process is dead */

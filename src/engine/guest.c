@@ -113,7 +113,8 @@ bool guest_pause(struct guest *guest)
     signal_members(guest, SIGSTOP);
     for (const struct member *member = guest->members; member < guest->members + guest->count;) {
         siginfo_t info = {0};
-        waitid(P_PIDFD, (id_t)member->death.fd, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT);
+        waitid(PROCESS_BY_PIDFD, (id_t)member->death.fd, &info,
+               WSTOPPED | WEXITED | WNOHANG | WNOWAIT);
         if (member->stays_awake || member->is_foreign || info.si_pid)
             member++;
         else if (clock_now() < end)

@@ -89,8 +89,7 @@ def test_it_builds_on_nettle_4(scant):
     lines = (scant.records()[-1]["folder"] / "log.jsonl").read_bytes().splitlines()
     assert hashlib.sha256(lines[0]).hexdigest().encode() in lines[1]
     # A package's settings come along only if their MD5 is the one that dpkg noted.
-    assert "[req]" in scant.run("--tool", "openssl", "cat", "/etc/ssl/openssl.cnf").stdout.replace(
-        " ", "")
+    assert "passive_ftp" in scant.run("--tool", "wget", "cat", "/etc/wgetrc").stdout
 
 
 @pytest.mark.slow
