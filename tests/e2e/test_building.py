@@ -65,7 +65,8 @@ def test_it_builds_on_glibc_2_34(scant):
     build(scant, "-Dwerror=true",
           CC=f"gcc --sysroot={old} -B{old}/usr/lib64 -L{old}/lib64 -L{old}/usr/lib64 "
              "-idirafter /usr/include -idirafter /usr/include/x86_64-linux-gnu",
-          LDFLAGS="-Wl,--allow-shlib-undefined")
+          # This machine's libgcc names a function of a later glibc, for exceptions that C lacks.
+          LDFLAGS="-Wl,--allow-shlib-undefined,--defsym=_dl_find_object=0")
     programs = [scant.program, *scant.root.glob("build/src/libexec/scant-*[!p]")]
     needed = re.findall(r"GLIBC_2\.(\d+)", call("objdump", "-T", *programs))
     assert max(map(int, needed)) == 34
