@@ -42,8 +42,9 @@ TARGETS = [
     Target("run and diff, largest process, MiB", "10,000 changes", "1,000 changes", 10),
     Target("a build, s", "watched", "not watched", 1.1),
     Target("a report, MiB", "100,000 events", "10,000 events", 1.1),
-    Target("download mib per second", "door", "nginx", 0.7),
-    Target("upload mib per second", "door", "nginx", 0.7),
+    Target("download mib per second", "door", "nginx", 0.95),
+    Target("upload mib per second", "door", "nginx", 0.95),
+    Target("added latency ms", "door", "nginx", 1.3),
 ]
 
 
