@@ -12,7 +12,6 @@
 #define REUSE_SECONDS 50L /* less than most servers keep an idle connection */
 #define POLL_MS 1000
 #define CHUNK_SIZE 65536
-#define RECORD_SIZE 16384
 
 static void count(struct upstream *upstream, enum door_direction direction, size_t size)
 {
@@ -327,12 +326,6 @@ size_t upstream_receive(struct upstream *upstream, char *data, size_t capacity)
 {
     advance_until(upstream, has_body);
     const char *ready;
-    /* libcurl takes one TLS record at a time. Those that have come already go on together. */
-    for (size_t had = 0, has;
-         !upstream->done && (has = scrub_peek(&upstream->body, &ready)) >= had + RECORD_SIZE / 2 &&
-         has + RECORD_SIZE <= capacity;
-         had = has)
-        advance(upstream);
     size_t size = min_u64(capacity, scrub_peek(&upstream->body, &ready));
     memcpy(data, ready, size);
     scrub_take(&upstream->body, size);
