@@ -34,7 +34,7 @@ END
 write_ending() {
     cat <<END
 cd $(printf %q "$PWD")
-\$box cp $(printf %q "$work/status") .scant-rig-status
+\$box cp $(printf %q "$work/status") .${work##*/}
 find . -path ./build/test-cache -prune -o ! -type d ! -type s -cnewer $(printf %q "$work/began") -print |
     tar -c -T - -f /dev/\$(\$box ls /sys/bus/scsi/devices/1:0:0:0/block)
 \$box sync
@@ -60,13 +60,19 @@ make_system_disk() {
     mv "$system_disk.$$" "$system_disk"
 }
 
+# share_copy FOLDER TAR_OPTION... Other jobs may be at work in the folder, for which tar's status is 1.
+share_copy() {
+    { tar -C "$1" -c --warning=no-file-changed --warning=no-file-removed "${@:2}" . || [ $? = 1 ]; } |
+        tar -C "$work/share/$1" -x
+}
+
 make_shared_disk() {
     mkdir -p "$work/share/"{tmp,"$top","$PWD"}
     chmod 1777 "$work/share/tmp"
-    tar -C "$top" -c --exclude=./.git --exclude='./build-*' --exclude='./build/*.p' --exclude='*.a' \
-        --exclude=./build/{test-cache,results,pycache} . | tar -C "$work/share/$top" -x
+    share_copy "$top" --exclude=./.git --exclude='./build-*' --exclude='./build/*.p' --exclude='*.a' \
+        --exclude=./build/{test-cache,results,pycache}
     mkdir -p "$work/share/$build/results"
-    [[ $PWD/ == "$top"/* ]] || tar -c --exclude='scant-rig.*' . | tar -C "$work/share/$PWD" -x
+    [[ $PWD/ == "$top"/* ]] || share_copy "$PWD" --exclude='scant-rig.*'
     cp --parents "$work/job" "$work/initramfs/busybox" "$work/share"
     make_disk "$work/share.disk" share "$work/share" 4096
     rm -rf "$work/share"
@@ -119,5 +125,5 @@ run_host() {
     children+=($!)
     wait $! || true
     tar -x -f "$work/back.disk" --no-same-owner --touch
-    [ ! -f .scant-rig-status ] || mv .scant-rig-status "$work/status"
+    [ ! -f ".${work##*/}" ] || mv ".${work##*/}" "$work/status"
 }
