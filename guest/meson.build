@@ -45,5 +45,6 @@ kernel_configuration = files(
   'kernel/keep-boot-code.patch',
   'kernel/no-slab-listing.patch',
   'kernel/quiet-interrupts.patch',
+  'kernel/small-requests.patch',
   'kernel/step-without-watchpoints.patch',
 )

@@ -37,6 +37,10 @@
 /* Setting this of the workspace to a uint64_t, as in guest_setup's time, sets the files' clock. */
 #define GUEST_FS_CLOCK_XATTR "trusted.scant.clock"
 
+/* See guest/kernel/small-requests.patch for these two. */
+#define GUEST_FS_INIT_FLAG (1u << 31)
+#define GUEST_FS_UNLESS_FOUND 1 /* as the device number of a new regular file */
+
 /* One change, followed by its name with no NUL. The guest's kernel takes it as it is, by an ioctl
  * on any folder of the mount; see guest/kernel/host-changes.patch. */
 struct guest_fs_change {

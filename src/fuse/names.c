@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "guest_protocol.h"
 
 /* The guest is told whenever its caches go wrong. */
 #define CACHE_SECONDS (365 * 24 * 3600)
@@ -150,6 +151,10 @@ static ssize_t make(struct request *request, uint32_t mode, uint32_t device)
 ssize_t fuse_mknod(struct request *request)
 {
     const struct fuse_mknod_in *in = request->in;
+    struct node *found;
+    if (S_ISREG(in->mode) && in->rdev == GUEST_FS_UNLESS_FOUND &&
+        stage_lookup(request->stage, place_of(request), &found) != -ENOENT)
+        return -EEXIST;
     return S_ISDIR(in->mode) ? -EINVAL : make(request, in->mode, in->rdev);
 }
 

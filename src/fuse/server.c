@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "guest_protocol.h"
 #include "stage/host.h"
 
 #define PROTOCOL_MINOR_LEAST 31
@@ -17,7 +18,7 @@
 #define WANTED_FEATURES                                                                            \
     (FUSE_ASYNC_READ | FUSE_BIG_WRITES | FUSE_DO_READDIRPLUS | FUSE_ASYNC_DIO |                    \
      FUSE_PARALLEL_DIROPS | FUSE_MAX_PAGES | FUSE_CACHE_SYMLINKS | FUSE_NO_OPEN_SUPPORT |          \
-     FUSE_NO_OPENDIR_SUPPORT | FUSE_HANDLE_KILLPRIV_V2)
+     FUSE_NO_OPENDIR_SUPPORT | FUSE_HANDLE_KILLPRIV_V2 | GUEST_FS_INIT_FLAG)
 
 static ssize_t fuse_init(struct request *request)
 {

@@ -16,7 +16,7 @@ BUILD = TOP / "build"
 PEERS = BUILD / "bench"
 MEMORY_MIB = 256
 STALL_SECONDS = 20  # in which QEMU used under one of CPU time
-MICROSANDBOX = "@superradcompany/microsandbox-linux-x64-gnu@0.6.18"
+MICROSANDBOX = "@superradcompany/microsandbox-linux-x64-gnu@0.7.2"
 
 # The peer's whole init. Its kernel is scant's, which has no console but the kernel's log.
 QEMU_INIT = """#!/bin/sh
@@ -55,7 +55,8 @@ def install_peers() -> None:
     for name in ("plain", "git"):
         shutil.rmtree(PEERS / name, ignore_errors=True)
         make_root(PEERS / name, with_git=name == "git")
-    if not (PEERS / "package").exists():
+    if not any(PEERS.glob(f"*-{MICROSANDBOX.rpartition('@')[2]}.tgz")):
+        shutil.rmtree(PEERS / "package", ignore_errors=True)
         archive = subprocess.check_output(["npm", "pack", "--silent", MICROSANDBOX], cwd=PEERS)
         subprocess.run(["tar", "-xzf", archive.strip()], cwd=PEERS, check=True)
 
@@ -109,6 +110,13 @@ def running(argv: list[str], env: dict[str, str] | None = None
             process.kill()
 
 
+class Floor(Contender):
+    name = "the floor"
+
+    def start(self, job: Job) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
+        return running([str(BUILD / "tools/benchmarks/floor"), str(MEMORY_MIB)])
+
+
 class Scant(Contender):
     def __init__(self, engine: str, name: str = "scant", *needs: str):
         self.name = name
@@ -117,6 +125,17 @@ class Scant(Contender):
     def start(self, job: Job) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
         return running([str(BUILD / "scant"), "run", *self.needs, "--workspace", str(job.share),
                         *(["--tool", "git"] if job.with_git else []), "--", *job.words()])
+
+    @contextlib.contextmanager
+    def lasting(self, share: Path) -> Iterator[list[str]]:
+        """Gives the words that run a command in a new VM. The last is its id."""
+        scant = str(BUILD / "scant")
+        run = subprocess.check_output([scant, "start", *self.needs, "--quiet", "--discard",
+                                       "--timeout=9h", "--workspace", share], text=True).strip()
+        try:
+            yield [scant, "exec", run]
+        finally:
+            subprocess.run([scant, "kill", run], capture_output=True)
 
 
 class Qemu(Contender):

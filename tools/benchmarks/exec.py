@@ -1,38 +1,35 @@
-"""One command in a VM that is already running, beside the same command in a new VM."""
+"""One command in a VM that is already running, beside the same on the host and in a new VM."""
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from .contenders import BUILD
+from .contenders import Job
 from .session import Session
 
 AT_ONCE = 16
 EACH_ROUND = 10
+MEASURE = "one command, ms"
 
 
-def milliseconds(*words: str) -> float:
+def milliseconds(before: list[str]) -> float:
     began = time.monotonic()
-    subprocess.run([BUILD / "scant", *words], stdin=subprocess.DEVNULL, check=True)
+    subprocess.run([*before, "/bin/true"], stdin=subprocess.DEVNULL, check=True)
     return 1000 * (time.monotonic() - began)
 
 
 def measure(session: Session) -> None:
-    needs = [*session.scant.needs, "--workspace", str(session.new_folder("exec"))]
-    run = subprocess.check_output([BUILD / "scant", "start", *needs], text=True).strip()
-
-    def execute(_: int) -> float:
-        return milliseconds("exec", run, "/bin/true")
-
-    try:
-        execute(0)
+    job = Job(session.new_folder("exec"))
+    with session.scant.lasting(job.share) as execute:
+        milliseconds(execute)
         for _ in range(session.rounds or 5):
-            session.note("one command, ms", "scant run", milliseconds("run", *needs, "/bin/true"))
-            for number in range(EACH_ROUND):
-                session.note("one command, ms", "scant exec", execute(number))
+            session.note(MEASURE, "scant run", 1000 * session.scant.run(job)[0])
+            for _ in range(EACH_ROUND):
+                for name, words in (("scant exec", execute), ("on the host", [])):
+                    session.settle()
+                    session.note(MEASURE, name, milliseconds(words))
             with ThreadPoolExecutor(AT_ONCE) as pool:
                 began = time.monotonic()
-                count = len(list(pool.map(execute, range(2 * AT_ONCE))))
+                count = len(list(pool.map(milliseconds, [execute] * 2 * AT_ONCE)))
                 session.note(f"commands per second, {AT_ONCE} at once", "scant exec",
                              count / (time.monotonic() - began))
-    finally:
-        subprocess.run([BUILD / "scant", "kill", run], check=True)
+        session.count(MEASURE, "scant exec", lambda: milliseconds(execute))

@@ -2,27 +2,79 @@
 import contextlib
 import os
 import select
+import shutil
 import signal
 import subprocess
 import time
 from pathlib import Path
 
-from .contenders import BUILD, MEMORY_MIB, Contender, Job, Scant
+from .contenders import BUILD, MEMORY_MIB, Contender, Floor, Job, Scant
 from .session import Session
 
 TOUCHED_MIB = 64
 CLONES = 20
+PADDING_MIB = 800
 
 
 def start(session: Session) -> None:
     job = Job(session.new_folder("empty"))
     contenders = [session.scant, *session.peers]
     if session.engine == "kvm":
-        contenders.insert(1, Scant("kvm", "scant cold", "--no-template"))
+        contenders[1:1] = [Scant("kvm", "scant cold", "--no-template"), Floor()]
     for contender in contenders:
         contender.run(job)
-    session.alternate(contenders, 5 if session.engine == "kvm" else 15,
+    session.alternate(contenders, 9 if session.engine == "kvm" else 15,
                       lambda contender: {"start to exit, s": contender.run(job)[0]})
+    for contender in contenders if session.engine == "kvm" else []:
+        session.count("start to exit, s", contender.name, lambda: contender.run(job))
+
+    greeting = Job(job.share, "echo hello")
+
+    def first_output(contender: Contender) -> dict[str, float]:
+        began = time.monotonic()
+        with contender.start(greeting) as process:
+            await_line(process, b"hello")
+            elapsed = time.monotonic() - began
+            process.communicate()
+        return {"launch to first output, s": elapsed}
+
+    session.alternate([contender for contender in contenders if not isinstance(contender, Floor)],
+                      5, first_output)
+
+
+def sizes(session: Session) -> None:
+    """Everyday tools and a compiler, with a program that pads their image to 1 GiB."""
+    job = Job(session.new_folder("sizes"))
+    padding = Path(shutil.copy("/bin/true", session.folder / "padding"))
+    with open(padding, "ab") as file:
+        file.writelines([b"x" * (1 << 20)] * PADDING_MIB)
+    contenders = [Scant("kvm", "small"),
+                  Scant("kvm", "the defaults", "--cpus=2", "--memory=1G", "--tool=everyday",
+                        "--tool=gcc", f"--tool={padding}")]
+    for contender in contenders:
+        contender.run(job)
+    session.alternate(contenders, 9, lambda scant: {"start by size, s": scant.run(job)[0]})
+    for contender in contenders:
+        session.count("start by size, s", contender.name, lambda: contender.run(job))
+
+
+def kill(session: Session) -> None:
+    job = Job(session.new_folder("kill"))
+
+    def take(contender: Contender) -> dict[str, float]:
+        if contender is not session.scant:
+            return {"kill, ms": float(contender.run(job)[1])}
+        with session.scant.lasting(job.share) as (scant, _, run):
+            session.settle()
+            began = time.monotonic()
+            subprocess.run([scant, "kill", run], check=True)
+            return {"kill, ms": 1000 * (time.monotonic() - began)}
+
+    floor = Floor()
+    floor.name = "the floor's closing"
+    session.alternate([session.scant, floor], 9, take)
+    with session.scant.lasting(job.share) as (scant, _, run):
+        session.count("kill, ms", "scant", lambda: subprocess.run([scant, "kill", run]))
 
 
 def await_line(process: subprocess.Popen[bytes], word: bytes) -> None:

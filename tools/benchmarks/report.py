@@ -3,7 +3,8 @@ import statistics
 from dataclasses import dataclass
 from html import escape
 
-from .session import STATISTICS, Figures
+from .counts import EVENTS
+from .session import COUNTS, STATISTICS, Figures
 
 AUTO, ALWAYS, MICROSANDBOX = "QEMU cache=auto", "QEMU cache=always", "microsandbox"
 
@@ -18,9 +19,23 @@ class Target:
     limit: float
     engines: tuple[str, ...] = ("kvm", "qemu")
     statistic: str = "median"
+    in_amd_rig: bool = True  # which prices an exit far above any hardware
+
+
+def near_limit(measure: str, own: str, peer: str, limit: float) -> Target:
+    return Target(measure, own, peer, limit, ("kvm",), in_amd_rig=False)
 
 
 TARGETS = [
+    near_limit("start to exit, s", "scant", "the floor", 1.5),
+    near_limit("start to exit, s", "scant", MICROSANDBOX, 0.06),
+    near_limit("start to exit, s", "scant cold", "the floor", 4),
+    near_limit("start by size, s", "the defaults", "small", 1.25),
+    near_limit("one command, ms", "scant exec", "on the host", 3),
+    near_limit("kill, ms", "scant", "the floor's closing", 1.5),
+    *(near_limit(f"{work}, ms", "on the mount", "on the disk", limit) for work, limit in (
+        ("untar 1,000 files", 2.5), ("rm -r of them", 2.5), ("grep -r of them, cached", 1.3),
+        ("npm ci of 300 packages", 1.3), ("make of 40 C files", 1.3))),
     Target("start to exit, s", "scant", MICROSANDBOX, 1 / 10),
     Target("start to exit, s", "scant cold", MICROSANDBOX, 1 / 4),
     Target("start to exit, s", "scant cold", AUTO, 1 / 2.5),
@@ -50,17 +65,21 @@ TARGETS = [
 
 def print_figures(figures: Figures) -> None:
     for measure, rows in figures.items():
+        if measure.startswith(COUNTS):
+            continue
         print(f"  {measure}")
         for name, samples in rows.items():
+            counted = zip(figures.get(COUNTS + measure, {}).get(name, []), EVENTS)
             print(f"    {name:<18} median {statistics.median(samples):<9.4g} "
-                  f"from {min(samples):.4g} to {max(samples):.4g} in {len(samples)}")
+                  f"from {min(samples):.4g} to {max(samples):.4g} in {len(samples)}",
+                  *(f"{count} {event}" for count, event in counted), sep="; ")
 
 
-def print_targets(engine: str, figures: Figures) -> int:
+def print_targets(engine: str, is_amd_rig: bool, figures: Figures) -> int:
     """Returns how many were missed, of those that were measured."""
     missed = 0
     for target in TARGETS:
-        rows = figures.get(target.measure, {})
+        rows = {} if is_amd_rig and not target.in_amd_rig else figures.get(target.measure, {})
         if engine not in target.engines or not {target.own, target.peer or target.own} <= set(rows):
             continue
         statistic = STATISTICS[target.statistic]

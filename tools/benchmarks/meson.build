@@ -1,0 +1,3 @@
+if arch == 'x86_64'
+  executable('floor', 'floor.c')
+endif
