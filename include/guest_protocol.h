@@ -3,7 +3,11 @@
  *
  * When init is ready it connects to GUEST_CHANNEL_PORT. That one connection carries frames both
  * ways. For each command the host then makes one connection per standard stream to the same port in
- * the guest, and starts it with a struct guest_stream; the rest is that stream's bytes. */
+ * the guest, and starts it with a struct guest_stream; the rest is that stream's bytes.
+ *
+ * A guest that is resumed from a snapshot finds all its connections reset. The host then makes the
+ * new channel, as the stream GUEST_STREAM_CHANNEL, so that no other program can pose as init. It
+ * starts with a struct guest_setup, and init answers GUEST_RESUMED. */
 #pragma once
 
 #include <stdint.h>
@@ -54,6 +58,7 @@ struct guest_fs_change {
  * to use, and how many bytes to leave free in them. */
 #define GUEST_DISK_GROUPS "disk_groups"
 #define GUEST_DISK_FREE "disk_free"
+#define GUEST_FOR_TEMPLATE "for_template" /* set if the guest is to be saved as one */
 #define GUEST_BLOCK_SIZE 4096
 #define GUEST_GROUP_BLOCKS 32768
 #define GUEST_GROUPS_MAX 2048
@@ -70,23 +75,25 @@ struct guest_fs_change {
 
 enum guest_frame_type {
     /* From the host. */
-    GUEST_SETUP = 1,  /* struct guest_setup, and then the places; first, and once */
-    GUEST_FILE,       /* struct guest_file, the path and its NUL, the content */
-    GUEST_DOORS,      /* see guest_doors.h */
-    GUEST_EXEC,       /* struct guest_exec, then strings with NULs: folder, arguments, variables */
-    GUEST_RESIZE,     /* struct guest_window */
-    GUEST_SIGNAL,     /* a uint32_t signal for the command's process group */
-    GUEST_CANCEL,     /* kill the command and all that it started */
-    GUEST_SYNC,       /* write cached changes to the workspace; answered by GUEST_SYNCED */
-    GUEST_WATCH,      /* see guest_watch.h; at most once, before the commands to watch */
-    GUEST_CLOCK,      /* a uint64_t as in guest_setup's time, after the host's clock has jumped */
-    GUEST_CONTAINERS, /* the variables for a container daemon, with NULs; at most once */
+    GUEST_SETUP = 1, /* struct guest_setup, and then the places; first, and once */
+    GUEST_FILE,      /* struct guest_file, the path and its NUL, the content */
+    GUEST_DOORS,     /* see guest_doors.h */
+    GUEST_EXEC,      /* struct guest_exec, then strings with NULs: folder, arguments, variables */
+    GUEST_RESIZE,    /* struct guest_window */
+    GUEST_SIGNAL,    /* a uint32_t signal for the command's process group */
+    GUEST_CANCEL,    /* kill the command and all that it started */
+    GUEST_SYNC,  /* write cached changes to the workspace, and with a body to the disk too; answered
+                    by GUEST_SYNCED */
+    GUEST_WATCH, /* see guest_watch.h; before the commands to watch; only the first counts */
+    GUEST_CLOCK, /* a uint64_t as in guest_setup's time, after the host's clock has jumped */
+    GUEST_CONTAINERS, /* the variables for a container daemon, with NULs; only the first counts */
     /* From the guest. */
     GUEST_EXITED = 64, /* struct guest_exit */
     GUEST_FAILED,      /* text: why init cannot go on */
     GUEST_REPORT,      /* a kind, a NUL, and text: something that init saw */
     GUEST_SYNCED,
     GUEST_EVENTS, /* see guest_watch.h */
+    GUEST_RESUMED,
 };
 
 struct guest_frame {
@@ -114,7 +121,9 @@ struct guest_setup {
     uint64_t time; /* nanoseconds since 1970 */
     uint8_t seed[32];
     uint32_t flags;
-    uint32_t owner; /* of the folders that are made on the way to a place */
+    uint32_t owner;    /* of the folders that are made on the way to a place */
+    uint32_t programs; /* how many the watch has reported to this host so far */
+    uint32_t unused;
 };
 
 enum {
@@ -161,6 +170,8 @@ struct guest_exec {
     struct guest_user user;
     struct guest_window window;
 };
+
+#define GUEST_STREAM_CHANNEL 3
 
 struct guest_stream {
     uint32_t id, fd;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <linux/vm_sockets.h>
+#include <poll.h>
 
 #include "base/buffer.h"
 #include "base/fd.h"
@@ -76,4 +77,14 @@ int channel_open(struct error *err)
     if ((channel = channel_connect(GUEST_CHANNEL_PORT)) < 0)
         return fail_errno(err, "connect to the supervisor");
     return channel;
+}
+
+void channel_replace(int connection)
+{
+    channel = connection;
+}
+
+bool channel_is_lost(void)
+{
+    return wait_for(channel, POLLRDHUP, 0);
 }

@@ -64,6 +64,8 @@ static void on_first_call(struct watch *watch, uint32_t events)
 int containers_setup(struct loop *loop, const char *body, size_t size, struct error *err)
 {
     static const struct sockaddr_un address = {AF_UNIX, "/run/docker.sock"};
+    if (containers_loop)
+        return 0;
     strings_add(&variables, own_id);
     strings_add(&variables, "LISTEN_FDS=1");
     for (const char *at = body; at < body + size; at += strlen(at) + 1)

@@ -145,6 +145,13 @@ static int open_row(size_t index)
                                              : loop_watch(doors.loop, &listener->watch, EPOLLIN);
 }
 
+void doors_close_all(void)
+{
+    for (struct guest_door *row = doors.table; row < doors.table + doors.count; row++)
+        if (row->kind == GUEST_DOOR_OUT)
+            row->vsock_port = 0;
+}
+
 bool doors_is_resolver(uint32_t address)
 {
     for (const struct guest_door *row = doors.table; row < doors.table + doors.count; row++)

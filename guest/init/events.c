@@ -8,6 +8,8 @@
 
 static bool watching;
 static struct buffer batch, latest;
+/* The last program that was noted; and at the restart, that one and the host's count. */
+static uint32_t last_program, last_unknown, hosts_count;
 
 bool events_are_on(void)
 {
@@ -17,6 +19,19 @@ bool events_are_on(void)
 void events_begin(void)
 {
     watching = true;
+}
+
+void events_restart(uint32_t programs)
+{
+    last_unknown = last_program;
+    hosts_count = programs;
+    buffer_free(&batch);
+    buffer_free(&latest);
+}
+
+static uint32_t for_host(uint32_t program)
+{
+    return program > last_unknown ? program - last_unknown + hosts_count : 0;
 }
 
 void events_send(void)
@@ -31,6 +46,11 @@ void events_send(void)
 void events_note_packed(struct guest_event event, const char *texts)
 {
     size_t size = sizeof event + event.size;
+    if (event.kind == GUEST_EVENT_PROGRAM) {
+        last_program = event.program;
+        event.number = for_host(event.number);
+    }
+    event.program = for_host(event.program);
     if (event.kind != GUEST_EVENT_DROPPED && latest.size == size &&
         memcmp(latest.data, &event, sizeof event) == 0 &&
         memcmp(latest.data + sizeof event, texts, event.size) == 0)

@@ -13,3 +13,5 @@ void events_note(struct guest_event event, const char *const *texts);
 /* The same, for `event.size` bytes of texts that have their NULs. */
 void events_note_packed(struct guest_event event, const char *texts);
 void events_send(void);
+/* The host knows of this many programs, and of none of those that have started here so far. */
+void events_restart(uint32_t programs);

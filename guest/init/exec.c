@@ -37,6 +37,7 @@ struct exec {
         RUNNING,
         EXITED
     } state;
+    bool is_orphan; /* the host that started it is not this one, and hears nothing of it */
     struct launched child;
     struct stream streams[3];
     char cgroup[48]; /* "" if it has none */
@@ -88,12 +89,23 @@ static void forget_finished(void)
     }
 }
 
+static void disown_all(void)
+{
+    for (struct exec *exec = execs; exec; exec = exec->next) {
+        exec->is_orphan = true;
+        exec->flags &= ~(uint32_t)GUEST_EXEC_LAST;
+    }
+}
+
 /* Callers may still hold the command, so it is forgotten later, from the loop. */
 static void on_pump_done(struct pump *pump)
 {
     struct stream *stream = CONTAINER_OF(pump, struct stream, pump);
     const struct exec *exec = stream->exec;
-    if (stream->spare >= 0 && exec->state == EXITED)
+    if (stream->spare >= 0 && channel_is_lost())
+        disown_all();
+    if (stream->spare >= 0 && (exec->is_orphan || exec->state == EXITED) &&
+        !(exec->flags & GUEST_EXEC_LAST))
         late_adopt(exec_loop, take_fd(&stream->spare), exec->id, exec->user);
     close_fd(&stream->spare);
     raise(SIGCHLD);
@@ -106,7 +118,7 @@ static void update_streams(struct exec *exec)
         struct stream *stream = &exec->streams[i];
         if (stream->connection >= 0 && exec->child.ends[i] >= 0) {
             int outer = take_fd(&stream->connection), inner = take_fd(&exec->child.ends[i]);
-            if (i != STDIN_FILENO && !(exec->flags & GUEST_EXEC_LAST))
+            if (i != STDIN_FILENO)
                 stream->spare = fcntl(inner, F_DUPFD_CLOEXEC, 0);
             if (pump_start(&stream->pump, exec_loop, i == STDIN_FILENO ? outer : inner,
                            i == STDIN_FILENO ? inner : outer, on_pump_done) < 0)
@@ -137,11 +149,14 @@ static void report_exit(struct exec *exec, struct guest_exit outcome)
     close_fd(&exec->child.failure);
     if (outcome.status != 0 && !outcome.start_errno)
         outcome.flags |= system_shortages();
+    if ((exec->flags & GUEST_EXEC_LAST) && channel_is_lost())
+        disown_all();
     if (exec->flags & GUEST_EXEC_LAST)
         end_everything(exec->flags);
     watch_catch_up();
     update_streams(exec);
-    channel_send(GUEST_EXITED, exec->id, &outcome, sizeof outcome);
+    if (!exec->is_orphan)
+        channel_send(GUEST_EXITED, exec->id, &outcome, sizeof outcome);
 }
 
 static void on_children(struct watch *watch, uint32_t events)
@@ -244,6 +259,23 @@ void exec_attach(uint32_t id, int stream, int connection)
     exec->streams[stream].connection = connection;
     update_streams(exec);
     forget_finished();
+}
+
+void exec_orphan_all(void)
+{
+    disown_all();
+    for (struct exec *exec = execs; exec; exec = exec->next) {
+        exec->state = exec->state == AWAITED ? EXITED : exec->state;
+        for (int i = 0; i < 3; i++) {
+            struct stream *stream = &exec->streams[i];
+            stream->attached = true;
+            close_fd(&stream->connection);
+            pump_stop(&stream->pump);
+            if (i != STDIN_FILENO && exec->child.ends[i] >= 0)
+                late_adopt(exec_loop, take_fd(&exec->child.ends[i]), exec->id, exec->user);
+            close_fd(&exec->child.ends[i]);
+        }
+    }
 }
 
 void exec_resize(uint32_t id, const struct guest_window *window)

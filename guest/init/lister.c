@@ -18,7 +18,7 @@
 /* git looks names up from as many as 20 threads, and a listing has to keep up with each. */
 #define THREADS_MAX 20
 #define STACK_BYTES (128 * KIB)
-#define RETRY_MICROSECONDS 500000
+#define RETRY_MICROSECONDS 10000
 
 static int top;
 static pthread_mutex_t growing = PTHREAD_MUTEX_INITIALIZER;

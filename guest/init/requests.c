@@ -14,6 +14,7 @@
 #include "channel.h"
 #include "containers.h"
 #include "doors.h"
+#include "events.h"
 #include "exec.h"
 #include "shares.h"
 #include "system.h"
@@ -74,6 +75,7 @@ static int handle_frame(const struct guest_frame *frame, char *body, struct erro
     memcpy(&fixed, body, min_u64(frame->size, sizeof fixed));
     switch (frame->type) {
     case GUEST_SETUP:
+        events_restart(fixed.setup.programs);
         return system_setup(&fixed.setup, body + sizeof fixed.setup,
                             frame->size - sizeof fixed.setup, err);
     case GUEST_CLOCK:
@@ -99,6 +101,8 @@ static int handle_frame(const struct guest_frame *frame, char *body, struct erro
         return 0;
     case GUEST_SYNC:
         shares_sync();
+        if (frame->size > 0)
+            sync();
         channel_send(GUEST_SYNCED, frame->id, "", 0);
         return 0;
     default:
@@ -112,8 +116,10 @@ static int read_frames(struct error *err)
     ssize_t got = room ? recv(channel.fd, room, READ_STEP, MSG_DONTWAIT) : -1;
     if (got < 0 && errno == EAGAIN)
         return 0;
+    if (!room)
+        return fail_memory(err);
     if (got <= 0)
-        return fail(err, "init's channel closed");
+        return loop_watch(requests_loop, &channel, 0);
     buffer_resize(&inbox, inbox.size + (size_t)got);
     struct guest_frame frame;
     while (inbox.size >= sizeof frame) {
@@ -135,6 +141,25 @@ static void on_frames(struct watch *watch, uint32_t events)
         channel_give_up(&err);
 }
 
+/* Takes the connection. */
+static int resume(int connection, struct error *err)
+{
+    struct guest_setup setup;
+    loop_drop(requests_loop, &channel);
+    buffer_free(&inbox);
+    channel_replace(channel.fd = connection);
+    if (read_full(connection, &setup, sizeof setup) != sizeof setup)
+        return 0;
+    exec_orphan_all();
+    doors_close_all();
+    events_restart(setup.programs);
+    if (system_renew(&setup, err) < 0)
+        return -1;
+    channel_send(GUEST_RESUMED, 0, "", 0);
+    return loop_watch(requests_loop, &channel, EPOLLIN) < 0 ? fail_errno(err, "watch the channel")
+                                                            : 0;
+}
+
 static void on_stream_named(struct watch *watch, uint32_t events)
 {
     (void)events;
@@ -142,8 +167,13 @@ static void on_stream_named(struct watch *watch, uint32_t events)
     loop_watch(requests_loop, watch, 0);
     AUTO_CLOSE int fd = watch->fd;
     free(watch);
-    if (read_full(fd, &stream, sizeof stream) == sizeof stream && stream.fd <= STDERR_FILENO)
+    struct error err;
+    if (read_full(fd, &stream, sizeof stream) != sizeof stream)
+        return;
+    if (stream.fd <= STDERR_FILENO)
         exec_attach(stream.id, (int)stream.fd, take_fd(&fd));
+    else if (stream.fd == GUEST_STREAM_CHANNEL && resume(take_fd(&fd), &err) < 0)
+        channel_give_up(&err);
 }
 
 /* The kernel has no vsock loopback, so only the host can connect here. */

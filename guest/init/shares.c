@@ -22,7 +22,8 @@
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 #define READ_AHEAD_KIB "2048"
 
-static int top = -1; /* of the mount */
+static int top = -1;      /* of the mount */
+static int mount_failure; /* an errno, which matters only if there are shares */
 static bool has_workspace;
 static char same_path[PATH_MAX];
 
@@ -68,6 +69,11 @@ static int make_way(char *path, uid_t owner, struct error *err)
     return 0;
 }
 
+static int make_read_only(const char *path)
+{
+    return mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MOUNT_FLAGS, NULL);
+}
+
 static int place_share(char kind, unsigned number, char *path, uid_t owner, struct error *err)
 {
     char source[32] = GUEST_WORKSPACE;
@@ -78,10 +84,15 @@ static int place_share(char kind, unsigned number, char *path, uid_t owner, stru
     if (make_way(path, owner, err) < 0)
         return -1;
     if (mount(source, path, NULL, MS_BIND | MS_REC, NULL) < 0 ||
-        (kind == GUEST_PLACE_READ_ONLY &&
-         mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MOUNT_FLAGS, NULL) < 0))
+        (kind == GUEST_PLACE_READ_ONLY && make_read_only(path) < 0))
         return fail_errno(err, "mount %s", path);
     return 0;
+}
+
+void shares_open(void)
+{
+    mount_failure =
+        mount(GUEST_FS_TAG, GUEST_WORKSPACE, "virtiofs", MOUNT_FLAGS, NULL) < 0 ? errno : 0;
 }
 
 int shares_mount(const struct guest_setup *setup, char *places, size_t size, struct error *err)
@@ -92,8 +103,9 @@ int shares_mount(const struct guest_setup *setup, char *places, size_t size, str
     has_workspace = setup->flags & GUEST_HAS_WORKSPACE;
     if (!has_hall && !has_workspace)
         return 0;
-    unsigned long flags = MOUNT_FLAGS | (is_read_only && !has_hall ? MS_RDONLY : 0);
-    if (mount(GUEST_FS_TAG, place, "virtiofs", flags, NULL) < 0 ||
+    if ((errno = mount_failure) ||
+        (has_hall && mount(GUEST_WORKSPACE, HALL, NULL, MS_MOVE, NULL) < 0) ||
+        (!has_hall && is_read_only && make_read_only(GUEST_WORKSPACE) < 0) ||
         (top = open(place, FOLDER_FLAGS)) < 0)
         return fail_errno(err, "mount the workspace");
     if (shares_tell_time(err) < 0 ||

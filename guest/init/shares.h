@@ -7,6 +7,8 @@
 #include "base/error.h"
 #include "guest_protocol.h"
 
+/* The first waits for no answer from the host, so a template has it done. */
+void shares_open(void);
 int shares_mount(const struct guest_setup *setup, char *places, size_t size, struct error *err);
 /* Has the host stamp files by this clock. */
 int shares_tell_time(struct error *err);

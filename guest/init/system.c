@@ -16,6 +16,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "disk.h"
 #include "modules.h"
@@ -24,6 +25,7 @@
 
 #define NEW_ROOT "/root"
 #define PLAIN (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+#define WARM_BYTES_MAX (4 * MIB)
 #define FULL_DISK_BLOCKS 256 /* with fewer free than this, the disk counts as full */
 
 static const struct folder {
@@ -101,6 +103,18 @@ static int raise_loopback(struct error *err)
     return 0;
 }
 
+/* Nearly every run starts one of these. In a template, all runs share their pages. */
+static void warm_cache(void)
+{
+    static const char *const usual[] = {
+        "/bin/sh", "/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1",
+        "/lib/x86_64-linux-gnu/libc.so.6", "/lib/aarch64-linux-gnu/libc.so.6"};
+    for (size_t i = 0; i < ARRAY_SIZE(usual); i++) {
+        AUTO_BUFFER struct buffer content = {0};
+        (void)file_read_plain(AT_FDCWD, usual[i], WARM_BYTES_MAX, &content, &(struct error){0});
+    }
+}
+
 int system_boot(uint64_t disk_groups, uint64_t free_bytes, struct error *err)
 {
     umask(0);
@@ -115,6 +129,9 @@ int system_boot(uint64_t disk_groups, uint64_t free_bytes, struct error *err)
     struct rlimit files = {65536, 1048576};
     if (setrlimit(RLIMIT_NOFILE, &files) < 0)
         return fail_errno(err, "raise the limit on open files");
+    shares_open();
+    if (getenv(GUEST_FOR_TEMPLATE))
+        warm_cache();
     return disk_limit(free_bytes, err) < 0 || modules_offer(err) < 0 ? -1 : raise_loopback(err);
 }
 
@@ -140,10 +157,14 @@ int system_set_clock(uint64_t time, struct error *err)
     return shares_tell_time(err);
 }
 
+int system_renew(const struct guest_setup *setup, struct error *err)
+{
+    return seed_generator(setup, err) < 0 ? -1 : system_set_clock(setup->time, err);
+}
+
 int system_setup(const struct guest_setup *setup, char *places, size_t size, struct error *err)
 {
-    if (system_set_clock(setup->time, err) < 0 || seed_generator(setup, err) < 0 ||
-        ((setup->flags & GUEST_HAS_SUDO) && sudo_install(err) < 0))
+    if (system_renew(setup, err) < 0 || ((setup->flags & GUEST_HAS_SUDO) && sudo_install(err) < 0))
         return -1;
     return shares_mount(setup, places, size, err);
 }

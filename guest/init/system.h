@@ -9,7 +9,9 @@
 #define SYSTEM_CGROUPS "/sys/fs/cgroup"
 
 int system_boot(uint64_t disk_groups, uint64_t free_bytes, struct error *err);
-/* The part that belongs to one run. */
+/* Gives it a seed and a time of its own. */
+int system_renew(const struct guest_setup *setup, struct error *err);
+/* That, and all else that belongs to one run. */
 int system_setup(const struct guest_setup *setup, char *places, size_t size, struct error *err);
 /* The workspace's files follow. `time` is in nanoseconds since 1970. */
 int system_set_clock(uint64_t time, struct error *err);

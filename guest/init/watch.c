@@ -45,6 +45,8 @@ static int start_timer(struct loop *loop, struct error *err)
 int watch_start(struct loop *loop, char *body, size_t size, struct error *err)
 {
     struct guest_watch request;
+    if (events_are_on())
+        return 0;
     if (size < sizeof request || (size > sizeof request && body[size - 1] != '\0'))
         return fail(err, "the request to watch is misshapen");
     memcpy(&request, body, sizeof request);

@@ -14,6 +14,7 @@
 
 #include "base/buffer.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "builtin.h"
@@ -257,7 +258,10 @@ static bool exists(const char *path)
 
 int files_plant(uint32_t number, uid_t user, char *path, const char *content, struct error *err)
 {
-    if (exists(path))
+    /* The disk of a snapshot has it already. */
+    AUTO_BUFFER struct buffer there = {0};
+    if (exists(path) && (file_read_plain(AT_FDCWD, path, strlen(content), &there, err) < 0 ||
+                         strcmp(buffer_text(&there), content) != 0))
         return 0;
     struct timespec then = {time(NULL) - DECOY_AGE_SECONDS - 7919 * (time_t)number};
     if (system_write_file(&(struct guest_file){0600, user}, path, content, strlen(content), err))

@@ -13,18 +13,26 @@
 #define PAUSE_PATIENCE (10 * SECOND)
 
 struct guest *guest_open(const struct engine *engine, const struct plan *plan, int image,
-                         const struct digest *image_digest, const struct guest_listener *listener,
-                         struct error *err)
+                         const struct digest *image_digest, struct guest_origin origin,
+                         const struct guest_listener *listener, struct error *err)
 {
     struct guest *guest = malloc(sizeof *guest);
     if (!guest) {
         error_set(err, "out of memory");
         return NULL;
     }
-    *guest = (struct guest){engine, plan, listener, image, .cached.fd = -1, .log.fd = -1};
+    *guest = (struct guest){
+        engine,          plan,         listener,         image,
+        .cached.fd = -1, .log.fd = -1, .save.state = -1, .chain = saved_link_hold(origin.link)};
     struct cached_template *cached = &guest->cached;
-    if (engine->ops->has_templates && !plan->no_template)
+    if (engine->ops->has_templates && !plan->no_template && !origin.link)
         template_open(cached, engine->kvm, plan, image, image_digest);
+    if (cached->fd >= 0)
+        guest->chain =
+            saved_link_add(NULL, fcntl(cached->fd, F_DUPFD_CLOEXEC, 0), -1, &cached->why);
+    guest->config.resumes =
+        origin.link ? origin.resumes && engine->ops->has_templates : guest->chain != NULL;
+    guest->start = guest->config.resumes ? GUEST_UNDECIDED : GUEST_BOOTS;
     if (cached->why.text[0] && (cached->is_news || plan->verbose))
         say("booting without a template: %s", cached->why.text);
     return guest;
@@ -34,6 +42,12 @@ bool guest_has_template(const struct guest *guest, const char **why_not)
 {
     *why_not = guest->cached.why.text[0] ? guest->cached.why.text : NULL;
     return guest->cached.fd >= 0;
+}
+
+enum guest_start guest_how_started(const struct guest *guest, const char **why)
+{
+    *why = guest->why_cold.text;
+    return guest->start;
 }
 
 int guest_add(struct guest *guest, struct member member, struct process *process, struct error *err)
@@ -58,14 +72,18 @@ int guest_add_vmm(struct guest *guest, struct member member, struct vmm_files *f
 {
     struct process process;
     member.control.fd = vmm_spawn(files, &process, err);
-    return member.control.fd < 0 ? -1 : guest_add(guest, member, &process, err);
+    if (member.control.fd < 0 || guest_add(guest, member, &process, err) < 0)
+        return -1;
+    if (guest->count > 1)
+        return 0;
+    guest->vmm = process.pid;
+    return chain_send(member.control.fd, guest->chain, err);
 }
 
 int guest_spawn(struct guest *guest, const struct guest_parts *parts, struct error *err)
 {
     int console[2];
     guest->config.mode = guest->engine->ops->mode;
-    guest->config.has_template = guest->cached.fd >= 0;
     if (vmm_configure(&guest->config, guest->plan, guest->image, parts, err) < 0)
         return -1;
     AUTO_CLOSE int layer = vmm_open_layer(parts->folder, err);
@@ -80,7 +98,7 @@ int guest_spawn(struct guest *guest, const struct guest_parts *parts, struct err
     files.fds[VMM_FD_KVM] = guest->engine->kvm;
     files.fds[VMM_FD_IMAGE] = guest->image;
     files.fds[VMM_FD_LAYER] = layer;
-    files.fds[VMM_FD_TEMPLATE] = guest->cached.fd;
+    guest->layer = chain_inode_of(layer);
     files.fds[VMM_FD_EXTRA] = parts->extra;
     for (size_t i = 0; i < parts->port_count; i++)
         files.fds[VMM_FD_FIRST_PORT + i] = parts->ports[i];
@@ -132,13 +150,12 @@ void guest_go_on(struct guest *guest)
 
 static int ask_vmm(const struct guest *guest, char request, int file)
 {
-    struct message_fds fds = {{file}, file >= 0};
-    return message_send(guest->members[0].control.fd, &request, 1, &fds, MSG_DONTWAIT) < 0 ? -1 : 0;
+    return vmm_ask(guest->members[0].control.fd, request, &(struct message_fds){{file}, file >= 0});
 }
 
-void guest_sync(struct guest *guest, int applied)
+void guest_sync(struct guest *guest, int applied, bool is_from_later)
 {
-    if (ask_vmm(guest, VMM_SYNC, applied) < 0)
+    if (ask_vmm(guest, is_from_later ? VMM_SYNC_ROLLED_BACK : VMM_SYNC, applied) < 0)
         guest_stop(guest, TRIGGER_FAILURE, "the VMM could not be asked to look at the workspace");
 }
 
@@ -158,6 +175,17 @@ bool guest_is_dying(const struct guest *guest)
     return guest->count > 0 && process_is_dying(guest->members[0].death.fd);
 }
 
+void guest_abandon(struct guest *guest)
+{
+    struct loop *loop = guest->listener->loop;
+    for (struct member *member = guest->members; member < guest->members + guest->count; member++) {
+        process_signal(member->death.fd, SIGKILL);
+        loop_watch(loop, &member->death, 0);
+        loop_drop(loop, &member->control);
+    }
+    loop_drop(loop, &guest->log);
+}
+
 void guest_end(struct guest *guest)
 {
     guest->ended = true;
@@ -174,5 +202,7 @@ void guest_close(struct guest *guest)
     if (guest->engine->ops->close)
         guest->engine->ops->close(guest);
     template_close(&guest->cached);
+    saved_link_release(&guest->chain);
+    close_fd(&guest->save.state);
     free(guest);
 }

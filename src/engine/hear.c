@@ -35,6 +35,7 @@ static void lose_template(struct guest *guest, bool is_hosts_fault, const char *
     struct cached_template *cached = &guest->cached;
     if (guest->is_up || cached->fd < 0)
         return;
+    saved_link_release(&guest->chain);
     template_reject(cached, is_hosts_fault, why);
     say("the template failed: %s", cached->why.text);
     guest->listener->lost_template(guest->listener->context, cached->why.text);
@@ -98,11 +99,21 @@ static void handle(struct member *member, const struct vmm_event *event, struct 
     case VMM_NOTICE:
         guest->listener->notice(guest->listener->context, event->kind, event->text);
         break;
+    case VMM_RESUMED:
+        guest->start = guest->start ? guest->start : GUEST_RESUMES;
+        break;
     case VMM_BAD_TEMPLATE:
+        if (!guest->start)
+            error_set(&guest->why_cold, "%s", event->text);
+        guest->start = guest->start ? guest->start : GUEST_BOOTS;
         lose_template(guest, strcmp(event->kind, VMM_HOSTS_FAULT) == 0, event->text);
         break;
     case VMM_SAVED:
-        guest->disk_saved = true;
+    case VMM_NOT_SAVED:
+        if (guest_is_saving(guest))
+            chain_hear(guest, event, fds);
+        else
+            guest->disk_saved = true;
         break;
     default:
         /* A VMM that a guest has taken over must not name a process for the switch, nor its reason.

@@ -33,6 +33,17 @@ struct guest {
     const struct guest_listener *listener;
     int image;
     struct cached_template cached;
+    struct saved_link *chain; /* what its memory and its disk rest on, or NULL */
+    enum guest_start start;
+    struct error why_cold;
+    pid_t vmm;
+    ino_t layer; /* of the file that its disk is written to */
+    struct {
+        int state; /* -1 unless it is being saved */
+        ino_t next_layer;
+        bool whole;
+        struct error problem;
+    } save;
     struct vmm_config config;
     struct member members[ENGINE_MEMBERS_MAX];
     size_t count;
@@ -78,6 +89,18 @@ int vmm_send_config(int control, const struct vmm_config *config, const struct m
 /* Returns 1 and the next event with its texts terminated, 0 if there is none now, or -1 at the end.
  * `fds` may be NULL. */
 int vmm_next_event(int control, struct vmm_event *event, struct message_fds *fds);
+
+int vmm_ask(int control, char request, const struct message_fds *files);
+int vmm_open_pagemap(pid_t vmm, struct error *err);
+
+/* rehearsal.c: plays a start from a new template, and adds the pages that it wrote to that. */
+void template_rehearse(const struct plan *plan, struct vmm_files *files, int folder, int file);
+
+/* chain.c */
+int chain_send(int control, const struct saved_link *link, struct error *err);
+ino_t chain_inode_of(int file);
+/* Handles VMM_SAVED and VMM_NOT_SAVED while it is being saved. */
+void chain_hear(struct guest *guest, const struct vmm_event *event, struct message_fds *fds);
 
 /* guest.c: makes a process a member and gives it to the listener. Takes `member.control.fd`. */
 int guest_add(struct guest *guest, struct member member, struct process *process,

@@ -22,6 +22,7 @@ engine = declare_dependency(
   link_with: [
     static_library(
       'engine',
+      'chain.c',
       'console.c',
       'engine.c',
       'guest.c',
@@ -29,6 +30,7 @@ engine = declare_dependency(
       'kvm/engine.c',
       'libvirt/engine.c',
       'qemu/engine.c',
+      'rehearsal.c',
       'templates.c',
       'vmm_process.c',
       c_args: '-DSCANT_HAS_LIBVIRT=@0@'.format(libvirt.found().to_int()),

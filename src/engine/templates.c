@@ -138,7 +138,7 @@ static int await_saved(struct cached_template *cached, int control)
 static int boot_and_save(struct cached_template *cached, const struct plan *plan,
                          struct vmm_files *files, int folder)
 {
-    struct vmm_config config = {VMM_TEMPLATE, .has_template = true};
+    struct vmm_config config = {VMM_TEMPLATE};
     struct error *why = &cached->why;
     struct process process;
     AUTO_CLOSE int layer = files->fds[VMM_FD_LAYER] = vmm_open_layer(folder, why);
@@ -182,6 +182,7 @@ static void make(struct cached_template *cached, const struct plan *plan, struct
         error_set_errno(why, "create its file");
     if (file < 0 || boot_and_save(cached, plan, files, folder) < 0)
         return;
+    template_rehearse(plan, files, folder, file);
     if (store(folder, file, cached->key.hex, why) == 0 &&
         (cached->fd = open_sealed(folder, cached->key.hex)) < 0)
         error_set(why, "its file system does not keep a file's time and owner");

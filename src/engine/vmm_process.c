@@ -34,8 +34,9 @@ static int size_disk(struct vmm_config *config, const struct plan *plan, int fil
     config->disk_limit = groups * GROUP_BYTES;
     snprintf(config->kernel_arguments, sizeof config->kernel_arguments,
              "%s panic=-1 page_reporting.page_reporting_order=9 " GUEST_DISK_GROUPS "=%" PRIu64
-             " " GUEST_DISK_FREE "=%" PRIu64 "%s",
-             plan->verbose ? "loglevel=7" : "quiet", groups, plan->disk,
+             " " GUEST_DISK_FREE "=%" PRIu64 "%s%s",
+             plan->verbose ? "loglevel=7" : "", groups, plan->disk,
+             config->mode == VMM_TEMPLATE ? " " GUEST_FOR_TEMPLATE "=1" : "",
              plan->sudo ? "" : " cgroup_disable=memory,cpu,cpuset,io");
     return 0;
 }
@@ -96,6 +97,19 @@ int vmm_send_config(int control, const struct vmm_config *config, const struct m
     if (message_send(control, config, sizeof *config, fds, 0) < 0)
         return fail_errno(err, "configure the VMM");
     return 0;
+}
+
+int vmm_ask(int control, char request, const struct message_fds *files)
+{
+    return message_send(control, &request, 1, files, MSG_DONTWAIT);
+}
+
+int vmm_open_pagemap(pid_t vmm, struct error *err)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/pagemap", vmm);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? fail_errno(err, "open %s", path) : fd;
 }
 
 int vmm_next_event(int control, struct vmm_event *event, struct message_fds *fds)

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/uio.h>
 
-#include "base/error.h"
+#include "base/buffer.h"
 #include "protocol/vmm.h"
 
 /* A folder besides the workspace. Neither descriptor is taken, and the texts outlive the server. */
@@ -27,6 +27,8 @@ struct fuse_setup {
     const char *path; /* of the workspace, if the host is followed; outlives the server */
     const struct fuse_share *shares;
     size_t share_count;
+    const struct buffer *saved; /* by fuse_server_save, or NULL; not trusted */
+    bool is_cold;               /* the guest has booted since that */
 };
 
 struct fuse_server;
@@ -44,6 +46,7 @@ struct fuse_buffers {
  * If `ticket` is not NULL and the request would keep others waiting, its slow part goes on in the
  * background, nothing is answered, and `*ticket` is set. Hand the request in again when the ticket
  * is ready, which it may be each time that the bell, an eventfd, is written. */
+#define FUSE_TICKET_IDLE UINT64_MAX /* it stands for no work, so it need not be waited for */
 size_t fuse_server_try(struct fuse_server *server, struct fuse_buffers request,
                        struct fuse_buffers reply, uint64_t *ticket);
 bool fuse_server_is_ready(struct fuse_server *server, uint64_t ticket);
@@ -51,10 +54,16 @@ int fuse_server_bell(const struct fuse_server *server);
 /* Writes out what the server has held back. Called whenever the queue has run empty. */
 void fuse_server_idle(struct fuse_server *server);
 
-/* Shows the host's files as they are now. `applied` is the list of applied paths or -1, and is not
- * taken. The bell rings, and there is a notice once the guest has heard all. */
-int fuse_server_sync(struct fuse_server *server, int applied, struct error *err);
+/* Shows the host's files as they are now. `applied` is -1, or as for stage_take_applied.
+ * The bell rings, and there is a notice once the guest has heard all. */
+int fuse_server_sync(struct fuse_server *server, int applied, bool is_from_later,
+                     struct error *err);
 /* Gives two descriptors, which are -1 unless the host is followed. Call fuse_server_hear whenever
  * either has become ready. */
 void fuse_server_ears(const struct fuse_server *server, int ears[2]);
 void fuse_server_hear(struct fuse_server *server);
+
+/* As stage_save and stage_unpin, for all shares. `bounds` gets each struct saved_bound. */
+int fuse_server_save(struct fuse_server *server, struct buffer *out, struct buffer *bounds,
+                     struct error *err);
+void fuse_server_unpin(struct fuse_server *server);

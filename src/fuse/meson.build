@@ -1,4 +1,8 @@
 fuse = declare_dependency(
-  link_with: static_library('fuse', 'files.c', 'names.c', 'server.c', 'shares.c', dependencies: stage),
+  link_with: static_library(
+    'fuse',
+    files('files.c', 'names.c', 'saved.c', 'server.c', 'shares.c'),
+    dependencies: stage,
+  ),
   dependencies: stage,
 )

@@ -29,6 +29,8 @@ struct share {
     struct view view;
     struct stage *stage; /* NULL for the workspace of a run that has none */
     uint64_t id_bits;
+    enum share_kind kind;
+    bool has_folder;
 };
 
 struct fuse_server {
@@ -76,6 +78,10 @@ int fuse_flush(struct fuse_server *server);
 void fuse_set_clock(struct fuse_server *server, struct timespec guest, bool was_set);
 /* Writes the host's next changes to GUEST_FS_CHANGES_MAX bytes at `out`, and returns their size. */
 size_t fuse_take_changes(struct fuse_server *server, char *out);
+/* saved.c: points the setup at what was saved of this share, if anything was. */
+int fuse_find_saved(const struct fuse_setup *setup, const struct share *share,
+                    struct stage_setup *stage, struct error *err);
+void fuse_restore_news(const struct fuse_setup *setup, struct news *news);
 /* names.c */
 fuse_operation fuse_lookup, fuse_forget, fuse_batch_forget, fuse_getattr, fuse_setattr, fuse_mknod,
     fuse_mkdir, fuse_symlink, fuse_tmpfile, fuse_link, fuse_remove, fuse_rename, fuse_rename2,

@@ -11,6 +11,7 @@
 #include "guest_protocol.h"
 #include "stage/outside.h"
 
+_Static_assert(FUSE_TICKET_IDLE == STAGE_TICKET_WANTED, "only that request waits for no work");
 _Static_assert(1 + FUSE_SHARES_MAX <= NEWS_STAGES_MAX, "the news serve every share");
 
 /* What the supervisor says of hidden files and of reads holds only for the workspace. */
@@ -22,9 +23,10 @@ static void pass_notice(void *context, const char *kind, const char *text)
         server->notice(server->context, kind, text);
 }
 
-static int open_stage(struct share *share, const struct fuse_settings *settings, int folder,
+static int open_stage(struct share *share, const struct fuse_setup *whole, int folder,
                       const char *path, struct error *err)
 {
+    const struct fuse_settings *settings = whole->settings;
     struct fuse_server *server = share->server;
     struct stage_setup setup = {.view = &share->view,
                                 .folder = folder,
@@ -37,7 +39,11 @@ static int open_stage(struct share *share, const struct fuse_settings *settings,
                                 .news = &server->news,
                                 .path = settings->follows ? path : NULL,
                                 .id_bits = share->id_bits,
-                                .descriptors = settings->descriptors};
+                                .descriptors = settings->descriptors,
+                                .last_file = settings->last_file};
+    share->has_folder = folder >= 0;
+    if (fuse_find_saved(whole, share, &setup, err) < 0)
+        return -1;
     return (share->stage = stage_open(&setup, err)) ? 0 : -1;
 }
 
@@ -60,9 +66,10 @@ static bool read_index(struct fuse_server *server)
 }
 
 static int open_share(struct share *share, const struct fuse_share *spec,
-                      const struct fuse_settings *settings, struct error *err)
+                      const struct fuse_setup *setup, struct error *err)
 {
     struct view *view = &share->view;
+    share->kind = spec->kind;
     *view = (struct view){.top = spec->top, .index = -1, .is_extra = true};
     switch (spec->kind) {
     case SHARE_MOUNT:
@@ -82,7 +89,7 @@ static int open_share(struct share *share, const struct fuse_share *spec,
     }
     if (view->only.failed || view->hide.failed)
         return fail_memory(err);
-    return open_stage(share, settings, spec->stage, spec->kind == SHARE_HISTORY ? NULL : spec->path,
+    return open_stage(share, setup, spec->stage, spec->kind == SHARE_HISTORY ? NULL : spec->path,
                       err);
 }
 
@@ -94,16 +101,18 @@ static int open_shares(struct fuse_server *server, const struct fuse_setup *setu
     server->share_count = 1 + setup->share_count;
     for (size_t i = 0; i < server->share_count; i++)
         server->shares[i] =
-            (struct share){server, .view.index = -1,
+            (struct share){server, .view.index = -1, .kind = SHARE_WORKSPACE,
                            .id_bits = setup->share_count ? (i + 1) << FUSE_SHARE_SHIFT : 0};
     workspace->view = (struct view){.top = setup->workspace, .index = setup->extra};
-    if (news_open(&server->news, settings->follows, err) < 0 ||
-        (setup->workspace >= 0 &&
-         (view_unpack(&workspace->view, settings->patterns, sizeof settings->patterns, err) < 0 ||
-          open_stage(workspace, settings, setup->stage, setup->path, err) < 0)))
+    if (news_open(&server->news, settings->follows, err) < 0)
+        return -1;
+    fuse_restore_news(setup, &server->news);
+    if (setup->workspace >= 0 &&
+        (view_unpack(&workspace->view, settings->patterns, sizeof settings->patterns, err) < 0 ||
+         open_stage(workspace, setup, setup->stage, setup->path, err) < 0))
         return -1;
     for (size_t i = 0; i < setup->share_count; i++)
-        if (open_share(&server->shares[1 + i], &setup->shares[i], settings, err) < 0)
+        if (open_share(&server->shares[1 + i], &setup->shares[i], setup, err) < 0)
             return -1;
     read_index(server);
     return 0;
@@ -197,10 +206,10 @@ static void sync_all(struct fuse_server *server)
         stage_sync(share->stage);
 }
 
-int fuse_server_sync(struct fuse_server *server, int applied, struct error *err)
+int fuse_server_sync(struct fuse_server *server, int applied, bool is_from_later, struct error *err)
 {
     struct stage *workspace = server->shares[0].stage;
-    if (applied >= 0 && workspace && stage_take_applied(workspace, applied, err) < 0)
+    if (applied >= 0 && workspace && stage_take_applied(workspace, applied, is_from_later, err) < 0)
         return -1;
     sync_all(server);
     server->news.requests++;

@@ -11,8 +11,8 @@ struct jail_filter {
     unsigned short length;
 };
 
-extern const struct jail_filter jail_filter_vmm, jail_filter_template, jail_filter_devices,
-    jail_filter_qemu, jail_filter_door, jail_filter_image, jail_filter_review;
+extern const struct jail_filter jail_filter_vmm, jail_filter_devices, jail_filter_qemu,
+    jail_filter_door, jail_filter_image, jail_filter_review;
 
 /* Allows a system call when (argument & mask) == value; with no mask, always. A call may have
  * several rules. One that the architecture lacks is skipped. A table ends with a {0} row. */
@@ -54,5 +54,5 @@ extern const struct jail_rule jail_rules_workspace[];
 /* The KVM requests with which this architecture saves a guest. */
 extern const struct jail_rule jail_rules_kvm_save[];
 
-extern const struct jail_role jail_role_vmm, jail_role_template, jail_role_devices, jail_role_qemu,
-    jail_role_door, jail_role_image, jail_role_review;
+extern const struct jail_role jail_role_vmm, jail_role_devices, jail_role_qemu, jail_role_door,
+    jail_role_image, jail_role_review;

@@ -1,5 +1,4 @@
-/* scant-vmm has three roles: "vmm" on the kvm engine, "template" when it saves a fresh guest, and
- * "devices" when it serves QEMU. */
+/* scant-vmm has two roles: "vmm" on the kvm engine, and "devices" when it serves QEMU. */
 #include "jail/role.h"
 
 #include <linux/kvm.h>
@@ -24,7 +23,7 @@ static const struct jail_rule device_rules[] = {
     {0},
 };
 
-/* The VM is made before the jail closes, so only running and interrupting it are left. */
+/* The VM is made before the jail closes, so only running, interrupting and saving it are left. */
 static const struct jail_rule kvm_rules[] = {
     ALLOW_IF("ioctl", 1, KVM_RUN),
     ALLOW_IF("ioctl", 1, KVM_IRQ_LINE),
@@ -34,8 +33,6 @@ static const struct jail_rule kvm_rules[] = {
 const struct jail_role jail_role_devices = {
     0, {jail_rules_basic, jail_rules_threads, jail_rules_workspace, device_rules}};
 
-const struct jail_role jail_role_vmm = {
-    0, {jail_rules_basic, jail_rules_threads, jail_rules_workspace, device_rules, kvm_rules}};
-
-const struct jail_role jail_role_template = {
-    0, {jail_rules_basic, jail_rules_threads, device_rules, kvm_rules, jail_rules_kvm_save}};
+const struct jail_role jail_role_vmm = {0,
+                                        {jail_rules_basic, jail_rules_threads, jail_rules_workspace,
+                                         device_rules, kvm_rules, jail_rules_kvm_save}};

@@ -21,7 +21,7 @@ kvm_libraries = arch == 'arm64' ? [cc.find_library('fdt'), dependency('zlib')] :
 
 kvm_lib = static_library(
   'kvm',
-  files('probe.c', 'template.c', 'vm.c') + kvm_arch_sources[arch],
+  files('machine_state.c', 'memory_state.c', 'probe.c', 'vm.c') + kvm_arch_sources[arch],
   dependencies: [base] + kvm_libraries,
 )
-kvm = declare_dependency(link_with: kvm_lib, dependencies: virtio)
+kvm = declare_dependency(link_with: kvm_lib, dependencies: [virtio, protocol])

@@ -32,6 +32,11 @@ static int open_memory(struct vm *vm, struct error *err)
     uint64_t page = (uint64_t)getpagesize(), huge_page = page * (page / 8);
     madvise(vm->ram, size, huge_page <= VM_CHUNK ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
     arch_place_memory(vm);
+    return (vm->is_mapped = calloc(size / VM_CHUNK, sizeof(bool))) ? 0 : fail_memory(err);
+}
+
+static int give_memory(const struct vm *vm, struct error *err)
+{
     for (unsigned i = 0; i < vm->memory.count; i++) {
         const struct memory_region *region = &vm->memory.regions[i];
         struct kvm_userspace_memory_region slot = {.slot = i,
@@ -94,11 +99,9 @@ static int attach_device(struct vm *vm, unsigned index, struct error *err)
     return attached ? 0 : fail_errno(err, "attach the %s device", device->type->name);
 }
 
-int vm_open(struct vm *vm, const struct vm_setup *setup, struct error *err)
+static int make_machine(struct vm *vm, struct error *err)
 {
-    *vm = (struct vm){.setup = *setup, .fd = -1, .controller = -1};
-    for (unsigned i = 0; i < VM_CPUS_MAX; i++)
-        vm->cpus[i] = (struct vcpu){.vm = vm, .fd = -1, .index = i};
+    const struct vm_setup *setup = &vm->setup;
     int type = arch_vm_type(vm, err);
     if (type < 0)
         return -1;
@@ -110,12 +113,34 @@ int vm_open(struct vm *vm, const struct vm_setup *setup, struct error *err)
         return fail_advise(err, "Stop any other hypervisor, or use --engine qemu (slower)");
     }
     vm->run_size = (size_t)ioctl(setup->kvm, KVM_GET_VCPU_MMAP_SIZE, 0);
-    if (open_memory(vm, err) < 0 || arch_open_vm(vm, err) < 0)
+    if (give_memory(vm, err) < 0 || arch_open_vm(vm, err) < 0)
         return -1;
     for (unsigned i = 0; i < setup->cpu_count; i++)
         if (open_cpu(vm, &vm->cpus[i], err) < 0)
             return -1;
-    if (arch_open_cpus(vm, err) < 0)
+    return arch_open_cpus(vm, err);
+}
+
+static void *fill_memory(void *argument)
+{
+    struct vm *vm = argument;
+    vm->setup.fill(vm);
+    return NULL;
+}
+
+int vm_open(struct vm *vm, const struct vm_setup *setup, struct error *err)
+{
+    *vm = (struct vm){.setup = *setup, .fd = -1, .controller = -1};
+    for (unsigned i = 0; i < VM_CPUS_MAX; i++)
+        vm->cpus[i] = (struct vcpu){.vm = vm, .fd = -1, .index = i};
+    pthread_t filler;
+    if (open_memory(vm, err) < 0 ||
+        (setup->fill && thread_start(&filler, fill_memory, vm, err) < 0))
+        return -1;
+    int made = make_machine(vm, err);
+    if (setup->fill)
+        pthread_join(filler, NULL);
+    if (made < 0)
         return -1;
     for (unsigned i = 0; i < setup->device_count; i++)
         if (attach_device(vm, i, err) < 0)
@@ -132,6 +157,7 @@ void vm_close(struct vm *vm)
     }
     close_fd(&vm->controller);
     close_fd(&vm->fd);
+    free(vm->is_mapped);
     if (vm->mapping)
         munmap(vm->mapping, vm->setup.memory_size + VM_CHUNK);
 }
@@ -191,9 +217,12 @@ static void *run_cpu(void *argument)
 
 int vm_start(struct vm *vm, struct error *err)
 {
-    for (unsigned i = 0; i < vm->setup.cpu_count; i++)
+    vm->pausing = false;
+    for (unsigned i = 0; i < vm->setup.cpu_count; i++) {
+        vm->cpus[i].run->immediate_exit = 0;
         if (thread_start(&vm->cpus[i].thread, run_cpu, &vm->cpus[i], err) < 0)
             return -1;
+    }
     return 0;
 }
 

@@ -19,6 +19,8 @@ struct vcpu {
     pthread_t thread;
 };
 
+struct vm;
+
 struct vm_setup {
     int kvm;     /* /dev/kvm; not taken */
     int console; /* where the kernel's log goes; not taken */
@@ -28,6 +30,9 @@ struct vm_setup {
     size_t device_count;
     /* The guest has stopped for good; `why` is "" if it reset itself. Called on a vCPU's thread. */
     void (*on_stop)(const char *why);
+    /* Fills its memory, on a thread of its own: KVM mostly waits while it makes a VM. May be
+     * NULL. */
+    void (*fill)(struct vm *vm);
 };
 
 struct vm {
@@ -36,6 +41,7 @@ struct vm {
     int controller; /* the interrupt controller, if it is a KVM device of its own */
     uint32_t controller_type;
     char *mapping, *ram; /* `ram` is all of guest memory, aligned, within `mapping` */
+    bool *is_mapped;     /* for each VM_CHUNK: whether any of it is from a file */
     struct guest_memory memory;
     size_t run_size;
     struct vcpu cpus[VM_CPUS_MAX];
@@ -57,7 +63,7 @@ struct vm_boot {
 int vm_open(struct vm *vm, const struct vm_setup *setup, struct error *err);
 void vm_close(struct vm *vm);
 int vm_boot(struct vm *vm, const struct vm_boot *boot, struct error *err);
-/* Starts a thread for each vCPU. */
+/* Starts a thread for each vCPU, at first or after a pause. */
 int vm_start(struct vm *vm, struct error *err);
 /* Brings every vCPU to rest between two instructions, and ends its thread. */
 void vm_pause(struct vm *vm);

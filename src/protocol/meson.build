@@ -6,6 +6,7 @@ protocol = declare_dependency(
     'protocol',
     'control.c',
     'outcome.c',
+    'saved.c',
     parcel_sources,
     dependencies: base,
   ),

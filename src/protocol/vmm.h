@@ -1,6 +1,7 @@
 /* What passes between the supervisor and scant-vmm. The helper trusts the supervisor; the
  * supervisor trusts nothing that comes back. The helper starts no guest before it has its
- * configuration. */
+ * configuration. Ahead of that come the links of the chain that it starts from, oldest first: each
+ * is one byte with its state and, unless it is a template, its disk. */
 #pragma once
 
 #include <limits.h>
@@ -22,7 +23,7 @@ enum {
     VMM_FD_KVM,
     VMM_FD_IMAGE,
     VMM_FD_LAYER,
-    VMM_FD_TEMPLATE,
+    VMM_FD_TEMPLATE,                            /* to write */
     VMM_FD_EXTRA,                               /* for the FUSE server */
     VMM_FD_FIRST_VHOST,                         /* a socket for each enum vmm_device */
     VMM_FD_FIRST_PORT = VMM_FD_FIRST_VHOST + 3, /* the channel of each vsock port */
@@ -49,6 +50,7 @@ enum vmm_mode {
 /* A share is one of these letters and three strings with their NULs: a host folder, the folder of
  * its stage or "", and a detail. */
 enum share_kind {
+    SHARE_WORKSPACE = 'w', /* in no list of shares */
     SHARE_MOUNT = 'm',
     SHARE_GIT = 'g',       /* git's folder; detail: the index in it */
     SHARE_WORK_TREE = 't', /* the tracked files around the workspace; detail: the way to that */
@@ -59,6 +61,7 @@ enum share_kind {
 struct fuse_settings {
     uint32_t owner; /* the guest's user and group */
     uint64_t stage_bytes, stage_files;
+    uint64_t last_file; /* a stage numbers its files from the next */
     char patterns[FUSE_PATTERNS_MAX];
     bool tells_reads, follows;
     int descriptors;                   /* how many the VMM may have open */
@@ -67,7 +70,8 @@ struct fuse_settings {
 
 struct vmm_config {
     uint32_t mode, cpus, port_count;
-    bool has_mount, has_extra, has_template;
+    bool has_mount, has_extra;
+    bool resumes; /* from the chain's memory, and not only on its disk and stages */
     uint64_t memory, disk_limit;
     char kernel_arguments[256];
     char qemu[PATH_MAX];
@@ -85,16 +89,26 @@ static inline int vmm_device_count(const struct vmm_config *config)
 enum {
     VMM_SAVE_DISK, /* with the file to export it to */
     VMM_SYNC,      /* show the host's files as they are; may have the list of applied paths */
+    VMM_SYNC_ROLLED_BACK, /* the same, for paths that were applied from a later state */
+    /* Add a link to the chain, or start a new one. With its file, the disk's next, and on kvm the
+     * VMM's pagemap. */
+    VMM_SAVE,
+    VMM_SAVE_WHOLE,
+    VMM_UNPIN,    /* the stages' files are now in the snapshot's folder too */
+    VMM_SAVE_HOT, /* with a template and the VMM's pagemap */
 };
 
 enum vmm_event_type {
-    VMM_FAILED = 1,       /* it could not start, or could not do as asked */
-    VMM_FAULT,            /* the guest has misused a device, which has halted */
-    VMM_STOPPED,          /* the guest stopped; `text` is "" if it reset itself */
-    VMM_NOTICE,           /* from the FUSE server, or VMM_NOTICE_CROWDED */
-    VMM_BAD_TEMPLATE,     /* it was not saved, or the guest boots cold instead */
-    VMM_SAVED,            /* the template or the disk is written */
+    VMM_FAILED = 1,   /* it could not start, or could not do as asked */
+    VMM_FAULT,        /* the guest has misused a device, which has halted */
+    VMM_STOPPED,      /* the guest stopped; `text` is "" if it reset itself */
+    VMM_NOTICE,       /* from the FUSE server, or VMM_NOTICE_CROWDED */
+    VMM_BAD_TEMPLATE, /* it was not saved, or the guest boots cold instead */
+    VMM_SAVED, /* it is written; a link comes with its disk, and is no snapshot if there is a `text`
+                */
     VMM_DISK_FULL,        /* the disk has halted at a hard cap */
+    VMM_NOT_SAVED,        /* and nothing has changed */
+    VMM_RESUMED,          /* before any guest code runs */
     VMM_ENGINES_OWN = 32, /* from here on, they are between an engine and its own helper */
 };
 

@@ -125,7 +125,7 @@ void base_remove(struct stage *stage, uint64_t number)
             min_u64(stage->base_bytes, round_up((uint64_t)status.st_size, BLOCK_SIZE));
         stage->base_files -= stage->base_files > 0;
     }
-    unlinkat(stage->setup.folder, name.text, 0);
+    stage_remove_file(stage, number);
 }
 
 void base_drop(struct stage *stage, struct node *node)

@@ -21,8 +21,8 @@ struct claim *claim_find(struct stage *stage, const char *path)
     return NULL;
 }
 
-static struct claim *add(struct stage *stage, const char *path, struct host_state seen,
-                         uint64_t base)
+struct claim *claim_add(struct stage *stage, const char *path, struct host_state seen,
+                        uint64_t base)
 {
     size_t size = strlen(path);
     struct claim *claim = malloc(sizeof *claim + size + 1);
@@ -42,7 +42,7 @@ void claim_node(struct stage *stage, struct node *node)
     if (node_host_path(node, path) < 0)
         return;
     struct claim *claim = claim_find(stage, path);
-    if (claim || (claim = add(stage, path, node->seen, node->base)))
+    if (claim || (claim = claim_add(stage, path, node->seen, node->base)))
         claim->node = node->id;
 }
 
@@ -60,7 +60,7 @@ void claim_set(struct stage *stage, const char *path, struct host_state seen, ui
     stage_record(
         stage, &(struct journal_record){JOURNAL_BASE, .number = base, .state = seen, .text = path});
     if (!claim) {
-        add(stage, path, seen, base);
+        claim_add(stage, path, seen, base);
     } else if (seen.mode) {
         claim->seen = seen;
         claim->base = base;

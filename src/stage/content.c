@@ -103,7 +103,8 @@ static int open_stage_file(struct stage *stage, struct node *node, uint64_t numb
     int fd = reuse_open(stage, node);
     if (fd >= 0)
         return fd;
-    fd = open_beneath(stage->setup.folder, journal_content_name(number).text, O_RDWR, 0);
+    int access = number == node->content && !node->frozen ? O_RDWR : O_RDONLY;
+    fd = open_beneath(stage->setup.folder, journal_content_name(number).text, access, 0);
     return fd < 0 ? -EIO : keep_open(stage, node, fd);
 }
 
@@ -162,17 +163,20 @@ static int recount(struct stage *stage, struct node *node, int fd)
 
 int content_adopt(struct stage *stage, struct node *node, uint64_t number, int fd, int result)
 {
-    if (result < 0 ||
-        ((node->from_host || node->attributes.size) && (result = recount(stage, node, fd)) < 0)) {
+    uint64_t former = node->content;
+    if (result < 0 || ((node->from_host || node->attributes.size || former) &&
+                       (result = recount(stage, node, fd)) < 0)) {
         unlinkat(stage->setup.folder, journal_content_name(number).text, 0);
         close(fd);
         return write_failure(stage, result);
     }
     node->content = number;
-    node->stale = false;
-    stage->files += node->from_host;
+    node->stale = node->frozen = false;
+    stage->files += node->from_host && !former;
     uint64_t id = node_journal_id(stage, node);
     stage_record(stage, &(struct journal_record){JOURNAL_CONTENT, id, .number = number});
+    if (former && stage_flush(stage) == 0)
+        stage_remove_file(stage, former);
     base_forget(stage, node);
     close_fd(&node->held);
     return keep_open(stage, node, fd);
@@ -181,10 +185,12 @@ int content_adopt(struct stage *stage, struct node *node, uint64_t number, int f
 static int make_content(struct stage *stage, struct node *node, uint64_t keep)
 {
     keep = min_u64(keep, node->attributes.size);
-    int source = keep ? open_host_file(stage, node) : 0;
+    int source = keep ? content_open(stage, node) : 0;
     if (source < 0)
         return source;
-    int result = stage_admit(stage, min_u64(keep, node->attributes.bytes_used), node->from_host);
+    int result = node->content ? 0
+                               : stage_admit(stage, min_u64(keep, node->attributes.bytes_used),
+                                             node->from_host);
     if (result < 0)
         return result;
     uint64_t number = ++stage->last_file;
@@ -198,13 +204,15 @@ static int make_content(struct stage *stage, struct node *node, uint64_t keep)
                                   : content_adopt(stage, node, number, take_fd(&fd), result);
 }
 
-/* Opens the content file, making it from the first `keep` bytes of the host's if need be. */
+/* Opens the content file, making it from the first `keep` bytes of the host's or the
+ * frozen one if need be. */
 static int open_writable(struct stage *stage, struct node *node, uint64_t keep)
 {
     int result = stage_admit(stage, 0, 0);
     if (result < 0 || (result = slow_await_copy(stage, node)) < 0)
         return result;
-    return node->content ? content_open(stage, node) : make_content(stage, node, keep);
+    return node->content && !node->frozen ? content_open(stage, node)
+                                          : make_content(stage, node, keep);
 }
 
 void content_remove(struct stage *stage, struct node *node)
@@ -214,10 +222,11 @@ void content_remove(struct stage *stage, struct node *node)
         return;
     /* The journal on disk must never name a file whose content is gone. */
     if (stage_flush(stage) == 0)
-        unlinkat(stage->setup.folder, journal_content_name(node->content).text, 0);
+        stage_remove_file(stage, node->content);
     stage->bytes -= node->charged;
     stage->files -= node->from_host;
     node->content = node->charged = 0;
+    node->frozen = false;
 }
 
 /* Lets a full stage be written where that takes no more room. That is partly a guess, since a file

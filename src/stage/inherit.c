@@ -44,12 +44,14 @@ static int take_content(struct stage *stage, struct node *node, uint64_t number)
 {
     struct stat status;
     AUTO_CLOSE int fd =
-        open_beneath(stage->setup.folder, journal_content_name(number).text, O_RDWR, 0);
+        open_beneath(stage->setup.folder, journal_content_name(number).text, O_RDONLY, 0);
     if (fd < 0 || fstat(fd, &status) < 0)
         return -errno;
     node->attributes.size = (uint64_t)status.st_size;
     node->attributes.modified = status.st_mtim;
     int result = content_adopt(stage, node, number, take_fd(&fd), 0);
+    content_close(stage, node);
+    node->frozen = !(status.st_mode & S_IWUSR);
     return result < 0 ? result : 0;
 }
 
@@ -147,7 +149,7 @@ static uint64_t fingerprint(struct stage *stage, struct node *node)
     return change_fingerprint(&change, &status);
 }
 
-int stage_take_applied(struct stage *stage, int list, struct error *err)
+int stage_take_applied(struct stage *stage, int list, bool is_from_later, struct error *err)
 {
     AUTO_CHANGES struct changes applied = {0};
     uint64_t taken = stage->taken;
@@ -163,6 +165,9 @@ int stage_take_applied(struct stage *stage, int list, struct error *err)
         if (written->round <= taken)
             continue;
         struct entry *entry = find_entry(stage, written->path);
+        if (is_from_later && !claim_find(stage, written->path) &&
+            !(entry && entry->node && entry->node->in_journal))
+            continue;
         claim_set(stage, written->path, written->before, written->base);
         const struct claim *claim = claim_find(stage, written->path);
         /* The guest has removed its own since, and what apply wrote has been taken for the host's.

@@ -96,6 +96,7 @@ struct node {
     bool orphan : 1;      /* the host has taken its name, so the journal has no place for it */
 
     bool in_journal : 1;
+    bool frozen : 1;         /* a snapshot shares its content file, so a write makes another */
     bool copying : 1;        /* an errand is making its content file, and keeps it alive */
     unsigned char open_file; /* where it is in `open_files`, if it is */
 };
@@ -113,6 +114,9 @@ struct stage {
     dev_t device;
     uint64_t last_time, skew; /* nanoseconds; `skew` wraps if the guest's clock is behind */
     uint64_t bytes, files, memory;
+
+    bool is_pinned;        /* files stay until it is not; see stage_save */
+    struct buffer removed; /* the numbers of those */
 
     int journal;
     struct buffer unwritten;
@@ -143,6 +147,7 @@ void stage_notice(struct stage *stage, bool *told, const char *kind, const char 
 /* Whether changes can be made, and this much more fits under the caps. */
 int stage_admit(struct stage *stage, uint64_t bytes, uint64_t files);
 int stage_admit_memory(struct stage *stage, uint64_t bytes);
+void stage_remove_file(struct stage *stage, uint64_t number);
 void stage_record(struct stage *stage, const struct journal_record *record);
 
 /* node.c */
@@ -181,6 +186,9 @@ void folder_count_subfolder(struct node *folder, int change);
 
 /* claims.c */
 struct claim *claim_find(struct stage *stage, const char *path);
+/* Records nothing. */
+struct claim *claim_add(struct stage *stage, const char *path, struct host_state seen,
+                        uint64_t base);
 /* Claims the path of a host node that is entering the journal. */
 void claim_node(struct stage *stage, struct node *node);
 /* Changes to the path start from this now. With a state of no file, the claim is given up. */
@@ -238,6 +246,9 @@ bool repository_freezes(struct stage *stage, struct node *folder, const char *na
 
 /* inherit.c: starts from the list JOURNAL_INHERITED, if the stage's folder has one. */
 int inherit_changes(struct stage *stage, struct error *err);
+
+/* load.c: starts from what stage_save wrote, in a stage that has only its top. */
+int load_stage(struct stage *stage, struct error *err);
 
 /* ahead.c: the guest has looked up a name of the host's in this folder. */
 void ahead_note_lookup(struct stage *stage, struct node *folder);

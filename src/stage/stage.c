@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -25,8 +26,11 @@ struct stage *stage_open(const struct stage_setup *setup, struct error *err)
     struct stage *stage = malloc(sizeof *stage);
     struct node *top = NULL;
     if (stage) {
-        *stage = (struct stage){
-            .setup = *setup, .seed = table_seed(), .device = status.st_dev, .journal = -1};
+        *stage = (struct stage){.setup = *setup,
+                                .seed = table_seed(),
+                                .device = status.st_dev,
+                                .journal = -1,
+                                .last_file = setup->last_file};
         TAILQ_INIT(&stage->recollections);
         STAILQ_INIT(&stage->folders);
         top = node_from_host(stage, NULL, "", &status);
@@ -34,7 +38,7 @@ struct stage *stage_open(const struct stage_setup *setup, struct error *err)
     if (top) {
         top->folder->parent = top;
         top->in_journal = true;
-        if (inherit_changes(stage, err) == 0)
+        if ((setup->saved ? load_stage(stage, err) : inherit_changes(stage, err)) == 0)
             return stage;
     } else {
         error_set(err, "out of memory");
@@ -64,6 +68,7 @@ void stage_close(struct stage *stage)
     table_clear(&stage->claims, destroy);
     table_clear(&stage->nodes, node_destroy);
     buffer_free(&stage->unwritten);
+    buffer_free(&stage->removed);
     close_fd(&stage->journal);
     free(stage);
 }
@@ -151,6 +156,23 @@ int stage_flush(struct stage *stage)
         write_journal(stage, &err) < 0)
         stage_notice(stage, &stage->broken, STAGE_NOTICE_BROKEN, err.text);
     return stage->broken ? -EIO : 0;
+}
+
+void stage_remove_file(struct stage *stage, uint64_t number)
+{
+    if (stage->is_pinned)
+        buffer_add(&stage->removed, &number, sizeof number);
+    else
+        unlinkat(stage->setup.folder, journal_content_name(number).text, 0);
+}
+
+void stage_unpin(struct stage *stage)
+{
+    const uint64_t *numbers = (const void *)stage->removed.data;
+    stage->is_pinned = false;
+    for (size_t i = 0; i < stage->removed.size / sizeof *numbers; i++)
+        stage_remove_file(stage, numbers[i]);
+    buffer_free(&stage->removed);
 }
 
 void stage_record(struct stage *stage, const struct journal_record *record)

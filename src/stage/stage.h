@@ -39,10 +39,15 @@ struct stage_setup {
     void (*notice)(void *context, const char *kind, const char *text);
     void *context;
     bool tells_reads;
-    struct news *news; /* outlives the stage */
-    const char *path;  /* of the host's folder, if its changes are followed; outlives the stage */
-    uint64_t id_bits;  /* what the guest's ids of these nodes have besides the nodes' own */
-    int descriptors;   /* how many this process may have open */
+    struct news *news;  /* outlives the stage */
+    const char *path;   /* of the host's folder, if its changes are followed; outlives the stage */
+    uint64_t id_bits;   /* what the guest's ids of these nodes have besides the nodes' own */
+    int descriptors;    /* how many this process may have open */
+    uint64_t last_file; /* its own files are numbered from the next */
+    /* What stage_save wrote, or NULL. It is not trusted, and need not outlive stage_open. */
+    const char *saved;
+    size_t saved_size;
+    bool is_cold; /* the guest has booted since, and holds no node */
 };
 
 struct stage_attributes {
@@ -74,9 +79,18 @@ void stage_follow_clock(struct stage *stage, struct timespec guest, bool was_set
 void stage_sync(struct stage *stage);
 /* Does the same for what the host has reported since the last call, in every stage of the news. */
 void stage_hear(struct news *news);
-/* Takes note of a list of applied paths, so that they are the host's again. Does not take `list`.
- */
-int stage_take_applied(struct stage *stage, int list, struct error *err);
+/* Takes note of a list of applied paths, so that they are the host's again. If they were applied
+ * from a later state than this one, those that it has not changed are simply the host's. Does not
+ * take `list`. */
+int stage_take_applied(struct stage *stage, int list, bool is_from_later, struct error *err);
+
+/* Snapshots */
+
+/* Adds all that it holds in memory to `out`. Its folder, up to the two bounds, is the rest: those
+ * files are never written again, and none is removed before stage_unpin. */
+int stage_save(struct stage *stage, struct buffer *out, uint64_t *journal_size,
+               uint64_t *last_file);
+void stage_unpin(struct stage *stage);
 
 /* Slow requests */
 

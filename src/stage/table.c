@@ -96,6 +96,14 @@ struct table_link *table_find(struct table *table, uint64_t hash, const struct t
     return link;
 }
 
+void table_visit(struct table *table, void (*visit)(void *context, struct table_link *link),
+                 void *context)
+{
+    for (size_t i = 0; i < (table->size ? table->size : 1); i++)
+        for (struct table_link *link = *bucket_of(table, i); link; link = link->next)
+            visit(context, link);
+}
+
 void table_clear(struct table *table, void (*release)(struct table_link *link))
 {
     for (struct table_link *all = take_all(table), *next; all; all = next) {

@@ -25,5 +25,8 @@ void table_add(struct table *table, struct table_link *link, uint64_t hash);
 void table_remove(struct table *table, struct table_link *link);
 /* The next link with this hash; the first if `after` is NULL. */
 struct table_link *table_find(struct table *table, uint64_t hash, const struct table_link *after);
+/* `visit` may not change the table. */
+void table_visit(struct table *table, void (*visit)(void *context, struct table_link *link),
+                 void *context);
 /* Hands every link to `release` and leaves the table empty. */
 void table_clear(struct table *table, void (*release)(struct table_link *link));

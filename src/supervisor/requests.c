@@ -152,7 +152,7 @@ static int open_applied(const struct run *run)
 
 static uint64_t look_at_host(struct server *server, int applied)
 {
-    guest_sync(server->run->guest, applied);
+    guest_sync(server->run->guest, applied, false);
     return ++server->looks;
 }
 

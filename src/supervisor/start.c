@@ -111,8 +111,8 @@ static int admit(struct run *run, struct error *err)
     struct engine_facts engine = engine_facts(run->engine);
     if (engine.fallback)
         say("%s: %s", engine.warning, engine.fallback);
-    run->guest =
-        guest_open(run->engine, plan, run->image.fd, &run->image.digest, &run->listener, err);
+    run->guest = guest_open(run->engine, plan, run->image.fd, &run->image.digest,
+                            (struct guest_origin){0}, &run->listener, err);
     return run->guest ? 0 : -1;
 }
 

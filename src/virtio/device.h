@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "base/error.h"
+#include "base/buffer.h"
 #include "base/loop.h"
 #include "virtio/queue.h"
 
@@ -34,6 +34,9 @@ struct device_type {
     /* Finishes every chain that is set aside. May be NULL. */
     void (*drain)(struct device *device);
     void (*close)(struct device *device);
+    /* What it holds besides its queues, while it is at rest. Both may be NULL. */
+    void (*save)(const struct device *device, struct buffer *out);
+    bool (*restore)(struct device *device, struct span *in);
 };
 
 struct device_queue {

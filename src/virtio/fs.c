@@ -54,15 +54,14 @@ static void serve(struct fs *fs, unsigned queue, const struct chain *chain, bool
 /* Serves up to `count` requests of up to `size` bytes. Returns whether that was all of them. */
 static bool serve_queue(struct fs *fs, unsigned queue, size_t count, size_t size)
 {
+    if (!fs->server)
+        return true;
     for (struct chain *chain; (chain = device_next(&fs->device, queue));) {
-        if (!fs->server)
-            return !device_fault(&fs->device, "a request came before there was a workspace");
         if (count-- == 0 || chain->readable.size + chain->writable.size > size)
             return false;
         serve(fs, queue, chain, fs->delayed_count < DELAYED_MAX);
     }
-    if (fs->server)
-        fuse_server_idle(fs->server);
+    fuse_server_idle(fs->server);
     return true;
 }
 
@@ -99,8 +98,13 @@ static void drain(struct device *device)
 {
     struct fs *fs = (struct fs *)device;
     pthread_mutex_lock(&fs->lock);
-    for (size_t i = 0; i < fs->delayed_count; i++)
+    size_t kept = 0;
+    for (size_t i = 0; i < fs->delayed_count; i++) {
         answer_delayed(fs, &fs->delayed[i]);
+        if (fs->delayed[i].ticket != FUSE_TICKET_IDLE)
+            fs->delayed[kept++] = fs->delayed[i];
+    }
+    fs->delayed_count = kept;
     if (fs->server)
         fuse_server_idle(fs->server);
     pthread_mutex_unlock(&fs->lock);
@@ -133,13 +137,16 @@ static void on_host_change(struct watch *watch, uint32_t events)
     pthread_mutex_unlock(&fs->lock);
 }
 
-int fs_sync(struct device *device, int applied, struct error *err)
+struct fuse_server *fs_lock(struct device *device)
 {
     struct fs *fs = (struct fs *)device;
     pthread_mutex_lock(&fs->lock);
-    int result = fuse_server_sync(fs->server, applied, err);
-    pthread_mutex_unlock(&fs->lock);
-    return result;
+    return fs->server;
+}
+
+void fs_unlock(struct device *device)
+{
+    pthread_mutex_unlock(&((struct fs *)device)->lock);
 }
 
 static const struct device_type fs_type = {

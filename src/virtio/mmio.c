@@ -199,16 +199,21 @@ void mmio_write(struct mmio *mmio, uint64_t offset, const void *data, size_t siz
     pthread_mutex_unlock(&mmio->lock);
 }
 
-struct mmio_state mmio_save(const struct mmio *mmio)
+void mmio_save(const struct mmio *mmio, struct buffer *out)
 {
+    const struct device *device = mmio->device;
     struct mmio_state state = mmio->state;
     for (unsigned i = 0; i < DEVICE_QUEUES_MAX; i++)
-        state.queues[i].next = mmio->device->queues[i].ring.next;
-    return state;
+        state.queues[i].next = device->queues[i].ring.next;
+    buffer_add(out, &state, sizeof state);
+    if (device->type->save)
+        device->type->save(device, out);
 }
 
-bool mmio_restore(struct mmio *mmio, const struct mmio_state *state)
+bool mmio_restore(struct mmio *mmio, struct span *in)
 {
-    mmio->state = *state;
-    return !(state->status & VIRTIO_CONFIG_S_DRIVER_OK) || start(mmio);
+    struct device *device = mmio->device;
+    return span_read(in, &mmio->state, sizeof mmio->state) &&
+           (!device->type->restore || device->type->restore(device, in)) &&
+           (!(mmio->state.status & VIRTIO_CONFIG_S_DRIVER_OK) || start(mmio));
 }

@@ -8,7 +8,7 @@
 
 #define MMIO_SIZE 0x1000
 
-/* Plain data, so that a template can hold it. */
+/* Plain data, so that it can be saved. */
 struct mmio_state {
     uint32_t status, device_feature_page, driver_feature_page, selected;
     uint64_t features;
@@ -33,5 +33,5 @@ void mmio_read(struct mmio *mmio, uint64_t offset, void *data, size_t size);
 void mmio_write(struct mmio *mmio, uint64_t offset, const void *data, size_t size);
 
 /* With the vCPUs and the device at rest. */
-struct mmio_state mmio_save(const struct mmio *mmio);
-bool mmio_restore(struct mmio *mmio, const struct mmio_state *state);
+void mmio_save(const struct mmio *mmio, struct buffer *out);
+bool mmio_restore(struct mmio *mmio, struct span *in);

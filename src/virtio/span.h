@@ -12,6 +12,9 @@ struct span {
     size_t size; /* of all parts together */
 };
 
+/* A span over bytes that are in one piece. It lasts as long as the block that it is made in. */
+#define SPAN_OF(data, size) ((struct span){&(struct iovec){(data), (size)}, 1, (size)})
+
 /* Each returns false, and uses nothing, if the span is shorter than `size`. */
 bool span_read(struct span *span, void *to, size_t size);
 bool span_write(struct span *span, const void *from, size_t size);

@@ -36,8 +36,9 @@ struct vsock {
     struct connection *connections;
     size_t connection_count;
     uint32_t calls;
-    /* Resets that are owed for packets with no connection. While it is full, the guest waits. */
-    struct virtio_vsock_hdr refusals[REFUSALS_MAX];
+    /* Resets that are owed for packets with no connection. From REFUSALS_MAX on, the guest
+     * waits. The last is sent first. */
+    struct virtio_vsock_hdr refusals[REFUSALS_MAX + VSOCK_CONNECTIONS_MAX];
     size_t refusal_count;
     void (*reached)(void);
     void (*crowded)(size_t channel);
@@ -266,6 +267,47 @@ static void vsock_close(struct device *device)
         remove_connection(vsock, &vsock->connections);
 }
 
+struct saved_vsock {
+    uint32_t calls, reset_count;
+};
+
+struct saved_reset {
+    uint32_t host_port, guest_port;
+};
+
+/* No connection is carried over: the guest is owed a reset for each, init's channel first. */
+static void vsock_save(const struct device *device, struct buffer *out)
+{
+    const struct vsock *vsock = (const struct vsock *)device;
+    size_t owed =
+        min_u64(vsock->refusal_count, ARRAY_SIZE(vsock->refusals) - vsock->connection_count);
+    struct saved_vsock head = {vsock->calls, (uint32_t)(vsock->connection_count + owed)};
+    buffer_add(out, &head, sizeof head);
+    for (const struct connection *c = vsock->connections; c; c = c->next)
+        buffer_add(out, &(struct saved_reset){c->host_port, c->guest_port},
+                   sizeof(struct saved_reset));
+    for (const struct virtio_vsock_hdr *at = vsock->refusals + owed; at-- > vsock->refusals;)
+        buffer_add(out, &(struct saved_reset){at->src_port, at->dst_port},
+                   sizeof(struct saved_reset));
+}
+
+static bool vsock_restore(struct device *device, struct span *in)
+{
+    struct vsock *vsock = (struct vsock *)device;
+    struct saved_vsock head;
+    if (!span_read(in, &head, sizeof head) || head.reset_count > ARRAY_SIZE(vsock->refusals))
+        return false;
+    vsock->calls = head.calls;
+    vsock->refusal_count = head.reset_count;
+    for (struct saved_reset reset; head.reset_count-- > 0;) {
+        if (!span_read(in, &reset, sizeof reset))
+            return false;
+        vsock->refusals[head.reset_count] = (struct virtio_vsock_hdr){
+            .src_port = reset.host_port, .dst_port = reset.guest_port, .op = VIRTIO_VSOCK_OP_RST};
+    }
+    return true;
+}
+
 static const struct device_type vsock_type = {
     .name = "vsock",
     .id = VIRTIO_ID_VSOCK,
@@ -273,6 +315,8 @@ static const struct device_type vsock_type = {
     .queue_size = 128,
     .notified = notified,
     .close = vsock_close,
+    .save = vsock_save,
+    .restore = vsock_restore,
 };
 
 struct device *vsock_open(const int *channels, size_t count, struct error *err)

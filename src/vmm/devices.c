@@ -1,5 +1,6 @@
 /* The devices of a run, the same on every engine. */
 #include <fcntl.h>
+#include <linux/virtio_ids.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include "base/message.h"
 #include "base/paths.h"
 #include "base/thread.h"
+#include "kvm/state.h"
 #include "virtio/blk.h"
 #include "virtio/fs.h"
 #include "virtio/vhost_user.h"
@@ -38,6 +40,19 @@ static bool add_device(struct vmm_devices *devices, struct device *device)
     return device != NULL;
 }
 
+static int restore_disk(struct layer *layer, struct error *err)
+{
+    for (size_t i = 0; i < vmm_chain.count; i++) {
+        AUTO_BUFFER struct buffer part = {0};
+        if (vmm_chain.links[i].disk >= 0 &&
+            (saved_get(vmm_chain.links[i].state, SAVED_DISK, &part, err) < 0 ||
+             layer_restore(layer, vmm_chain.links[i].disk, &SPAN_OF(part.data, part.size), err) <
+                 0))
+            return fail_within(err, "start from the snapshot");
+    }
+    return 0;
+}
+
 int vmm_devices_open(struct vmm_devices *devices, const struct vmm_config *config,
                      struct error *err)
 {
@@ -47,7 +62,7 @@ int vmm_devices_open(struct vmm_devices *devices, const struct vmm_config *confi
     *devices = (struct vmm_devices){
         .layer = layer_open(VMM_FD_IMAGE, VMM_FD_LAYER, config->disk_limit, err)};
     AUTO_FREE char *modules = devices->layer ? paths_libexec(VMM_MODULES, err) : NULL;
-    if (!modules)
+    if (!modules || restore_disk(devices->layer, err) < 0)
         return -1;
     layer_offer_modules(devices->layer, devices->modules = open(modules, O_RDONLY | O_CLOEXEC));
     bool opened = add_device(devices, blk_open(devices->layer, err)) &&
@@ -56,6 +71,12 @@ int vmm_devices_open(struct vmm_devices *devices, const struct vmm_config *confi
     if (opened)
         vsock_report_limits(devices->list[VMM_VSOCK], on_crowded);
     return opened ? 0 : -1;
+}
+
+struct device *vmm_mount_of(const struct vmm_devices *devices)
+{
+    struct device *device = devices->count > VMM_WORKSPACE ? devices->list[VMM_WORKSPACE] : NULL;
+    return device && device->type->id == VIRTIO_ID_FS ? device : NULL;
 }
 
 void vmm_devices_close(struct vmm_devices *devices)
@@ -76,7 +97,11 @@ int vmm_confine(struct vmm_devices *devices, const struct vmm_config *config,
     close(VMM_FD_KVM);
     if (jail_enter(filter, mounts, count, err) < 0)
         return -1;
-    struct fuse_server *server = count > 0 ? vmm_open_server(config, err) : NULL;
+    struct fuse_server *server =
+        count > 0 ? vmm_open_server(config, devices->has_resumed, err) : NULL;
+    /* Memory stays mapped, and a link that no mapping needs any more is freed. */
+    for (size_t i = 0; i < vmm_chain.count; i++)
+        close_fd(&vmm_chain.links[i].state);
     return server ? fs_attach(devices->list[VMM_WORKSPACE], server, err) : count > 0 ? -1 : 0;
 }
 
@@ -92,9 +117,38 @@ static void *run_device(void *argument)
 int vmm_devices_start(struct vmm_devices *devices, struct error *err)
 {
     pthread_t thread;
+    if (vmm_prepare_to_save(devices, err) < 0)
+        return -1;
     for (size_t i = 0; i < devices->count; i++)
         if (thread_start(&thread, run_device, devices->list[i], err) < 0)
             return -1;
+    return 0;
+}
+
+static int serve_mount(struct device *mount, char request, int applied, struct error *err)
+{
+    struct fuse_server *server = fs_lock(mount);
+    int result = 0;
+    if (request == VMM_UNPIN)
+        fuse_server_unpin(server);
+    else
+        result = fuse_server_sync(server, applied, request == VMM_SYNC_ROLLED_BACK, err);
+    fs_unlock(mount);
+    return result;
+}
+
+static int serve_one(struct vmm_devices *devices, char request, struct message_fds *files,
+                     struct error *err)
+{
+    int first = files->count ? files->fds[0] : -1;
+    if (request == VMM_SAVE || request == VMM_SAVE_WHOLE)
+        return vmm_save(devices, request == VMM_SAVE_WHOLE, files, err);
+    if (request != VMM_SAVE_DISK && request != VMM_SAVE_HOT)
+        return vmm_mount_of(devices) ? serve_mount(vmm_mount_of(devices), request, first, err) : 0;
+    if ((request == VMM_SAVE_DISK ? layer_export(devices->layer, first, err)
+                                  : vm_save_hot(devices->vm, files->fds[1], first, err)) < 0)
+        return -1;
+    vmm_report(VMM_SAVED, "", "");
     return 0;
 }
 
@@ -102,19 +156,11 @@ int vmm_serve(struct vmm_devices *devices, struct error *err)
 {
     for (;;) {
         char request;
-        AUTO_FDS struct message_fds file = {0};
-        if (message_receive(VMM_FD_CONTROL, &request, 1, &file, 0) != 1)
+        AUTO_FDS struct message_fds files = {0};
+        if (message_receive(VMM_FD_CONTROL, &request, 1, &files, 0) != 1)
             return 0;
-        if (request == VMM_SYNC) {
-            if (fs_sync(devices->list[VMM_WORKSPACE], file.count ? file.fds[0] : -1, err) < 0)
-                return -1;
-            continue;
-        }
-        if (file.count != 1)
-            return 0;
-        if (layer_export(devices->layer, file.fds[0], err) < 0)
+        if (serve_one(devices, request, &files, err) < 0)
             return -1;
-        vmm_report(VMM_SAVED, "", "");
     }
 }
 

@@ -68,7 +68,8 @@ static int open_folder(const struct folder *folder, struct fuse_share *out, stru
     return fail_advise(err, "The jail has no privileges, so run scant as a user who owns it");
 }
 
-struct fuse_server *vmm_open_server(const struct vmm_config *config, struct error *err)
+struct fuse_server *vmm_open_server(const struct vmm_config *config, bool has_resumed,
+                                    struct error *err)
 {
     struct fuse_share shares[ARRAY_SIZE(folders)] = {0};
     for (size_t i = 0; i < folder_count; i++)
@@ -78,6 +79,10 @@ struct fuse_server *vmm_open_server(const struct vmm_config *config, struct erro
      * doubles the table of descriptors, so it is made to do that now. */
     close(fcntl(VMM_FD_CONTROL, F_DUPFD_CLOEXEC,
                 (int)min_u64(DESCRIPTORS_EXPECTED, (uint64_t)config->fuse.descriptors - 1)));
+    AUTO_BUFFER struct buffer saved = {0};
+    if (vmm_chain.count > 0 &&
+        saved_get(vmm_chain.links[vmm_chain.count - 1].state, SAVED_STAGES, &saved, err) < 0)
+        return NULL;
     struct fuse_setup setup = {.settings = &config->fuse,
                                .workspace = shares[0].top,
                                .stage = shares[0].stage,
@@ -85,6 +90,8 @@ struct fuse_server *vmm_open_server(const struct vmm_config *config, struct erro
                                .notice = on_notice,
                                .path = shares[0].path,
                                .shares = shares + 1,
-                               .share_count = folder_count - 1};
+                               .share_count = folder_count - 1,
+                               .saved = saved.size ? &saved : NULL,
+                               .is_cold = !has_resumed};
     return fuse_server_open(&setup, err);
 }

@@ -6,7 +6,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/paths.h"
-#include "kvm/template.h"
+#include "kvm/state.h"
 #include "virtio/balloon.h"
 #include "virtio/vsock.h"
 #include "vmm/vmm.h"
@@ -14,6 +14,11 @@
 static struct vmm_devices devices;
 static struct vm vm;
 static bool init_is_ready;
+static struct {
+    int result;
+    struct error err;
+    struct buffer hot;
+} filled;
 
 static void on_stop(const char *why)
 {
@@ -21,7 +26,8 @@ static void on_stop(const char *why)
     _exit(0);
 }
 
-static int open_machine(const struct vmm_config *config, struct error *err)
+static int open_machine(const struct vmm_config *config, void (*fill)(struct vm *vm),
+                        struct error *err)
 {
     if (vmm_devices_open(&devices, config, err) < 0 ||
         !(devices.list[devices.count++] = balloon_open(err)))
@@ -34,7 +40,9 @@ static int open_machine(const struct vmm_config *config, struct error *err)
         .devices = devices.list,
         .device_count = devices.count,
         .on_stop = on_stop,
+        .fill = fill,
     };
+    devices.vm = &vm;
     return vm_open(&vm, &setup, err);
 }
 
@@ -52,26 +60,51 @@ static int boot_cold(const struct vmm_config *config, struct error *err)
 {
     AUTO_CLOSE int kernel = open_boot_file(VMM_KERNEL, err);
     AUTO_CLOSE int initramfs = kernel < 0 ? -1 : open_boot_file(VMM_INITRAMFS, err);
-    if (initramfs < 0 || open_machine(config, err) < 0)
+    if (initramfs < 0 || open_machine(config, NULL, err) < 0)
         return -1;
     return vm_boot(&vm, &(struct vm_boot){kernel, initramfs, config->kernel_arguments}, err);
 }
 
 static void report_bad_template(int result, const struct error *err)
 {
-    vmm_report(VMM_BAD_TEMPLATE, result == TEMPLATE_REFUSED ? VMM_HOSTS_FAULT : "", err->text);
+    vmm_report(VMM_BAD_TEMPLATE, result == VM_STATE_REFUSED ? VMM_HOSTS_FAULT : "", err->text);
+}
+
+/* Only the last link's disk blocks and hot pages count, and only a template has any. */
+static int restore_memory(struct error *err)
+{
+    AUTO_BUFFER struct buffer blocks = {0};
+    int last = vmm_chain.links[vmm_chain.count - 1].state;
+    for (size_t i = 0; i < vmm_chain.count; i++)
+        if (vm_map_memory(&vm, vmm_chain.links[i].state, err) < 0)
+            return -1;
+    if (saved_get(last, SAVED_BLOCKS, &blocks, err) < 0 ||
+        layer_restore_blocks(devices.layer, &SPAN_OF(blocks.data, blocks.size), err) < 0)
+        return -1;
+    return vm_copy_hot(&vm, last, &filled.hot, err);
+}
+
+static void fill(struct vm *own)
+{
+    (void)own;
+    filled.result = restore_memory(&filled.err);
 }
 
 static int resume_or_boot(const struct vmm_config *config, struct error *err)
 {
-    AUTO_CLOSE int file = VMM_FD_TEMPLATE;
-    if (!config->has_template)
+    if (!config->resumes)
         return boot_cold(config, err);
-    if (open_machine(config, err) < 0)
+    if (open_machine(config, fill, err) < 0)
         return -1;
-    int result = template_restore(&vm, devices.layer, file, err);
-    if (result == 0)
+    *err = filled.err;
+    int result = filled.result < 0
+                     ? -1
+                     : vm_restore_machine(&vm, vmm_chain.links[vmm_chain.count - 1].state, err);
+    if ((devices.has_resumed = result == 0)) {
+        vm_map_hot(&vm, &filled.hot);
+        vmm_report(VMM_RESUMED, "", "");
         return 0;
+    }
     report_bad_template(result, err);
     vm_close(&vm);
     vmm_devices_close(&devices);
@@ -108,16 +141,28 @@ static int serve_until_ready(struct error *err)
     return 0;
 }
 
+static int save_template(int pagemap, struct error *err)
+{
+    AUTO_BUFFER struct buffer blocks = {0};
+    int result = vm_save_machine(&vm, VMM_FD_TEMPLATE, err);
+    if (result < 0)
+        return result;
+    if (layer_save_blocks(devices.layer, &blocks, err) < 0 ||
+        saved_put(VMM_FD_TEMPLATE, SAVED_BLOCKS, &blocks, err) < 0)
+        return -1;
+    return vm_save_memory(&vm, pagemap, false, VMM_FD_TEMPLATE, err);
+}
+
 int vmm_make_template(const struct vmm_config *config, struct error *err)
 {
     AUTO_CLOSE int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    if (boot_cold(config, err) < 0 || vmm_confine(&devices, config, &jail_filter_template, err) < 0)
+    if (boot_cold(config, err) < 0 || vmm_confine(&devices, config, &jail_filter_vmm, err) < 0)
         return -1;
     vsock_hold(devices.list[VMM_VSOCK], on_first_packet);
     if (vm_start(&vm, err) < 0 || serve_until_ready(err) < 0)
         return -1;
     vm_pause(&vm);
-    int result = template_save(&vm, devices.layer, pagemap, VMM_FD_TEMPLATE, err);
+    int result = save_template(pagemap, err);
     if (result < 0)
         report_bad_template(result, err);
     else

@@ -18,12 +18,19 @@ static int (*const modes[])(const struct vmm_config *config, struct error *err) 
     [VMM_TRY_JAIL] = try_jail,
 };
 
+struct vmm_chain vmm_chain;
+
 /* libvirt's QEMU connects after this process has started, so its sockets come with the message. */
 static bool receive_config(struct vmm_config *config)
 {
     AUTO_FDS struct message_fds sockets = {0};
-    if (message_receive(VMM_FD_CONTROL, config, sizeof *config, &sockets, 0) != sizeof *config ||
-        sockets.count > VMM_FD_FIRST_PORT - VMM_FD_FIRST_VHOST)
+    ssize_t size;
+    while ((size = message_receive(VMM_FD_CONTROL, config, sizeof *config, &sockets, 0)) == 1 &&
+           sockets.count > 0 && vmm_chain.count < SAVED_CHAIN_MAX) {
+        vmm_chain.links[vmm_chain.count].state = sockets.fds[0];
+        vmm_chain.links[vmm_chain.count++].disk = sockets.count > 1 ? sockets.fds[1] : -1;
+    }
+    if (size != sizeof *config || sockets.count > VMM_FD_FIRST_PORT - VMM_FD_FIRST_VHOST)
         return false;
     for (size_t i = 0; i < sockets.count; i++)
         if (dup2(sockets.fds[i], VMM_FD_FIRST_VHOST + (int)i) < 0)

@@ -3,6 +3,6 @@ vmm_shared_sources = files('qemu_@0@.c'.format(arch), 'qemu_devices.c', 'report.
 
 helper_programs += {
   'name': 'scant-vmm',
-  'sources': files('devices.c', 'folders.c', 'kvm.c', 'main.c', 'qemu.c') + vmm_shared_sources,
+  'sources': files('devices.c', 'folders.c', 'kvm.c', 'main.c', 'qemu.c', 'save.c') + vmm_shared_sources,
   'dependencies': [kvm, jail],
 }

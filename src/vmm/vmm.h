@@ -4,13 +4,33 @@
 #include "base/message.h"
 #include "fuse/fuse.h"
 #include "jail/jail.h"
+#include "protocol/saved.h"
 #include "protocol/vmm.h"
 #include "virtio/device.h"
 #include "virtio/layer.h"
 
 #define VMM_DEVICES_MAX 4
 
+/* What the guest starts from. */
+struct vmm_chain {
+    struct {
+        int state, disk; /* a template has no disk */
+    } links[SAVED_CHAIN_MAX];
+    size_t count;
+};
+
+extern struct vmm_chain vmm_chain;
+
+struct vm;
+
 struct vmm_devices {
+    struct vm *vm; /* NULL beside QEMU */
+    bool has_resumed;
+    int rest; /* an eventfd that calls the devices to rest */
+    struct vmm_rester {
+        struct watch watch;
+        struct device *device;
+    } resters[VMM_DEVICES_MAX];
     struct layer *layer;
     int modules;
     struct device *list[VMM_DEVICES_MAX]; /* those of enum vmm_device, then any of the engine's */
@@ -25,11 +45,14 @@ void vmm_report_with(uint32_t type, const char *kind, const char *text,
 /* folders.c: call the first before entering the jail, and the second in it. */
 #define VMM_MOUNTS_MAX (2 * (1 + FUSE_SHARES_MAX))
 size_t vmm_list_mounts(const struct vmm_config *config, struct jail_mount *mounts);
-struct fuse_server *vmm_open_server(const struct vmm_config *config, struct error *err);
+struct fuse_server *vmm_open_server(const struct vmm_config *config, bool has_resumed,
+                                    struct error *err);
 
 /* devices.c */
 int vmm_devices_open(struct vmm_devices *devices, const struct vmm_config *config,
                      struct error *err);
+/* The virtio-fs device, or NULL. */
+struct device *vmm_mount_of(const struct vmm_devices *devices);
 void vmm_devices_close(struct vmm_devices *devices);
 /* Enters the jail, and only there opens the workspace and the stage. */
 int vmm_confine(struct vmm_devices *devices, const struct vmm_config *config,
@@ -38,6 +61,11 @@ int vmm_confine(struct vmm_devices *devices, const struct vmm_config *config,
 int vmm_devices_start(struct vmm_devices *devices, struct error *err);
 /* Answers the supervisor until it goes. */
 int vmm_serve(struct vmm_devices *devices, struct error *err);
+
+/* save.c: call the first before the devices start. The second answers VMM_SAVE and VMM_SAVE_WHOLE,
+ * and fails only if the guest cannot go on. */
+int vmm_prepare_to_save(struct vmm_devices *devices, struct error *err);
+int vmm_save(struct vmm_devices *devices, bool whole, struct message_fds *files, struct error *err);
 
 /* One for each mode. */
 int vmm_run_kvm(const struct vmm_config *config, struct error *err);

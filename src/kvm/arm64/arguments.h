@@ -3,4 +3,4 @@
 #pragma once
 
 #define ARM64_KERNEL_ARGUMENTS                                                                     \
-    "earlycon=pl011,0x9000000 keep_bootcon console=null mitigations=off swiotlb=noforce"
+    "quiet earlycon=pl011,0x9000000 keep_bootcon console=null mitigations=off swiotlb=noforce"

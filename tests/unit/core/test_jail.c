@@ -33,13 +33,9 @@ static const struct {
     const struct jail_filter *filter;
     const char *allowed; /* the attempts that the role needs */
 } roles[] = {
-    {"vmm", &jail_filter_vmm, ""},
-    {"template", &jail_filter_template, ""},
-    {"devices", &jail_filter_devices, ""},
-    {"qemu", &jail_filter_qemu, ""},
-    {"door", &jail_filter_door, "internet-socket"},
-    {"image", &jail_filter_image, ""},
-    {"review", &jail_filter_review, ""},
+    {"vmm", &jail_filter_vmm, ""},     {"devices", &jail_filter_devices, ""},
+    {"qemu", &jail_filter_qemu, ""},   {"door", &jail_filter_door, "internet-socket"},
+    {"image", &jail_filter_image, ""}, {"review", &jail_filter_review, ""},
 };
 
 static const char *const attempts[] = {

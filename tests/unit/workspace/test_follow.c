@@ -120,7 +120,7 @@ static void sync_host(struct client *client)
 {
     struct error err;
     AUTO_CLOSE int applied = open_beneath(client->record.dir, RECORD_APPLIED, O_RDONLY, 0);
-    assert_int_equal(fuse_server_sync(client->server, applied, &err), 0);
+    assert_int_equal(fuse_server_sync(client->server, applied, false, &err), 0);
     struct fuse_getxattr_in in = {GUEST_FS_CHANGES_MAX};
     while (client_call_named(client, FUSE_GETXATTR, FUSE_ROOT_ID, &in, sizeof in,
                              GUEST_FS_CHANGES_XATTR, NULL) > 0)
