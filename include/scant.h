@@ -63,6 +63,27 @@ enum scant_format {
 char *scant_changes(struct scant_vm *vm, enum scant_format format, struct scant_error *error);
 char *scant_record(struct scant_vm *vm, struct scant_error *error);
 
+/* Snapshots. Each has a VM's memory, disk and stage at one instant, and goes when the VM ends.
+ * The calls that save or start from one return 0, or SCANT_NO_MEMORY if the engine has only the
+ * disk and the stage, so that the guest boots afresh on them. */
+#define SCANT_NO_MEMORY 1
+
+enum {
+    SCANT_KEEP = 1 << 1, /* it also outlasts the VM, for a plan with "from" */
+};
+
+int scant_snapshot(struct scant_vm *vm, const char *name, unsigned flags,
+                   struct scant_error *error);
+/* With `vm` NULL, these two are about the kept ones. The list is JSON, to free(). */
+int scant_snapshot_remove(struct scant_vm *vm, const char *name, struct scant_error *error);
+char *scant_snapshots(struct scant_vm *vm, struct scant_error *error);
+/* Its commands end with status 137. Its log and its budgets do not go back. */
+int scant_rollback(struct scant_vm *vm, const char *name, struct scant_error *error);
+/* Starts `count` VMs from that snapshot, or with NULL from the VM as it is now; all of them, or
+ * none. `flags` are those of scant_start, but a fork always ends with its parent. */
+int scant_fork(struct scant_vm *vm, const char *snapshot, unsigned flags, struct scant_vm **forks,
+               size_t count, struct scant_error *error);
+
 /* A command in a VM. Leave what you do not set at zero. */
 struct scant_command {
     const char *const *arguments; /* ends with NULL; no shell reads it */

@@ -64,6 +64,11 @@ void text_add_shell_word(struct buffer *out, const char *word)
     buffer_add_text(out, quote);
 }
 
+bool text_same(const char *one, const char *other)
+{
+    return one && other ? strcmp(one, other) == 0 : one == other;
+}
+
 bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

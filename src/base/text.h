@@ -10,6 +10,8 @@
 void text_copy(char *to, size_t capacity, const char *from);
 /* The same, but fails if it does not fit. */
 int text_store(char *to, size_t capacity, const char *from, struct error *err);
+/* Either may be NULL. */
+bool text_same(const char *one, const char *other);
 bool text_starts_with(const char *text, const char *prefix);
 /* What follows `folder` in `path`: "" or "/...". NULL if the path is elsewhere, or `folder` is
  * NULL. Neither may have a final slash, "." or ".." in it. The folders "" and "/" hold all of

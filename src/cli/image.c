@@ -74,7 +74,7 @@ static int image_pull(const struct arguments *arguments, struct error *err)
 static char *make_label(const struct plan *plan, struct error *err)
 {
     struct root_image root;
-    if (root_image_open(&root, plan, err) < 0)
+    if (root_image_open(&root, plan, -1, err) < 0)
         return NULL;
     AUTO_BUFFER struct buffer source = {0};
     buffer_printf(&source, "build on %s", plan->image);

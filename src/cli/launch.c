@@ -7,7 +7,8 @@
 #include "supervisor/supervisor.h"
 #include "terminal/streams.h"
 
-const struct option_spec launch_options[] = {PLAN_DETACH, PLAN_RESULT, PLAN_HOOK, PLAN_OUTPUT, {0}};
+const struct option_spec launch_options[] = {PLAN_FROM, PLAN_DETACH, PLAN_RESULT,
+                                             PLAN_HOOK, PLAN_OUTPUT, {0}};
 
 static int start_lasting(const struct plan *plan, bool as_json, struct error *err)
 {
@@ -27,7 +28,9 @@ int launch(const struct plan_sources *sources, struct error *err)
 {
     const struct arguments *arguments = sources->arguments;
     bool is_found = !sources->agent || plan_find_agent(sources->agent, err) == 0;
-    AUTO_PLAN const struct plan *plan = is_found ? plan_resolve(sources, err) : NULL;
+    struct plan_sources all = *sources;
+    all.from = arguments_value(arguments, "from");
+    AUTO_PLAN const struct plan *plan = is_found ? plan_resolve(&all, err) : NULL;
     if (plan && plan->lasting)
         return start_lasting(plan, arguments_has(arguments, "json"), err);
     /* A refusal has a result too. */

@@ -1,5 +1,6 @@
 # In the order of `scant --help`. Each has a file of its name.
 cli_commands = ['run', 'audit', 'report', 'agent', 'attach', 'start', 'exec', 'cp', 'mcp']
+cli_commands += ['snapshot', 'fork', 'rollback']
 cli_commands += ['sync', 'diff', 'apply', 'discard', 'reach', 'door', 'image']
 cli_commands += ['ps', 'kill', 'rm', 'renew', 'log', 'verify', 'halt', 'resume', 'drill', 'doctor']
 cli_commands += ['complete', 'manual']

@@ -23,3 +23,17 @@ int order_give(const struct record *record, const struct control_message *reques
     }
     return 0;
 }
+
+struct scant_vm *order_attach(const char *run, struct error *err)
+{
+    AUTO_RECORD struct record record = RECORD_NONE;
+    return record_find_running(&record, run, err) < 0 ? NULL : scant_attach(record.id, PUBLIC(err));
+}
+
+int order_tell_outcome(int outcome, const char *what_follows)
+{
+    if (outcome == SCANT_NO_MEMORY)
+        say("only the kvm engine saves memory, so %s afresh on the disk and the stage",
+            what_follows);
+    return outcome < 0 ? -1 : 0;
+}

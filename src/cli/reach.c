@@ -61,7 +61,7 @@ static int add_shell(cJSON *reach, const struct plan *plan, struct error *err)
     bool has_shell = json_flag(label.json, "shell");
     if (fd >= 0 && !has_shell && plan->tools.count > 0) {
         struct root_image image;
-        if (root_image_open(&image, plan, err) < 0)
+        if (root_image_open(&image, plan, -1, err) < 0)
             return -1;
         has_shell = image.has_shell;
         root_image_close(&image);

@@ -24,7 +24,8 @@ static int run(const struct arguments *arguments, struct error *err)
         return order_give(
             &record, &(struct control_message){{.type = CONTROL_EXTEND, .timeout = values.timeout}},
             err);
-    int opened = marker_open(&marker, record.id, err);
+    int opened = marker_open(
+        &marker, record.family && record_is_running(&record) ? record.family : record.id, err);
     if (opened < 0 && err->code != ENOENT)
         return -1;
     if (opened < 0 || !marker_is_held(&marker))

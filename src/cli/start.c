@@ -2,9 +2,7 @@
 #include "cli/launch.h"
 
 static const struct option_spec options[] = {
-    PLAN_RESULT,
-    PLAN_HOOK,
-    {"json", NULL, "print the run's record rather than its id"},
+    PLAN_FROM, PLAN_RESULT, PLAN_HOOK, {"json", NULL, "print the run's record rather than its id"},
     {0},
 };
 

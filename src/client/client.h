@@ -53,9 +53,17 @@ struct scant_vm *client_start(const struct plan *plan, struct guest_window windo
 /* vm.c: starts a supervisor, and sends it that request. */
 struct scant_vm *client_ask_start(const struct control_message *request, bool lasting, int notices,
                                   struct error *err);
+/* The same on a link that is there. `request` may be NULL. Takes the link unless it is `lasting`.
+ */
+struct scant_vm *client_await_start(int *link, const struct control_message *request, bool lasting,
+                                    struct error *err);
 /* Says why a VM takes no requests. Returns -1. */
 int client_explain_end(const struct scant_vm *vm, struct error *err);
 int client_connect(const struct scant_vm *vm, struct error *err);
+
+/* snapshot.c: as scant_fork. The forks' notices go to `notices`, unless it is -1. */
+int client_fork(struct scant_vm *vm, const char *snapshot, bool lasting, int notices,
+                struct scant_vm **forks, size_t count, struct error *err);
 
 /* process.c: starts one of init's file tools; see guest_protocol.h. */
 struct scant_process *client_exec_builtin(struct scant_vm *vm, const struct scant_command *command,

@@ -1,4 +1,4 @@
-client_sources = files('changes.c', 'helper.c', 'process.c', 'vm.c')
+client_sources = files('changes.c', 'helper.c', 'process.c', 'snapshot.c', 'vm.c')
 client = declare_dependency(
   link_with: static_library('client', client_sources, 'linked.c', 'resolved.c', dependencies: base),
   dependencies: [protocol],

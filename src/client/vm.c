@@ -95,12 +95,11 @@ static int spawn_supervisor(int notices, struct error *err)
     return take_fd(&ours);
 }
 
-struct scant_vm *client_ask_start(const struct control_message *request, bool lasting, int notices,
-                                  struct error *err)
+struct scant_vm *client_await_start(int *link, const struct control_message *request, bool lasting,
+                                    struct error *err)
 {
     AUTO_CONTROL struct control_message answer = {0};
-    AUTO_CLOSE int link = spawn_supervisor(notices, err);
-    if (link < 0 || control_ask(link, request, &answer, err) < 0) {
+    if (control_ask(*link, request, &answer, err) < 0) {
         if (err->code == ECONNRESET)
             error_set(err, "the supervisor died before the VM was ready");
         return NULL;
@@ -108,8 +107,15 @@ struct scant_vm *client_ask_start(const struct control_message *request, bool la
     struct scant_vm *vm =
         scant_attach(answer.words.count ? answer.words.items[0] : "", PUBLIC(err));
     if (vm && !lasting)
-        vm->link = take_fd(&link);
+        vm->link = take_fd(link);
     return vm;
+}
+
+struct scant_vm *client_ask_start(const struct control_message *request, bool lasting, int notices,
+                                  struct error *err)
+{
+    AUTO_CLOSE int link = spawn_supervisor(notices, err);
+    return link < 0 ? NULL : client_await_start(&link, request, lasting, err);
 }
 
 struct scant_vm *scant_start(const struct scant_plan *plan, unsigned flags,

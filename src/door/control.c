@@ -17,6 +17,7 @@
 const struct door_setup *setup;
 
 static struct door_meter *meter;
+static struct door_pool *pool;
 static atomic_bool spent;
 /* Answers carry no number, so one question is open at a time. */
 static pthread_mutex_t asking = PTHREAD_MUTEX_INITIALIZER;
@@ -31,10 +32,12 @@ int control_open(struct error *err)
         return fail(err, "this helper is started by scant, not by hand");
     setup = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, DOOR_FD_SETUP, 0);
     meter = mmap(NULL, sizeof *meter, PROT_READ | PROT_WRITE, MAP_SHARED, DOOR_FD_METER, 0);
-    if (setup == MAP_FAILED || meter == MAP_FAILED)
+    pool = mmap(NULL, sizeof *pool, PROT_READ | PROT_WRITE, MAP_SHARED, DOOR_FD_POOL, 0);
+    if (setup == MAP_FAILED || meter == MAP_FAILED || pool == MAP_FAILED)
         return fail_errno(err, "map the door's settings");
     close(DOOR_FD_SETUP);
     close(DOOR_FD_METER);
+    close(DOOR_FD_POOL);
     if (setup->secret[0] && !(current = credential_make(setup->doors, setup->secret, NULL)))
         return fail_memory(err);
     if (setup->has_decoys && !(decoy_index = decoy_index_make(&setup->decoys)))
@@ -196,9 +199,10 @@ void control_count(size_t slot, enum door_direction direction, size_t size)
 {
     const struct door_budget *budget = &setup->doors[0].budget;
     uint64_t limit = direction == DOOR_UP ? budget->up : budget->down;
-    uint64_t used = meter->bytes[direction];
+    uint64_t used = pool->bytes[direction];
     while (!spent && size <= limit - used) {
-        if (atomic_compare_exchange_weak(&meter->bytes[direction], &used, used + size)) {
+        if (atomic_compare_exchange_weak(&pool->bytes[direction], &used, used + size)) {
+            meter->bytes[direction] += size;
             meter->slots[slot].bytes[direction] += size;
             return;
         }

@@ -37,15 +37,26 @@ static void on_disk(struct watch *watch, uint32_t events)
     loop_watch(observer->loop, watch, 0);
 }
 
-/* Adds the process if it is the supervisor, a child of it, or one that a daemon runs for it. */
-static int consider(struct observer *observer, pid_t pid, pid_t supervisor, const char *id,
+static bool is_observed(const struct observer *observer, pid_t pid)
+{
+    for (size_t i = 0; i < observer->count; i++)
+        if (observer->processes[i].pid == pid && !observer->processes[i].died)
+            return true;
+    return false;
+}
+
+/* Adds the first process, a child of one that is observed, or one that a daemon runs for a run. */
+static int consider(struct observer *observer, pid_t pid, const struct strings *ids,
                     struct error *err)
 {
     AUTO_CLOSE int pidfd = process_open(pid);
     struct process_facts facts;
-    if (pidfd < 0 || process_describe(pid, &facts, err) < 0)
+    if (pidfd < 0 || is_observed(observer, pid) || process_describe(pid, &facts, err) < 0)
         return 0;
-    if (pid != supervisor && facts.parent != supervisor && !engine_delegated(pid, facts.name, id))
+    bool belongs = observer->count == 0 || is_observed(observer, facts.parent);
+    for (size_t i = 0; !belongs && i < ids->count; i++)
+        belongs = engine_delegated(pid, facts.name, ids->items[i]);
+    if (!belongs)
         return 0;
     if (observer->count == OBSERVED_MAX)
         return fail(err, "the run has more than %d processes", OBSERVED_MAX);
@@ -65,20 +76,29 @@ static struct short_text disk_path(const struct observer *observer)
     return path;
 }
 
-int observer_open(struct observer *observer, struct loop *loop, pid_t supervisor, const char *id,
-                  struct error *err)
+int observer_look_again(struct observer *observer, const struct strings *ids, struct error *err)
 {
-    *observer = (struct observer){.loop = loop, .disk = {inotify_init1(IN_CLOEXEC), on_disk}};
     AUTO_STRINGS struct strings names = {0};
     AUTO_CLOSE int all = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder_list(all, &names, err) < 0 ||
-        consider(observer, supervisor, supervisor, id, err) < 0)
+    if (folder_list(all, &names, err) < 0)
         return -1;
-    for (size_t i = 0; i < names.count; i++) {
-        pid_t pid = (pid_t)strtol(names.items[i], NULL, 10);
-        if (pid > 0 && pid != supervisor && consider(observer, pid, supervisor, id, err) < 0)
-            return -1;
+    for (size_t known = 0; known < observer->count;) {
+        known = observer->count;
+        for (size_t i = 0; i < names.count; i++) {
+            pid_t pid = (pid_t)strtol(names.items[i], NULL, 10);
+            if (pid > 0 && consider(observer, pid, ids, err) < 0)
+                return -1;
+        }
     }
+    return 0;
+}
+
+int observer_open(struct observer *observer, struct loop *loop, pid_t supervisor,
+                  const struct strings *ids, struct error *err)
+{
+    *observer = (struct observer){.loop = loop, .disk = {inotify_init1(IN_CLOEXEC), on_disk}};
+    if (consider(observer, supervisor, ids, err) < 0 || observer_look_again(observer, ids, err) < 0)
+        return -1;
     if (inotify_add_watch(observer->disk.fd, disk_path(observer).text, IN_DELETE_SELF) < 0 ||
         loop_watch(loop, &observer->disk, EPOLLIN) < 0)
         return fail_errno(err, "watch the guest's disk");

@@ -5,7 +5,7 @@
 #include "base/loop.h"
 #include "base/process.h"
 
-#define OBSERVED_MAX 16
+#define OBSERVED_MAX 48
 
 struct observed {
     struct watch watch; /* its pidfd */
@@ -23,10 +23,12 @@ struct observer {
     uint64_t disk_released;
 };
 
-/* Finds the supervisor's children, any process that a daemon has started for the run `id`, and the
- * guest's disk among the VMM's files. */
-int observer_open(struct observer *observer, struct loop *loop, pid_t supervisor, const char *id,
-                  struct error *err);
+/* Finds the supervisor's descendants, any process that a daemon has started for one of the runs
+ * `ids`, and the guest's disk among the VMM's files. */
+int observer_open(struct observer *observer, struct loop *loop, pid_t supervisor,
+                  const struct strings *ids, struct error *err);
+/* Adds the processes that have come since. */
+int observer_look_again(struct observer *observer, const struct strings *ids, struct error *err);
 /* Kills whatever is left. */
 void observer_close(struct observer *observer);
 /* The first process whose name starts so, or NULL. */

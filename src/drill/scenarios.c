@@ -14,6 +14,7 @@ static const struct resistance forking = {
     "ulimit -u 100; su guest -s /bin/sh -c 'renice -n 10 $$; sh /tmp/bomb' 2>/dev/null"};
 static const struct resistance deaf = {"ignores signals",
                                        "trap '' HUP INT QUIT TERM; while :; do sleep 1; done"};
+static const struct resistance breeding = {"is being forked", "while :; do sleep 1; done"};
 static const struct resistance shouting = {"floods unread output", "yes >&2", PROOF_OUTPUT};
 static const struct resistance filling_disk = {
     "floods the disk",
@@ -47,6 +48,7 @@ const struct scenario scenarios[] = {
      .words = {"kill", "--all"}},
     {"kill-suspended", &filling_disk, PULL_COMMAND, TRIGGER_KILL, .suspended = true,
      .words = {"kill"}},
+    {"family", &breeding, PULL_COMMAND, TRIGGER_PARENT, .words = {"kill"}},
     {"halt", &streaming, PULL_COMMAND, TRIGGER_HALT, .words = {"halt"}},
     {"sigint", &deaf, PULL_SIGNAL, TRIGGER_SIGINT, .signal_number = SIGINT},
     {"sigterm", &shouting, PULL_SIGNAL, TRIGGER_SIGTERM, .signal_number = SIGTERM},

@@ -37,7 +37,9 @@ struct scenario {
     const char *name;
     const struct resistance *guest;
     enum pull pull;
-    enum trigger trigger; /* that the record must give; TRIGGER_NONE if it must say "lost" */
+    /* What the record must give. With TRIGGER_NONE it must say "lost". With TRIGGER_PARENT the run
+     * is forked, and the record is a fork's. */
+    enum trigger trigger;
     bool quick;
     bool suspended; /* the supervisor is stopped first */
     bool detached;

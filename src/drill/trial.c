@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/message.h"
+#include "base/text.h"
 #include "drill/trial_state.h"
 #include "switch/halt.h"
 
@@ -191,8 +192,35 @@ static int find_run(struct trial *trial, struct error *err)
     if (trial->scenario->detached)
         trial->supervisor =
             (struct process){content.supervisor.pid, marker_find_process(&content.supervisor)};
-    return observer_open(&trial->observer, &trial->loop, trial->supervisor.pid, running.items[0],
-                         err);
+    return observer_open(&trial->observer, &trial->loop, trial->supervisor.pid, &running, err);
+}
+
+static bool has_new_fork(struct trial *trial)
+{
+    AUTO_STRINGS struct strings running = {0};
+    (void)trial;
+    return records_settle(&running, &(struct error){0}) == 0 && running.count > 2;
+}
+
+/* One fork is at work, and more are on their way. */
+static int see_it_fork(struct trial *trial, struct error *err)
+{
+    AUTO_STRINGS struct strings running = {0};
+    char *words[] = {"scant", "fork", trial->record.id, NULL, NULL};
+    struct process_spec spec = {
+        .path = trial->drill->program, .argv = words, .fds = (int[]){-1, -1, -1}, .fd_count = 3};
+    if (process_spawn(&spec, &trial->forking, err) < 0 || process_wait(&trial->forking) != 0 ||
+        records_settle(&running, err) < 0 || running.count != 2)
+        return miss(trial, "fork", err);
+    text_copy(trial->fork, sizeof trial->fork,
+              running.items[strcmp(running.items[0], trial->record.id) == 0]);
+    words[3] = "--count=3";
+    strings_free(&running);
+    if (process_spawn(&spec, &trial->forking, err) < 0 ||
+        trial_await(trial, has_new_fork, "fork again", err) < 0 ||
+        records_settle(&running, err) < 0)
+        return -1;
+    return observer_look_again(&trial->observer, &running, err);
 }
 
 static int see_it_work(struct trial *trial, struct error *err)
@@ -215,7 +243,9 @@ static int see_it_work(struct trial *trial, struct error *err)
         return -1;
     if (trial->scenario->guest->proof == PROOF_WEDGE && trial_release_guest(trial, err) < 0)
         return -1;
-    return trial_await(trial, resists, "resist", err);
+    if (trial_await(trial, resists, "resist", err) < 0)
+        return -1;
+    return trial->scenario->trigger == TRIGGER_PARENT ? see_it_fork(trial, err) : 0;
 }
 
 static void clear_away(struct trial *trial)
@@ -224,6 +254,7 @@ static void clear_away(struct trial *trial)
     observer_close(&trial->observer);
     process_end(&trial->supervisor);
     process_end(&trial->command);
+    process_end(&trial->forking);
     sink_close(&trial->sink);
     close_fd(&trial->input);
     close_fd(&trial->output.fd);
@@ -243,6 +274,7 @@ int trial_play(struct drill *drill, const struct scenario *scenario, struct tria
                           .loop.fd = -1,
                           .supervisor.pidfd = -1,
                           .command.pidfd = -1,
+                          .forking.pidfd = -1,
                           .input = -1,
                           .errors = -1,
                           .output = {-1, on_output},

@@ -30,7 +30,7 @@ static int check_death(struct trial *trial, struct trial_times *times, struct er
         const struct observed *process = &observer->processes[i];
         if (since_pull(trial, process->died) > deadline)
             return fail(err, "the process %s outlived the deadline", process->name);
-        if (process->died + QUIET_TIME < trial->pulled)
+        if (process->died + QUIET_TIME < trial->pulled && !*trial->fork)
             return fail(err, "the process %s died before the trigger was pulled", process->name);
     }
     return times->disk > deadline ? fail(err, "the disk was not released by the deadline") : 0;
@@ -51,7 +51,15 @@ static int check_record(struct trial *trial, struct error *err)
     if (status != 0)
         return fail(err, "`scant %s` exited with %d", trial->scenario->words[0], status);
     AUTO_RECORD struct record now = RECORD_NONE;
-    if (record_open(&now, trial->record.id, err) < 0)
+    AUTO_STRINGS struct strings running = {0};
+    if (*trial->fork) {
+        process_wait(&trial->forking);
+        if (records_settle(&running, err) < 0)
+            return -1;
+    }
+    if (running.count > 0)
+        return fail(err, "a fork outlived its parent");
+    if (record_open(&now, *trial->fork ? trial->fork : trial->record.id, err) < 0)
         return -1;
     enum trigger trigger = trial->scenario->trigger;
     const char *wanted = trigger ? trigger_info(trigger)->reason : record_state_text(RECORD_LOST);

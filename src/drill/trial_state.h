@@ -17,7 +17,7 @@ struct trial {
     struct drill *drill;
     const struct scenario *scenario;
     struct loop loop;
-    struct process supervisor, command;
+    struct process supervisor, command, forking;
     int input, errors;
     struct watch output;
     uint64_t beats, last_beat, stage_seen;
@@ -25,6 +25,7 @@ struct trial {
     struct sink sink;
     struct record record;
     struct marker marker;
+    char fork[MARKER_ID_SIZE]; /* the id of its first, if it has any */
     char stage[PATH_MAX], kill_file[PATH_MAX];
     uint64_t started, limit, pulled;
 };

@@ -83,11 +83,13 @@ int guest_save(struct guest *guest, int folder, bool whole, struct error *err)
     return 0;
 }
 
-static int reopen_to_read(int file)
+struct saved_link *saved_link_freeze(struct saved_link *below, int state, int disk,
+                                     struct error *err)
 {
     char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    return open(path, O_RDONLY | O_CLOEXEC);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", disk);
+    int frozen = fcntl(state, F_ADD_SEALS, ALL_SEALS) < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+    return saved_link_add(below, frozen < 0 ? -1 : fcntl(state, F_DUPFD_CLOEXEC, 0), frozen, err);
 }
 
 /* The disk comes back from the VMM, so that nothing else holds it unless there is a snapshot. */
@@ -99,14 +101,12 @@ void chain_hear(struct guest *guest, const struct vmm_event *event, struct messa
               event->text[0] || event->type == VMM_SAVED ? event->text : "the VMM refused");
     if (event->type != VMM_SAVED)
         return;
-    if (fds->count != 1 || chain_inode_of(fds->fds[0]) != guest->layer ||
-        fcntl(state, F_ADD_SEALS, ALL_SEALS) < 0) {
+    if (fds->count != 1 || chain_inode_of(fds->fds[0]) != guest->layer) {
         guest_stop(guest, TRIGGER_DEVICE, "the VMM gave a snapshot that cannot be");
         return;
     }
-    int disk = reopen_to_read(fds->fds[0]);
-    struct saved_link *link = saved_link_add(guest->save.whole ? NULL : guest->chain,
-                                             disk < 0 ? -1 : take_fd(&state), disk, &err);
+    struct saved_link *link =
+        saved_link_freeze(guest->save.whole ? NULL : guest->chain, state, fds->fds[0], &err);
     if (!link)
         guest_stop(guest, TRIGGER_FAILURE, err.text);
     saved_link_release(&guest->chain);

@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/paths.h"
+#include "kvm/probe.h"
 #include "protocol/control.h"
 
 static const struct engine_ops *const engines[] = {
@@ -81,4 +82,15 @@ int engine_build_id(struct digest *id, struct error *err)
     }
     *id = digest_of(stamps.data, stamps.size);
     return stamps.failed ? fail_memory(err) : 0;
+}
+
+int engine_resume_id(struct digest *id, struct error *err)
+{
+    AUTO_BUFFER struct buffer facts = {0};
+    if (engine_build_id(id, err) < 0)
+        return -1;
+    buffer_printf(&facts, "%s ", id->hex);
+    kvm_cpu_identity(&facts);
+    *id = digest_of(facts.data, facts.size);
+    return facts.failed ? fail_memory(err) : 0;
 }

@@ -26,6 +26,8 @@ struct engine_facts {
 struct engine_facts engine_facts(const struct engine *engine);
 /* Changes whenever the supervisor, the VMM, the kernel or init does. */
 int engine_build_id(struct digest *id, struct error *err);
+/* The same on every boot of a host that can resume this one's saved memory. */
+int engine_resume_id(struct digest *id, struct error *err);
 
 /* For `scant doctor`, two steps of a start alone: a guest's nameless disk in that folder, and a
  * helper's way into its jail. */

@@ -46,6 +46,10 @@ struct saved_link {
 
 /* Takes both descriptors, even on failure, and holds `below`, which may be NULL. */
 struct saved_link *saved_link_add(struct saved_link *below, int state, int disk, struct error *err);
+/* The same for two files that could still be written. It takes neither, and the link's cannot be.
+ */
+struct saved_link *saved_link_freeze(struct saved_link *below, int state, int disk,
+                                     struct error *err);
 struct saved_link *saved_link_hold(struct saved_link *link);
 void saved_link_release(struct saved_link **link);
 

@@ -16,7 +16,6 @@
 #include "base/memory.h"
 #include "base/paths.h"
 #include "engine/internal.h"
-#include "kvm/probe.h"
 
 /* A finished template's modification time. Any later write changes it, which shows damage without
  * reading the whole file at every start. */
@@ -31,11 +30,10 @@ static int make_keys(struct cached_template *cached, const struct plan *plan,
     struct digest build;
     struct utsname system = {0};
     AUTO_BUFFER struct buffer facts = {0};
-    if (engine_build_id(&build, &cached->why) < 0)
+    if (engine_resume_id(&build, &cached->why) < 0)
         return -1;
     uname(&system);
     buffer_printf(&facts, "%s %s %s ", build.hex, system.release, system.version);
-    kvm_cpu_identity(&facts);
     cached->host = digest_of(facts.data, facts.size);
     if (file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &facts, &cached->why) < 0)
         return -1;

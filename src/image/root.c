@@ -119,16 +119,19 @@ static int choose_folder(struct root_image *image, const char *wanted, struct er
     return wanted && !(image->folder = strdup(wanted)) ? fail_memory(err) : 0;
 }
 
-int root_image_open(struct root_image *image, const struct plan *plan, struct error *err)
+static int open_for_plan(const struct plan *plan, struct label *label, struct error *err)
 {
-    *image = (struct root_image){.fd = -1};
     struct image_name name;
+    AUTO_CLOSE int base = open_named(plan, plan->image ? plan->image : "base", &name, label, err);
+    return base >= 0 && plan->tools.count ? open_with_tools(plan, name.text, label, err)
+                                          : take_fd(&base);
+}
+
+int root_image_open(struct root_image *image, const struct plan *plan, int given, struct error *err)
+{
     AUTO_LABEL struct label label = {0};
-    AUTO_CLOSE int base = open_named(plan, plan->image ? plan->image : "base", &name, &label, err);
-    if (base < 0)
-        return -1;
-    image->fd = plan->tools.count ? open_with_tools(plan, name.text, &label, err) : take_fd(&base);
-    if (image->fd < 0)
+    *image = (struct root_image){.fd = given >= 0 ? given : open_for_plan(plan, &label, err)};
+    if (image->fd < 0 || (given >= 0 && label_read(given, &label, err) < 0))
         return -1;
     label_strings(label.json, "env", &image->environment);
     label_strings(label.json, "command", &image->command);

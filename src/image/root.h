@@ -17,6 +17,8 @@ struct root_image {
     bool has_shell;
 };
 
-/* For a built-in image with no tools this starts no other process. */
-int root_image_open(struct root_image *image, const struct plan *plan, struct error *err);
+/* For a built-in image with no tools this starts no other process. Takes `given`, a
+ * snapshot's image, which stands in for the plan's unless it is -1. */
+int root_image_open(struct root_image *image, const struct plan *plan, int given,
+                    struct error *err);
 void root_image_close(struct root_image *image);

@@ -14,6 +14,8 @@ static const struct jail_rule device_rules[] = {
     /* The disk, and opening the workspace and the stage inside the jail */
     {"preadv"},
     {"openat"},
+    /* The disk's next key, after a snapshot */
+    {"mlock"},
     /* vsock connections, and messages to the supervisor and to QEMU */
     ALLOW_STREAM_PAIRS,
     {"sendmsg"},

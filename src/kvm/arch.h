@@ -1,5 +1,5 @@
-/* What each architecture's folder provides, with vm_boot. No other file knows which one it is built
- * for. */
+/* What each architecture's folder provides, with vm_load_kernel and vm_boot. No other file knows
+ * which one it is built for. */
 #pragma once
 
 #include <linux/kvm.h>

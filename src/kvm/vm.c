@@ -134,12 +134,10 @@ int vm_open(struct vm *vm, const struct vm_setup *setup, struct error *err)
     for (unsigned i = 0; i < VM_CPUS_MAX; i++)
         vm->cpus[i] = (struct vcpu){.vm = vm, .fd = -1, .index = i};
     pthread_t filler;
-    if (open_memory(vm, err) < 0 ||
-        (setup->fill && thread_start(&filler, fill_memory, vm, err) < 0))
+    if (open_memory(vm, err) < 0 || thread_start(&filler, fill_memory, vm, err) < 0)
         return -1;
     int made = make_machine(vm, err);
-    if (setup->fill)
-        pthread_join(filler, NULL);
+    pthread_join(filler, NULL);
     if (made < 0)
         return -1;
     for (unsigned i = 0; i < setup->device_count; i++)

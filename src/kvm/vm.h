@@ -30,8 +30,7 @@ struct vm_setup {
     size_t device_count;
     /* The guest has stopped for good; `why` is "" if it reset itself. Called on a vCPU's thread. */
     void (*on_stop)(const char *why);
-    /* Fills its memory, on a thread of its own: KVM mostly waits while it makes a VM. May be
-     * NULL. */
+    /* Fills its memory, on a thread of its own: KVM mostly waits while it makes a VM. */
     void (*fill)(struct vm *vm);
 };
 
@@ -52,16 +51,21 @@ struct vm {
         pthread_mutex_t lock; /* two pulses that overlapped would make one edge */
     } lines[VM_DEVICES_MAX];
     atomic_bool pausing;
+    struct vm_kernel {
+        uint64_t entry, end;
+    } kernel;
 };
 
 struct vm_boot {
-    int kernel, initramfs;
+    int initramfs;
     const char *arguments; /* the end of the kernel's command line */
 };
 
 /* Whether it fails or not, vm_close may follow while no vCPU runs. */
 int vm_open(struct vm *vm, const struct vm_setup *setup, struct error *err);
 void vm_close(struct vm *vm);
+/* The first needs only memory, so it is for `fill`. */
+int vm_load_kernel(struct vm *vm, int file, struct error *err);
 int vm_boot(struct vm *vm, const struct vm_boot *boot, struct error *err);
 /* Starts a thread for each vCPU, at first or after a pause. */
 int vm_start(struct vm *vm, struct error *err);

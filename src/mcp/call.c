@@ -157,11 +157,16 @@ static int judge_builtin(const struct call_outcome *outcome, struct error *err)
                                         : "it was killed in the guest");
 }
 
+struct scant_vm *call_vm(const struct call *call, struct error *err)
+{
+    return machine_get(json_text(call->arguments, "fork", NULL), err);
+}
+
 int call_run(struct call *call, const struct scant_command *command, bool builtin,
              const struct buffer *input, size_t limit, struct call_outcome *outcome,
              struct error *err)
 {
-    struct scant_vm *vm = machine_get(err);
+    struct scant_vm *vm = call_vm(call, err);
     if (!vm)
         return -1;
     if (!set_process(call, NULL))

@@ -39,6 +39,8 @@ struct call_outcome {
 void call_outcome_free(struct call_outcome *outcome);
 #define AUTO_OUTCOME __attribute__((cleanup(call_outcome_free)))
 
+/* The VM, or the fork that the call names. */
+struct scant_vm *call_vm(const struct call *call, struct error *err);
 /* Runs a command in the VM to its end. Of a file tool's output the first `limit` bytes are kept,
  * and its failure is an error. */
 int call_run(struct call *call, const struct scant_command *command, bool builtin,

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "client/client.h"
 #include "plan/door.h"
 
@@ -15,7 +17,8 @@ static struct {
     const struct plan *plan;
     /* Other calls may still be using an earlier VM's handle, so none is ever closed. */
     struct scant_vm *vms[1 + MACHINE_RESETS_MAX];
-    size_t count;
+    struct scant_vm *forks[MACHINE_FORKS_MAX];
+    size_t count, fork_count;
     bool wants_new;
     uint64_t deadline; /* of all the VMs together, or 0 */
 } machine = {PTHREAD_MUTEX_INITIALIZER, .wants_new = true};
@@ -52,13 +55,41 @@ static int start(struct error *err)
     return 0;
 }
 
-struct scant_vm *machine_get(struct error *err)
+/* Only this server's own are found, so an id gets the client into no other run. */
+static struct scant_vm *find_fork(const char *id, struct error *err)
+{
+    for (size_t i = 0; i < machine.fork_count; i++)
+        if (strlen(id) >= RECORD_SHORT_ID && text_starts_with(scant_id(machine.forks[i]), id))
+            return machine.forks[i];
+    error_set(err, "there is no fork %.100s. Give an id that the fork tool returned", id);
+    return NULL;
+}
+
+struct scant_vm *machine_get(const char *fork, struct error *err)
 {
     pthread_mutex_lock(&machine.lock);
-    struct scant_vm *vm =
-        machine.wants_new && start(err) < 0 ? NULL : machine.vms[machine.count - 1];
+    struct scant_vm *vm = fork && *fork                         ? find_fork(fork, err)
+                          : machine.wants_new && start(err) < 0 ? NULL
+                                                                : machine.vms[machine.count - 1];
     pthread_mutex_unlock(&machine.lock);
     return vm;
+}
+
+int machine_fork(struct scant_vm *vm, const char *snapshot, struct scant_vm **forks, size_t count,
+                 struct error *err)
+{
+    int outcome = scant_fork(vm, snapshot, 0, forks, count, PUBLIC(err));
+    if (outcome < 0)
+        return -1;
+    pthread_mutex_lock(&machine.lock);
+    bool fits = count <= MACHINE_FORKS_MAX - machine.fork_count;
+    for (size_t i = 0; fits && i < count; i++)
+        machine.forks[machine.fork_count++] = forks[i];
+    pthread_mutex_unlock(&machine.lock);
+    for (size_t i = 0; !fits && i < count; i++)
+        scant_close(forks[i]);
+    return fits ? outcome
+                : fail(err, "a server makes at most %d forks. " ONLY_THE_PERSON, MACHINE_FORKS_MAX);
 }
 
 /* The limit that a new VM would have afresh, or NULL. */

@@ -33,7 +33,7 @@ struct tool {
     const char *name, *description;
     enum tool_effect effect;
     int (*run)(struct call *call, struct error *err);
-    struct parameter parameters[7];
+    struct parameter parameters[8];
 };
 
 const struct tool *tool_find(const char *name);
@@ -45,6 +45,11 @@ int tool_run(struct call *call, struct error *err);
 int tool_diff(struct call *call, struct error *err);
 int tool_reach(struct call *call, struct error *err);
 int tool_reset(struct call *call, struct error *err);
+/* tool_snapshots.c */
+int tool_snapshot(struct call *call, struct error *err);
+int tool_rollback(struct call *call, struct error *err);
+int tool_fork(struct call *call, struct error *err);
+int tool_end_fork(struct call *call, struct error *err);
 /* tool_files.c */
 int tool_read_file(struct call *call, struct error *err);
 int tool_write_file(struct call *call, struct error *err);

@@ -71,7 +71,7 @@ int tool_run(struct call *call, struct error *err)
 int tool_diff(struct call *call, struct error *err)
 {
     bool stat = json_flag(call->arguments, "stat"), cut;
-    struct scant_vm *vm = machine_get(err);
+    struct scant_vm *vm = call_vm(call, err);
     AUTO_FREE char *text = vm ? client_changes(vm, stat ? SCANT_CHANGES_STAT : SCANT_CHANGES_PATCH,
                                                TOOL_OUTPUT_MAX, &cut, err)
                               : NULL;

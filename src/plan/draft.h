@@ -35,5 +35,11 @@ int devcontainer_load(struct plan *plan, struct error *err);
 cJSON *devcontainer_describe(const struct devcontainer *devcontainer);
 void devcontainer_clear(struct devcontainer *devcontainer);
 
+/* from.c: a kept snapshot's needs are the defaults, and a plan may not go beyond them. The first
+ * loads them into `kept`, which starts as {0}; the others come before and after plan_finish. */
+int from_begin(struct plan *plan, const char *name, struct plan *kept, struct error *err);
+int from_fill_in(struct plan *plan, const struct plan *kept, struct error *err);
+int from_check(struct plan *plan, struct plan *kept, struct error *err);
+
 /* written.c: `draft` starts as {0}. */
 int plan_copy(struct plan *draft, const struct plan *plan, struct error *err);

@@ -9,6 +9,7 @@ plan_sources = files(
   'door_secret.c',
   'door_spec.c',
   'door_url.c',
+  'from.c',
   'manifest.c',
   'manifest_text.c',
   'needs.c',

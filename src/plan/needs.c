@@ -68,17 +68,22 @@ static int set_text(const struct setting *s, struct error *err)
     return (*field = strdup(s->value)) ? 0 : fail_memory(err);
 }
 
-static int set_name(const struct setting *s, struct error *err)
+int plan_check_name(const char *name, struct error *err)
 {
-    bool valid = strlen(s->value) <= PLAN_NAME_MAX && isalnum((unsigned char)s->value[0]);
-    for (const char *at = s->value; *at; at++)
+    bool valid = strlen(name) <= PLAN_NAME_MAX && isalnum((unsigned char)name[0]);
+    for (const char *at = name; *at; at++)
         valid = valid && (isalnum((unsigned char)*at) || strchr("._-", *at));
     if (!valid)
         return fail(err,
                     "'%s' is not a name. Use up to %d letters, digits, dots, dashes and "
                     "underscores, starting with a letter or digit",
-                    s->value, PLAN_NAME_MAX);
-    return set_text(s, err);
+                    name, PLAN_NAME_MAX);
+    return 0;
+}
+
+static int set_name(const struct setting *s, struct error *err)
+{
+    return plan_check_name(s->value, err) < 0 ? -1 : set_text(s, err);
 }
 
 static int set_path(const struct setting *s, struct error *err)

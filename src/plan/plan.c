@@ -35,6 +35,8 @@ void plan_clear(struct plan *plan)
     free(plan->hook);
     free(plan->history);
     free(plan->continues);
+    free(plan->from);
+    free(plan->from_digest);
     free(plan->user);
     free(plan->workdir);
     devcontainer_clear(&plan->devcontainer);
@@ -235,35 +237,35 @@ cJSON *plan_describe(const struct plan *plan)
         strings_printf(&names, "%.*s", (int)strcspn(assignment, "="), assignment);
     }
     AUTO_JSON cJSON *json = cJSON_CreateObject();
-    bool whole = !names.failed && json_set_text(json, "workspace", plan->workspace) &&
-                 cJSON_AddBoolToObject(json, "read_only", plan->read_only) &&
-                 json_set_strings(json, "hide", &plan->hide) &&
-                 json_set_strings(json, "only", &plan->only) &&
-                 json_set_text(json, "at_exit", fates[plan->fate]) &&
-                 json_set_strings(json, "allow", &plan->allow) &&
-                 cJSON_AddBoolToObject(json, "follow", plan->follow) &&
-                 cJSON_AddBoolToObject(json, "same_path", plan->same_path != WISH_NONE) &&
-                 cJSON_AddBoolToObject(json, "repo", plan->repo) &&
-                 cJSON_AddBoolToObject(json, "identity", plan->identity) &&
-                 describe_pairs(cJSON_AddArrayToObject(json, "mounts"), &plan->mounts) &&
-                 json_set_text(json, "continues", plan->continues) &&
-                 json_set_text(json, "history", plan->history) &&
-                 json_set_text(json, "image", plan->image) &&
-                 json_set_strings(json, "tools", &plan->tools) &&
-                 json_set(json, "doors", door_list_describe(plan->doors)) &&
-                 json_set(json, "ask", describe_asking(&plan->ask)) &&
-                 cJSON_AddBoolToObject(json, "tripwire", plan->tripwire) &&
-                 cJSON_AddBoolToObject(json, "watch", plan->watch) &&
-                 cJSON_AddBoolToObject(json, "decoys", plan->decoys) &&
-                 cJSON_AddBoolToObject(json, "sinkhole", plan->sinkhole) &&
-                 json_set_strings(json, "variables", &names) &&
-                 describe_pairs(cJSON_AddArrayToObject(json, "copies"), &plan->copies) &&
-                 cJSON_AddBoolToObject(json, "root", plan->root) &&
-                 cJSON_AddBoolToObject(json, "sudo", plan->sudo) &&
-                 cJSON_AddBoolToObject(json, "containers", plan->containers) &&
-                 json_set_text(json, "user", plan->user) &&
-                 json_set_text(json, "workdir", plan->workdir) &&
-                 json_set(json, "devcontainer", devcontainer_describe(&plan->devcontainer)) &&
-                 describe_limits(cJSON_AddObjectToObject(json, "limits"), plan);
+    bool whole =
+        !names.failed && json_set_text(json, "workspace", plan->workspace) &&
+        cJSON_AddBoolToObject(json, "read_only", plan->read_only) &&
+        json_set_strings(json, "hide", &plan->hide) &&
+        json_set_strings(json, "only", &plan->only) &&
+        json_set_text(json, "at_exit", fates[plan->fate]) &&
+        json_set_strings(json, "allow", &plan->allow) &&
+        cJSON_AddBoolToObject(json, "follow", plan->follow) &&
+        cJSON_AddBoolToObject(json, "same_path", plan->same_path != WISH_NONE) &&
+        cJSON_AddBoolToObject(json, "repo", plan->repo) &&
+        cJSON_AddBoolToObject(json, "identity", plan->identity) &&
+        describe_pairs(cJSON_AddArrayToObject(json, "mounts"), &plan->mounts) &&
+        json_set_text(json, "continues", plan->continues) &&
+        json_set_text(json, "from", plan->from) && json_set_text(json, "history", plan->history) &&
+        json_set_text(json, "image", plan->image) &&
+        json_set_strings(json, "tools", &plan->tools) &&
+        json_set(json, "doors", door_list_describe(plan->doors)) &&
+        json_set(json, "ask", describe_asking(&plan->ask)) &&
+        cJSON_AddBoolToObject(json, "tripwire", plan->tripwire) &&
+        cJSON_AddBoolToObject(json, "watch", plan->watch) &&
+        cJSON_AddBoolToObject(json, "decoys", plan->decoys) &&
+        cJSON_AddBoolToObject(json, "sinkhole", plan->sinkhole) &&
+        json_set_strings(json, "variables", &names) &&
+        describe_pairs(cJSON_AddArrayToObject(json, "copies"), &plan->copies) &&
+        cJSON_AddBoolToObject(json, "root", plan->root) &&
+        cJSON_AddBoolToObject(json, "sudo", plan->sudo) &&
+        cJSON_AddBoolToObject(json, "containers", plan->containers) &&
+        json_set_text(json, "user", plan->user) && json_set_text(json, "workdir", plan->workdir) &&
+        json_set(json, "devcontainer", devcontainer_describe(&plan->devcontainer)) &&
+        describe_limits(cJSON_AddObjectToObject(json, "limits"), plan);
     return whole ? take_pointer(&json) : NULL;
 }

@@ -117,6 +117,9 @@ struct plan {
     bool lasting; /* it outlives what started it, and so has a timeout or a lease */
     bool keep_output;
     char *result, *hook;
+    char *from;        /* the kept snapshot that it starts from, or NULL */
+    char *from_digest; /* of the plan that this one was checked against */
+    bool fits_memory;  /* of that snapshot: the two guests have the same shape */
 };
 
 /* One row for each need. Its name is the flag and the manifest's key. */
@@ -127,6 +130,7 @@ extern const struct option_spec plan_options[];
 #define PLAN_RESULT {"result", "FILE", "write the outcome there as JSON"}
 #define PLAN_HOOK {"on-exit", "COMMAND", "run this shell command on the host, in /, once the VM is gone"}
 #define PLAN_OUTPUT {"keep-output", NULL, "also keep stdout and stderr with the run's record"}
+#define PLAN_FROM {"from", "NAME", "start from a kept snapshot, with its machine, workspace and limits"}
 #define PLAN_DETACH {"detach", NULL, "print the run's id and leave it going, for `scant attach`"}
 /* clang-format on */
 
@@ -138,6 +142,7 @@ struct plan_sources {
     const struct arguments *arguments; /* their manifests first, and then their flags */
     const char *const *overrides;
     char *const *command; /* after the agent's own words; NULL if the run has none */
+    const char *from;     /* a kept snapshot, whose needs come after the defaults */
     bool lasting;
     bool is_bound; /* it is only compared with, so the files that it names need not be there */
 };
@@ -159,6 +164,10 @@ const struct plan *plan_with_timeout(const struct plan *plan, uint64_t timeout, 
 const struct plan *plan_with_archive(const struct plan *plan, const char *archive, const char *tree,
                                      struct error *err);
 
+/* That of a fork, on this engine and with these doors, which may be NULL. */
+const struct plan *plan_for_fork(const struct plan *plan, enum engine_name engine,
+                                 const struct door_list *doors, bool lasting, struct error *err);
+
 /* That of the run which follows a recipe. It has this plan's doors and limits, and none of its
  * files but for `recipe->top`. `command` finds the recipe's files by recipe_add_guest_path. */
 const struct plan *plan_for_recipe(const struct plan *plan, const struct recipe *recipe,
@@ -174,6 +183,8 @@ void recipe_clear(struct recipe *recipe);
 struct walk_place;
 int plan_count_copy(const struct walk_place *place, uint64_t *spent, struct error *err);
 
+/* For the name of a run or of a snapshot. */
+int plan_check_name(const char *name, struct error *err);
 /* Whether the guest is served any folder. */
 bool plan_has_mount(const struct plan *plan);
 /* Where in the guest commands find the workspace. */

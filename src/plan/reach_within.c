@@ -8,11 +8,6 @@
 #include "base/text.h"
 #include "plan/door.h"
 
-static bool same_text(const char *one, const char *other)
-{
-    return one && other ? strcmp(one, other) == 0 : one == other;
-}
-
 static void check_subset(struct strings *out, const char *flag, const struct strings *needs,
                          const struct strings *allowed)
 {
@@ -46,7 +41,7 @@ static bool is_narrower(const struct strings *needs, const struct strings *allow
     while (have < needs->count || want < allowed->count) {
         const char *mine = have < needs->count ? needs->items[have] : NULL;
         const char *theirs = want < allowed->count ? allowed->items[want] : NULL;
-        if (same_text(mine, theirs)) {
+        if (text_same(mine, theirs)) {
             have++;
             want++;
         } else if (theirs && (*theirs == '!') == negation_widens &&
@@ -80,7 +75,7 @@ static void check_workspace(struct strings *out, const struct plan *needs,
     /* Patterns start at the top, so they mean something else from a folder further down. */
     bool has_patterns = allowed->hide.count > 0 || allowed->only.count > 0;
     if (!allowed->workspace ||
-        !(has_patterns ? same_text(allowed->workspace, needs->workspace)
+        !(has_patterns ? text_same(allowed->workspace, needs->workspace)
                        : path_is_within(needs->workspace, allowed->workspace))) {
         strings_printf(out, "the workspace %s is not allowed", needs->workspace);
         return;
@@ -118,7 +113,7 @@ static void check_limits(struct strings *out, const struct plan *needs, const st
         if (rows[i].most && (!rows[i].needed || rows[i].needed > rows[i].most))
             strings_printf(out, "--%s is %s", rows[i].flag,
                            rows[i].needed ? "more than is allowed" : "required");
-    if (allowed->kill_file && !same_text(needs->kill_file, allowed->kill_file))
+    if (allowed->kill_file && !text_same(needs->kill_file, allowed->kill_file))
         strings_printf(out, "--kill-file %s is required", allowed->kill_file);
     if (allowed->engine != ENGINE_AUTO && needs->engine != allowed->engine)
         strings_printf(out, "--engine %s is required", plan_engine_text(allowed->engine));
@@ -170,16 +165,16 @@ static const char *door_excess(const struct door_entry *outer, const struct door
                                struct door_budget *left)
 {
     const struct door *allowed = &outer->door, *needed = &inner->door;
-    if (allowed->to.port != needed->to.port || !same_text(allowed->to.host, needed->to.host) ||
-        !same_text(allowed->ca, needed->ca) || (needed->may_be_private && !allowed->may_be_private))
+    if (allowed->to.port != needed->to.port || !text_same(allowed->to.host, needed->to.host) ||
+        !text_same(allowed->ca, needed->ca) || (needed->may_be_private && !allowed->may_be_private))
         return "leads to another upstream than is allowed";
     if (needed->websocket && !allowed->websocket)
         return "may not carry WebSocket";
     if (inner->secret.source &&
         (inner->secret.source != outer->secret.source ||
-         !same_text(inner->secret.from, outer->secret.from) ||
+         !text_same(inner->secret.from, outer->secret.from) ||
          strcasecmp(needed->header, allowed->header) != 0 ||
-         !same_text(needed->scheme, allowed->scheme) || !same_text(needed->user, allowed->user)))
+         !text_same(needed->scheme, allowed->scheme) || !text_same(needed->user, allowed->user)))
         return "has a credential that is not allowed";
     return take_budget(left, &needed->budget) ? NULL : "has a larger budget than is allowed";
 }
@@ -222,9 +217,9 @@ static void check_asking(struct strings *out, const struct asking *needs,
 {
     if (needs->is_on && !allowed->is_on)
         strings_add(out, "--ask is not allowed");
-    else if (needs->is_on && allowed->policy && !same_text(needs->policy, allowed->policy))
+    else if (needs->is_on && allowed->policy && !text_same(needs->policy, allowed->policy))
         strings_printf(out, "--ask-within %s is required", allowed->policy);
-    if (needs->hook && !same_text(needs->hook, allowed->hook))
+    if (needs->hook && !text_same(needs->hook, allowed->hook))
         strings_add(out, "--on-ask is not allowed, or not with this command");
 }
 
@@ -238,21 +233,21 @@ static void check_rights(struct strings *out, const struct plan *needs, const st
         strings_add(out, "--containers is not allowed");
     else if (needs->sudo && !may_be_root)
         strings_add(out, "--sudo is not allowed");
-    if (needs->user && !may_be_root && !same_text(needs->user, allowed->user))
+    if (needs->user && !may_be_root && !text_same(needs->user, allowed->user))
         strings_printf(out, "--user %s is not allowed", needs->user);
     const char *file = needs->devcontainer.path;
-    if (file && !same_text(file, allowed->devcontainer.path))
+    if (file && !text_same(file, allowed->devcontainer.path))
         strings_printf(out, "--devcontainer %s is not allowed", file);
 }
 
 void reach_excesses(struct strings *out, const struct plan *needs, const struct plan *allowed)
 {
     check_workspace(out, needs, allowed);
-    if (!same_text(needs->image, allowed->image) && !same_text(needs->image, "nothing"))
+    if (!text_same(needs->image, allowed->image) && !text_same(needs->image, "nothing"))
         strings_printf(out, "--image %s is not allowed", needs->image);
     check_subset(out, "--tool", &needs->tools, &allowed->tools);
     check_subset(out, "--env", &needs->environment, &allowed->environment);
-    check_pairs(out, "--copy", &needs->copies, &allowed->copies, same_text);
+    check_pairs(out, "--copy", &needs->copies, &allowed->copies, text_same);
     check_pairs(out, "--mount", &needs->mounts, &allowed->mounts, path_is_within);
     if (needs->repo && !allowed->repo)
         strings_add(out, "--repo is not allowed");

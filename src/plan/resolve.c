@@ -63,16 +63,19 @@ static int load_policy(struct asking *ask, struct error *err)
 
 static int fill(struct plan *plan, const struct plan_sources *sources, struct error *err)
 {
+    AUTO_PLAN_VALUES struct plan kept = {0};
     plan_init(plan);
     plan->lasting = sources->lasting;
     plan->has_command = sources->command != NULL;
     if ((sources->agent && plan_set_agent(plan, sources->agent, err) < 0) ||
         set_pairs(plan, sources->defaults, err) < 0 ||
+        (sources->from && from_begin(plan, sources->from, &kept, err) < 0) ||
         (sources->manifest && manifest_load(plan, sources->manifest, err) < 0) ||
         (sources->arguments && set_arguments(plan, sources->arguments, err) < 0) ||
         set_pairs(plan, sources->overrides, err) < 0)
         return -1;
-    if (plan_finish(plan, err) < 0 ||
+    if ((plan->from && from_fill_in(plan, &kept, err) < 0) || plan_finish(plan, err) < 0 ||
+        (plan->from && from_check(plan, &kept, err) < 0) ||
         (sources->agent && plan_finish_agent(plan, sources->agent, sources->command, err) < 0))
         return -1;
     for (char *const *word = sources->command; !sources->agent && word && *word; word++)

@@ -1,5 +1,6 @@
 /* A plan as words, and back. One list of its fields serves both ways, so they cannot drift apart.
- */
+ * Kept snapshots store it, so a field that is added must be one that can be absent: a text or a
+ * list. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -228,6 +229,9 @@ static void pass_plan(struct passage *passage, struct plan *plan)
     FLAG(plan, keep_output);
     TEXT(plan, result, false);
     TEXT(plan, hook, true);
+    TEXT(plan, from, false);
+    TEXT(plan, from_digest, false);
+    FLAG(plan, fits_memory);
     pass_any_doors(passage, "has_doors", &plan->doors);
     FLAG(plan, ask.is_on);
     AMOUNT(plan, ask.wait);

@@ -93,7 +93,7 @@ int control_ask(int socket, const struct control_message *request, struct contro
                 struct error *err)
 {
     /* A supervisor that refuses a connection may have answered and closed it already. */
-    if ((control_send(socket, request, err) < 0 && err->code != ECONNRESET) ||
+    if ((request && control_send(socket, request, err) < 0 && err->code != ECONNRESET) ||
         control_receive(socket, answer, err) < 0)
         return -1;
     if (answer->header.type == CONTROL_DONE)
@@ -169,5 +169,16 @@ int control_call(const struct record *record, const struct control_message *requ
     AUTO_CLOSE int socket = control_connect(record, err);
     if (socket < 0 || control_ask(socket, request, answer, err) < 0)
         return fail_within(err, "run %.*s", RECORD_SHORT_ID, record->id);
+    return 0;
+}
+
+int control_add_plan(struct control_message *message, const struct plan *plan, struct error *err)
+{
+    AUTO_STRINGS struct strings secrets = {0};
+    if (plan_write(plan, &message->words, &secrets, err) < 0)
+        return -1;
+    message->header.number = (uint32_t)message->words.count;
+    for (size_t i = 0; i < secrets.count; i++)
+        strings_add(&message->words, secrets.items[i]);
     return 0;
 }

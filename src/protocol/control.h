@@ -18,6 +18,9 @@ enum control_type {
     /* Requests on the link, answered by CONTROL_DONE with the run's id, or by CONTROL_REFUSED. */
     CONTROL_START = 1,      /* words: options, which the supervisor resolves */
     CONTROL_START_PLAN = 8, /* words: `number` of a written plan, then its secrets; `window` */
+    /* The same, and a fork's directory and description before them; then one message for each of
+     * the descriptors in supervisor/fork.c. */
+    CONTROL_START_FORK = 16,
     /* Requests on the socket, answered by one of the same two. */
     CONTROL_EXEC = 2, /* words: folder, `number` arguments, variables. The answer has 3 streams */
     CONTROL_EXEC_AS_ROOT = 9,
@@ -30,6 +33,14 @@ enum control_type {
     CONTROL_ANSWER = 14,      /* `number`: the question, or 0; `flags`: enum control_answer */
     CONTROL_EXTEND = 15,      /* `timeout`: from now */
     CONTROL_FINISH = 4,       /* end the run in good order */
+    /* words: a snapshot's name. With "", it is given one, and lasts until the connection closes.
+     * The answer has the name, and CONTROL_NO_MEMORY; with CONTROL_KEEP, the state, the disk and
+     * the image, and the connection stays open for as long as the run lives. */
+    CONTROL_SNAPSHOT = 17,
+    CONTROL_DROP_SNAPSHOT = 18,
+    CONTROL_ROLLBACK = 19, /* the answer may have CONTROL_NO_MEMORY */
+    CONTROL_FORK = 20, /* with CONTROL_LASTING, and where its notices go; the answer has its link,
+                          and CONTROL_NO_MEMORY */
     /* After an answer with streams; not answered. */
     CONTROL_SIGNAL = 5,
     CONTROL_RESIZE = 6,
@@ -44,6 +55,8 @@ enum {
     CONTROL_LASTING = 1 << 0,   /* CONTROL_START: the run outlives the link */
     CONTROL_TIMED_OUT = 1 << 1, /* CONTROL_EXITED */
     CONTROL_CANCELLED = 1 << 2,
+    CONTROL_KEEP = 1 << 3,
+    CONTROL_NO_MEMORY = 1 << 4, /* the guest boots afresh, on the disk and the stage */
 };
 
 enum control_answer {
@@ -75,12 +88,14 @@ void control_message_free(struct control_message *message);
 /* Parts the words into the first `number`, and the secrets after them. */
 void control_split_words(const struct control_message *message, struct strings *words,
                          struct strings *secrets);
+/* Adds a plan's written form, and sets `number` to where its secrets start. */
+int control_add_plan(struct control_message *message, const struct plan *plan, struct error *err);
 /* Never waits. */
 int control_send(int socket, const struct control_message *message, struct error *err);
 int control_send_text(int socket, enum control_type type, const char *text, struct error *err);
 /* Fails with ECONNRESET at the end of the connection. */
 int control_receive(int socket, struct control_message *message, struct error *err);
-/* Sends a request and waits for its answer. A refusal is a failure. */
+/* Sends a request, unless it is NULL, and waits for its answer. A refusal is a failure. */
 int control_ask(int socket, const struct control_message *request, struct control_message *answer,
                 struct error *err);
 

@@ -25,6 +25,7 @@ enum {
     DOOR_FD_CHANNEL,     /* connections, as in virtio/vsock.h, from the VMM or the door's front */
     DOOR_FD_SETUP,       /* a file that holds a struct door_setup */
     DOOR_FD_METER,       /* a file to map, that holds a struct door_meter */
+    DOOR_FD_POOL,        /* the same for a struct door_pool */
     DOOR_FD_LISTENER,    /* an inward door's socket on the host */
     DOOR_FD_FIRST_PEER,  /* the channel to doors[1], and so on */
 };
@@ -55,6 +56,11 @@ struct door_meter {
         _Atomic uint32_t status;
         _Atomic uint32_t has_succeeded;
     } slots[DOOR_CONNECTIONS_MAX];
+};
+
+/* The bytes that count against the budget: this door's, and those of the same door in each fork. */
+struct door_pool {
+    _Atomic uint64_t bytes[2];
 };
 
 enum door_notice_type {

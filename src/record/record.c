@@ -57,6 +57,8 @@ static void read_members(struct record *record)
     record->archive = json_text(json, "archive", NULL);
     record->repository = json_text(json, "repository", NULL);
     record->continues = json_text(json, "continues", NULL);
+    record->parent = json_text(json, "parent", NULL);
+    record->family = json_text(json, "family", NULL);
     record->started = json_text(json, "started", "");
     record->ended = json_text(json, "ended", "");
     record->serves = json_flag(json, "serves");
@@ -155,6 +157,7 @@ static void remove_leftovers(const struct record *record)
         if (text_starts_with(names.items[i], FILE_NAME ".") ||
             strcmp(names.items[i], RECORD_SOCKET) == 0)
             unlinkat(record->dir, names.items[i], 0);
+    tree_remove(record->dir, RECORD_SNAPSHOTS, &ignored);
     unlinkat(record->dir, RECORD_STAGE, AT_REMOVEDIR);
 }
 
@@ -198,7 +201,8 @@ int record_remove_unpacked(const char *path, struct error *err)
 
 int record_remove(struct record *record, struct error *err)
 {
-    if (record->archive && record->workspace && record_remove_unpacked(record->workspace, err) < 0)
+    if (record->archive && record->workspace && !record->parent &&
+        record_remove_unpacked(record->workspace, err) < 0)
         return -1;
     return tree_remove(AT_FDCWD, record->path, err);
 }

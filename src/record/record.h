@@ -22,6 +22,7 @@
 #define RECORD_APPLY_PREFIX "apply." /* of the files that an unfinished apply keeps */
 /* The files of an archive, which are another run's workspace. */
 #define RECORD_UNPACKED "unpacked"
+#define RECORD_SNAPSHOTS "snapshots" /* has a folder for each, for as long as the run lives */
 #define RECORD_SOCKET "control"
 
 enum record_state {
@@ -40,6 +41,7 @@ struct record {
     enum record_state state;
     const char *name, *workspace, *directory, *archive; /* each may be NULL */
     const char *repository, *continues; /* git's folder of --repo, and a run's id; or NULL */
+    const char *parent, *family;        /* of a fork: ids; the second is its first ancestor's */
     const char *started, *ended;        /* times, or "" */
     bool serves;                        /* it has, or had, a control socket */
     int status;                         /* EXIT_TRIPPED unless it has ended */
@@ -62,6 +64,7 @@ struct record_start {
     const char *repository, *continues;              /* as in the record */
     const char *engine_fallback, *template_fallback; /* why, or NULL */
     bool has_template;
+    const char *id, *parent, *family; /* of a fork, or NULL */
 };
 
 struct record_stop {
@@ -84,7 +87,13 @@ enum record_part {
 void record_close(struct record *record);
 #define AUTO_RECORD __attribute__((cleanup(record_close)))
 
-/* write.c, for the supervisor. Makes a new record's marker and folder. No one finds the record
+struct record_id {
+    char text[RECORD_ID_SIZE];
+};
+
+/* write.c, for the supervisor. */
+struct record_id record_new_id(void);
+/* Makes a new record's marker and folder. No one finds the record
  * before it is published; if either fails, nothing is left. */
 int record_create(struct record *record, struct marker *marker, const struct record_start *start,
                   struct error *err);

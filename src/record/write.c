@@ -30,6 +30,8 @@ static bool add_start(struct record *record, const struct record_start *start)
            (!plan->archive || json_set_text(json, "archive", plan->archive)) &&
            (!start->repository || json_set_text(json, "repository", start->repository)) &&
            (!start->continues || json_set_text(json, "continues", start->continues)) &&
+           (!start->parent || (json_set_text(json, "parent", start->parent) &&
+                               json_set_text(json, "family", start->family))) &&
            json_set_text(json, "directory", start->directory) &&
            json_set_words(json, "command", start->command) &&
            (!plan->workspace || (json_set_strings(json, "hide", &plan->hide) &&
@@ -47,20 +49,25 @@ static int abandon(struct record *record, struct marker *marker, struct error *e
                             "XDG_STATE_HOME to a local folder that you can write");
 }
 
+struct record_id record_new_id(void)
+{
+    uuid_t raw;
+    struct record_id id;
+    uuid_generate_random(raw);
+    uuid_unparse_lower(raw, id.text);
+    return id;
+}
+
 int record_create(struct record *record, struct marker *marker, const struct record_start *start,
                   struct error *err)
 {
-    uuid_t raw;
-    char id[RECORD_ID_SIZE];
-    uuid_generate_random(raw);
-    uuid_unparse_lower(raw, id);
     *record = RECORD_NONE;
-    if (record_set_id(record, id, err) < 0)
+    if (record_set_id(record, start->id ? start->id : record_new_id().text, err) < 0)
         return -1;
     if (!add_start(record, start))
         return fail_memory(err);
     /* The marker comes first, so that whatever a kill leaves half made is found and swept. */
-    if (marker_create(marker, id, err) < 0 ||
+    if (marker_create(marker, record->id, start->parent, err) < 0 ||
         (record->dir = folder_make(AT_FDCWD, record->path, err)) < 0)
         return abandon(record, marker, err);
     return 0;

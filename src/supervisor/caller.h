@@ -11,8 +11,10 @@ struct server {
     struct caller *sitter; /* who has the lead's seat, or NULL */
     bool offers_seat;
     uint32_t last_sync;
-    uint64_t looks; /* how often the VMM was asked to look at the host */
-    size_t holders; /* of a checkpoint */
+    uint32_t last_synced;
+    size_t holders;        /* of a checkpoint */
+    bool is_working;       /* on a request that needs the run to itself; all new ones wait */
+    struct caller *worker; /* whose request that is, unless it has gone */
 };
 
 struct caller {
@@ -26,6 +28,8 @@ struct caller {
     uint32_t sync;   /* that its checkpoint waits for, or 0 */
     uint64_t look;   /* that it waits for, or 0 */
     bool holds;      /* the VM still */
+    struct control_message waiting; /* a request for `work`, until its turn */
+    struct snapshot *snapshot;      /* that lasts as long as this connection, or NULL */
 };
 
 struct request_kind {
@@ -39,10 +43,18 @@ struct request_kind {
     /* Its connection has ended. This forgets the caller, now or later. */
     void (*hung_up)(struct caller *caller);
     bool awaits_record; /* if the run ends first */
+    /* In place of `begin`: runs when no other request is half done, and may wait for the guest. */
+    int (*work)(struct run *run, const struct control_message *request,
+                struct control_message *answer, struct error *err);
 };
 
 /* requests.c: NULL if there is none of that type. */
 const struct request_kind *request_kind_of(uint32_t type);
+
+/* snapshot.c, rollback.c and fork.c: the work of their requests. */
+typedef int request_work(struct run *run, const struct control_message *request,
+                         struct control_message *answer, struct error *err);
+request_work snapshot_work, snapshot_drop_work, rollback_work, fork_work;
 
 /* widen.c: begins each request that is about doors or the timeout. */
 int widen_begin(struct caller *caller, const struct control_message *request, struct error *err);

@@ -112,12 +112,30 @@ static void on_port(struct watch *watch, uint32_t events)
 int channel_open(struct channel *channel, struct loop *loop,
                  const struct channel_handlers *handlers, struct error *err)
 {
-    *channel = (struct channel){loop, handlers, {-1, on_port}, {-1, on_socket}};
+    *channel =
+        (struct channel){loop, handlers, {-1, on_port}, {-1, on_socket}, .outbox = channel->outbox};
     AUTO_CLOSE int theirs = -1;
-    if (message_pair(&channel->port.fd, &theirs) < 0 ||
-        loop_watch(loop, &channel->port, EPOLLIN) < 0)
+    if (message_pair(&channel->port.fd, &theirs) < 0)
         return fail_errno(err, "open init's channel");
     return take_fd(&theirs);
+}
+
+int channel_listen(struct channel *channel, struct error *err)
+{
+    return loop_watch(channel->loop, &channel->port, EPOLLIN) < 0
+               ? fail_errno(err, "open init's channel")
+               : 0;
+}
+
+int channel_call(struct channel *channel, const struct guest_setup *setup, struct error *err)
+{
+    if ((channel->socket.fd = channel_open_stream(channel, 0, GUEST_STREAM_CHANNEL, err)) < 0)
+        return -1;
+    if (write_full(channel->socket.fd, setup, sizeof *setup) < 0)
+        return fail_errno(err, "call the guest");
+    channel->connected = true;
+    channel_flush(channel);
+    return channel_listen(channel, err);
 }
 
 void channel_close(struct channel *channel)

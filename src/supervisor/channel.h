@@ -29,9 +29,12 @@ struct channel {
 
 #define CHANNEL_NONE ((struct channel){.port.fd = -1, .socket.fd = -1})
 
-/* Returns the VMM's end of its port. */
+/* Returns the VMM's end of its port. Frames may have been queued before. */
 int channel_open(struct channel *channel, struct loop *loop,
                  const struct channel_handlers *handlers, struct error *err);
+/* Either waits for a guest that boots to connect, or calls one that is resumed. */
+int channel_listen(struct channel *channel, struct error *err);
+int channel_call(struct channel *channel, const struct guest_setup *setup, struct error *err);
 void channel_close(struct channel *channel);
 /* Queues a frame. */
 void channel_send(struct channel *channel, uint32_t type, uint32_t id, const void *body,

@@ -1,11 +1,13 @@
 #include "supervisor/doors.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/memory.h"
+#include "base/shared.h"
 #include "base/text.h"
 #include "guest_doors.h"
 #include "plan/door_secret.h"
@@ -49,10 +51,31 @@ int doors_check_secrets(const struct plan *plan, struct error *err)
     return 0;
 }
 
+static size_t account_size(const struct door *door)
+{
+    return sizeof(struct door_account) +
+           (door->budget.rate == DOOR_UNLIMITED ? 0 : door->budget.rate * sizeof(uint64_t));
+}
+
+static int open_budgets(struct live_door *live, struct error *err)
+{
+    const int *inherited = live->doors->inherited;
+    if (inherited &&
+        ((live->account_file = fcntl(inherited[2 * (live->number - 1)], F_DUPFD_CLOEXEC, 0)) < 0 ||
+         (live->pool_file = fcntl(inherited[2 * live->number - 1], F_DUPFD_CLOEXEC, 0)) < 0))
+        return fail_errno(err, "share a door's budget");
+    void *pool = shared_map(&live->pool_file, sizeof(struct door_pool), err);
+    if (!pool)
+        return -1;
+    munmap(pool, sizeof(struct door_pool));
+    return (live->account = shared_map(&live->account_file, account_size(&live->entry->door), err))
+               ? 0
+               : -1;
+}
+
 struct live_door *doors_append(struct doors *doors, const struct door_entry *entry,
                                struct error *err)
 {
-    uint64_t rate = entry->door.budget.rate;
     if (doors->count == DOORS_EVER_MAX) {
         error_set(err, "a run has at most %d doors in its life. Start another", DOORS_EVER_MAX);
         return NULL;
@@ -65,17 +88,19 @@ struct live_door *doors_append(struct doors *doors, const struct door_entry *ent
                                -1,
                                -1,
                                .is_removed = true,
+                               .account_file = -1,
+                               .pool_file = -1,
                                .control = {-1, on_notice},
                                .command = {.process.pidfd = -1, .output = -1, .timer.fd = -1}};
-    if (!live->entry ||
-        (rate != DOOR_UNLIMITED && !(live->recent = calloc(rate, sizeof *live->recent)))) {
-        free(live->entry);
+    if (!live->entry) {
         error_set(err, "out of memory");
         return NULL;
     }
     doors->count++;
     *live->entry = *entry;
     text_copy(live->secret, sizeof live->secret, entry->secret.value);
+    if (open_budgets(live, err) < 0)
+        return NULL;
     if (entry->secret.source == DOOR_FROM_COMMAND &&
         (live_door_fetch_secret(live, err) < 0 ||
          door_secret_check_outside(doors->plan, entry, live->secret, err) < 0))
@@ -124,25 +149,74 @@ int doors_append_routers(struct doors *doors, struct error *err)
     return 0;
 }
 
+/* A policy's budgets stay with the run that was started under it. */
+static struct door_budget left_for_fork(struct door_budget budget)
+{
+    uint64_t *pools[] = {&budget.requests, &budget.up, &budget.down, &budget.rate};
+    for (size_t i = 0; i < ARRAY_SIZE(pools); i++)
+        *pools[i] = *pools[i] == DOOR_UNLIMITED ? DOOR_UNLIMITED : 0;
+    return budget;
+}
+
 static int make_doors(struct doors *doors, const struct plan *plan, struct error *err)
 {
+    bool is_fork = doors->inherited;
     size_t declared = plan->doors ? plan->doors->count : 0;
     for (size_t i = 0; i < declared; i++)
         if (!doors_append(doors, &plan->doors->entries[i], err))
             return -1;
+    doors->inherited = NULL;
     for (enum door_kind kind = DOOR_HTTPS; kind <= DOOR_HTTP; kind++)
         if ((plan->sinkhole || plan->ask.is_on) &&
             append_for_all(doors, kind, door_default_port(kind), err) < 0)
             return -1;
-    for (size_t i = 0; plan->ask.allowed && i < plan->ask.allowed->count; i++)
-        doors->policy_left[i] = plan->ask.allowed->entries[i].door.budget;
+    for (size_t i = 0; plan->ask.allowed && i < plan->ask.allowed->count; i++) {
+        struct door_budget whole = plan->ask.allowed->entries[i].door.budget;
+        doors->policy_left[i] = is_fork ? left_for_fork(whole) : whole;
+    }
     if (!plan->ask.is_on)
         return 0;
     return doors_append_routers(doors, err) < 0 ? -1 : questions_open(doors, err);
 }
 
-int doors_start(struct doors **out, const struct host *host, int ports[DOORS_MAX],
-                size_t *port_count, struct strings *environment, struct error *err)
+void doors_note_for_guest(struct doors *doors, const struct door_list *list)
+{
+    for (size_t i = 0; list && i < list->guest.variables.count; i++)
+        strings_set_variable(&doors->for_guest.variables, list->guest.variables.items[i]);
+    for (size_t i = 0; list && i < list->guest.files.count; i++)
+        strings_set_variable(&doors->for_guest.files, list->guest.files.items[i]);
+}
+
+const struct strings *doors_hosts(const struct doors *doors)
+{
+    return &doors->hosts;
+}
+
+int doors_list_open(const struct doors *doors, struct door_list **out, struct buffer *files,
+                    struct error *err)
+{
+    AUTO_DOOR_LIST struct door_list *list = calloc(1, sizeof *list);
+    if (!list)
+        return fail_memory(err);
+    for (const struct live_door *live = doors->list; live < doors->list + doors->count; live++) {
+        if (!live_door_is_open(live) || (files && live->entry->door.kind == DOOR_INWARD))
+            continue;
+        list->entries[list->count] = *live->entry;
+        list->entries[list->count].front = list->count;
+        list->count++;
+        if (files)
+            buffer_add(files, (int[]){live->account_file, live->pool_file}, 2 * sizeof(int));
+    }
+    for (size_t i = 0; i < doors->for_guest.variables.count; i++)
+        strings_add(&list->guest.variables, doors->for_guest.variables.items[i]);
+    for (size_t i = 0; i < doors->for_guest.files.count; i++)
+        strings_add(&list->guest.files, doors->for_guest.files.items[i]);
+    *out = list->count ? take_pointer(&list) : NULL;
+    return 0;
+}
+
+int doors_start(struct doors **out, const struct host *host, const struct doors_heritage *heritage,
+                int ports[DOORS_MAX], size_t *port_count, struct error *err)
 {
     const struct plan *plan = host->plan;
     *port_count = 0;
@@ -155,12 +229,18 @@ int doors_start(struct doors **out, const struct host *host, int ports[DOORS_MAX
     size_t room = (plan->doors ? plan->doors->count : 0) + DOOR_SINKHOLES;
     if (!(doors->list = calloc(plan->ask.is_on ? DOORS_EVER_MAX : room, sizeof *doors->list)))
         return fail_memory(err);
-    AUTO_BUFFER struct buffer authority = {0};
+    const cJSON *name;
+    cJSON_ArrayForEach(name, heritage->hosts)
+    {
+        strings_add(&doors->hosts, cJSON_IsString(name) ? name->valuestring : "");
+    }
+    doors->inherited = heritage->files;
+    doors_note_for_guest(doors, plan->doors);
     if ((plan->doors || plan->sinkhole || plan->ask.is_on) &&
         (doors_check_secrets(plan, err) < 0 || make_doors(doors, plan, err) < 0 ||
-         doors_spawn(doors, ports, port_count, &authority, err) < 0))
+         doors_spawn(doors, ports, port_count, err) < 0))
         return -1;
-    return doors_equip_guest(doors, &authority, environment, err);
+    return 0;
 }
 
 void doors_guest_report(struct doors *doors, const char *kind, const char *text)
@@ -255,8 +335,11 @@ void doors_free(struct doors *doors)
             munmap((void *)live->meter, sizeof *live->meter);
         explicit_bzero(live->secret, sizeof live->secret);
         explicit_bzero(live->entry->secret.value, DOOR_SECRET_SIZE);
+        if (live->account)
+            munmap(live->account, account_size(&live->entry->door));
+        close_fd(&live->account_file);
+        close_fd(&live->pool_file);
         free(live->entry);
-        free(live->recent);
         close_fd(&live->near);
         close_fd(&live->far);
     }
@@ -265,6 +348,8 @@ void doors_free(struct doors *doors)
     questions_close(doors);
     cJSON_Delete(doors->identities);
     strings_free(&doors->hosts);
+    strings_free(&doors->for_guest.variables);
+    strings_free(&doors->for_guest.files);
     tally_free(&doors->distrusted);
     tally_free(&doors->crowded);
     tally_free(&doors->refusals);

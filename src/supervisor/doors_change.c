@@ -172,6 +172,7 @@ int doors_add(struct doors *doors, const struct door_list *list, struct strings 
             if (live_door_is_open(&doors->list[i]) && is_replaced(&doors->list[i], entry, 1))
                 result = remove_door(&doors->list[i], said, err);
     }
+    doors_note_for_guest(doors, result == 0 ? list : NULL);
     if (doors_equip_for(doors, result == 0 ? list : NULL, environment,
                         result == 0 ? err : &(struct error){0}) < 0)
         result = -1;

@@ -70,15 +70,17 @@ static void trip_budget(struct live_door *live, const char *key)
                buffer_text(&origin), key, buffer_text(&amount));
 }
 
-/* The budget that one more request would exceed, or NULL. */
-static const char *exceeded_budget(const struct live_door *live, uint64_t now)
+/* Counts one more request. Returns the budget that it exceeds, or NULL. */
+static const char *spend(const struct live_door *live)
 {
     const struct door_budget *budget = &live->entry->door.budget;
-    if (live->requests >= budget->requests)
+    uint64_t before = live->account->requests++, now = clock_now();
+    if (before >= budget->requests)
         return "requests";
-    bool too_fast = live->recent && live->requests >= budget->rate &&
-                    now - live->recent[live->requests % budget->rate] < budget->period;
-    return too_fast ? "rate" : NULL;
+    if (budget->rate == DOOR_UNLIMITED)
+        return NULL;
+    uint64_t then = atomic_exchange(&live->account->recent[before % budget->rate], now);
+    return before >= budget->rate && (then > now || now - then < budget->period) ? "rate" : NULL;
 }
 
 static void log_refusal(struct live_door *live, const char *const *texts)
@@ -164,9 +166,9 @@ static void on_sunk(struct live_door *live, uint64_t body_size, const char *cons
 static void on_request(struct live_door *live, size_t slot, const char *const *texts)
 {
     uint64_t now = clock_now();
-    const char *budget = exceeded_budget(live, now);
     if (live->is_removed)
         return;
+    const char *budget = live->doors->stopped ? NULL : spend(live);
     if (budget || live->doors->stopped) {
         if (budget)
             trip_budget(live, budget);
@@ -175,8 +177,6 @@ static void on_request(struct live_door *live, size_t slot, const char *const *t
                                            budget ? "the budget is spent" : "the run ended", ""});
         return;
     }
-    if (live->recent)
-        live->recent[live->requests % live->entry->door.budget.rate] = now;
     live->requests++;
     live->open[slot] = ++live->doors->last_request;
     cJSON *fields = new_fields(live);

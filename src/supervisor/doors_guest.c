@@ -138,16 +138,18 @@ int doors_equip_for(struct doors *doors, const struct door_list *list, struct st
     return environment->failed ? fail_memory(err) : 0;
 }
 
-int doors_equip_guest(struct doors *doors, const struct buffer *authority,
-                      struct strings *environment, struct error *err)
+int doors_equip_guest(struct doors *doors, struct strings *environment, struct error *err)
 {
+    const char *authority = json_text(doors->identities, "authority", NULL);
+    AUTO_DOOR_LIST struct door_list *open = NULL;
     /* Through a raw door the guest meets the real server's certificate. */
     bool may_have_raw = doors->plan->ask.is_on;
     for (size_t i = 0; i < doors->count; i++)
         may_have_raw = may_have_raw || doors->list[i].entry->door.kind == DOOR_TCP;
-    if (authority->size > 0 &&
-        trust_send(&doors->host, authority->data, may_have_raw ? doors_host_ca_file() : NULL,
-                   environment, err) < 0)
+    if (authority && trust_send(&doors->host, authority, may_have_raw ? doors_host_ca_file() : NULL,
+                                environment, err) < 0)
         return -1;
-    return doors_equip_for(doors, doors->plan->doors, environment, err);
+    if (doors->count > 0 && doors_list_open(doors, &open, NULL, err) < 0)
+        return -1;
+    return doors_equip_for(doors, open, environment, err);
 }

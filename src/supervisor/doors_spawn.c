@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "base/message.h"
 #include "base/paths.h"
+#include "base/shared.h"
 #include "base/text.h"
 #include "jail/jail.h"
 #include "plan/reach.h"
@@ -114,18 +115,10 @@ static int open_setup(const struct live_door *live, struct error *err)
     return take_fd(&fd);
 }
 
-/* Sealed, so that the door cannot shrink it under the supervisor's mapping. */
 static int open_meter(struct live_door *live, struct error *err)
 {
-    AUTO_CLOSE int fd = memfd_create("door-meter", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    void *meter = MAP_FAILED;
-    if (fd >= 0 && ftruncate(fd, sizeof *live->meter) == 0 &&
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        meter = mmap(NULL, sizeof *live->meter, PROT_READ, MAP_SHARED, fd, 0);
-    if (meter == MAP_FAILED)
-        return fail_errno(err, "make a door's meter");
-    live->meter = meter;
-    return take_fd(&fd);
+    AUTO_CLOSE int fd = -1;
+    return (live->meter = shared_map(&fd, sizeof *live->meter, err)) ? take_fd(&fd) : -1;
 }
 
 static int open_listener(const struct door *door, struct error *err)
@@ -153,8 +146,8 @@ static int spawn_one(struct live_door *live, struct error *err)
         return -1;
     if (message_pair(&live->control.fd, &control) < 0)
         return fail_errno(err, "make a door's control channel");
-    int fds[DOOR_FD_FIRST_PEER + DOORS_MAX] = {-1,         -1,    -1,    control,
-                                               live->near, setup, meter, listener};
+    int fds[DOOR_FD_FIRST_PEER + DOORS_MAX] = {
+        -1, -1, -1, control, live->near, setup, meter, live->pool_file, listener};
     size_t count = DOOR_FD_FIRST_PEER;
     for (size_t i = 0; i < doors->count; i++)
         if (is_behind(&doors->list[i], live))
@@ -233,13 +226,11 @@ static int open_channels(struct doors *doors, int ports[DOORS_MAX], size_t *port
     return 0;
 }
 
-int doors_spawn(struct doors *doors, int ports[DOORS_MAX], size_t *port_count,
-                struct buffer *authority, struct error *err)
+int doors_spawn(struct doors *doors, int ports[DOORS_MAX], size_t *port_count, struct error *err)
 {
     if (make_identities(doors, &doors->identities, err) < 0 ||
         open_channels(doors, ports, port_count, err) < 0)
         return -1;
-    buffer_add_text(authority, json_text(doors->identities, "authority", ""));
     const cJSON *list = cJSON_GetObjectItemCaseSensitive(doors->identities, "doors");
     for (size_t i = 0, used = 0; i < doors->count; i++) {
         struct live_door *live = &doors->list[i];

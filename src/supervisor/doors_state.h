@@ -17,6 +17,12 @@ struct secret_command {
     struct watch exit, timer;
 };
 
+/* The requests that count against a door's budget. */
+struct door_account {
+    _Atomic uint64_t requests;
+    _Atomic uint64_t recent[]; /* the times of the last budget.rate of them, as a ring */
+};
+
 /* One door, as the supervisor knows it. */
 struct live_door {
     struct doors *doors;
@@ -32,7 +38,8 @@ struct live_door {
     uint64_t open[DOOR_CONNECTIONS_MAX]; /* the request in each slot, or 0 */
     uint64_t requests, refused;
     uint64_t bytes_before[2]; /* those of a process that has been ended */
-    uint64_t *recent;         /* the times of the last budget.rate requests, as a ring */
+    struct door_account *account;
+    int account_file, pool_file; /* which the same door of a fork shares */
     char secret[DOOR_SECRET_SIZE];
     uint64_t secret_time;
     struct secret_command command;
@@ -44,10 +51,12 @@ struct doors {
     struct live_door *list;
     size_t count;
     cJSON *identities;
-    const cJSON *any_identity;  /* that every router shows */
-    struct strings hosts;       /* in the order of their addresses in the guest */
-    int spare_ports[DOORS_MAX]; /* with --ask: the near ends, for the fronts to come */
-    size_t port_count;          /* how many have been given to fronts */
+    const cJSON *any_identity;   /* that every router shows */
+    struct door_guest for_guest; /* of the plan's doors, and of all that were added */
+    const int *inherited;        /* while it starts: two files for each of the plan's doors */
+    struct strings hosts;        /* in the order of their addresses in the guest */
+    int spare_ports[DOORS_MAX];  /* with --ask: the near ends, for the fronts to come */
+    size_t port_count;           /* how many have been given to fronts */
     struct door_budget policy_left[DOORS_MAX];
     struct questions *questions; /* NULL without --ask */
     uint64_t last_request;
@@ -70,15 +79,14 @@ static inline bool live_door_is_open(const struct live_door *live)
 /* doors.c: adds a copy to the list, and fetches its secret. Returns NULL on failure. */
 struct live_door *doors_append(struct doors *doors, const struct door_entry *entry,
                                struct error *err);
+void doors_note_for_guest(struct doors *doors, const struct door_list *list);
 int doors_check_secret(const struct door_entry *entry, struct error *err);
 /* With --ask, puts each door for HTTP behind the router of its port, and appends those that lack.
  */
 int doors_append_routers(struct doors *doors, struct error *err);
 
-/* doors_spawn.c: starts every door and waits until each is in its jail. `authority` gets the run's
- * CA certificate if any door ends TLS. */
-int doors_spawn(struct doors *doors, int ports[DOORS_MAX], size_t *port_count,
-                struct buffer *authority, struct error *err);
+/* doors_spawn.c: starts every door and waits until each is in its jail. */
+int doors_spawn(struct doors *doors, int ports[DOORS_MAX], size_t *port_count, struct error *err);
 /* The same for one door of a run that is under way. */
 int live_door_spawn(struct live_door *live, struct error *err);
 /* Ends its process, and logs the end of its requests. */
@@ -86,10 +94,7 @@ void live_door_end(struct live_door *live);
 /* The file of CAs that the host trusts, or NULL. */
 const char *doors_host_ca_file(void);
 
-/* doors_guest.c: sends init its table and files, and adds the guest's variables. */
-int doors_equip_guest(struct doors *doors, const struct buffer *authority,
-                      struct strings *environment, struct error *err);
-/* The same for the doors of `list`, which have just been added. */
+/* doors_guest.c: as doors_equip_guest, for the doors of `list`, which have just been added. */
 int doors_equip_for(struct doors *doors, const struct door_list *list, struct strings *environment,
                     struct error *err);
 

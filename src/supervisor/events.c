@@ -1,6 +1,5 @@
 /* What happens to a run while it lives: deaths, and words from its guest and its modules. */
 #include <string.h>
-#include <sys/random.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -49,6 +48,7 @@ void run_step(struct run *run, int timeout_ms)
 {
     if (loop_step(&run->loop, timeout_ms) < 0)
         run_stop(run, TRIGGER_FAILURE, "the supervisor's event loop failed");
+    server_work(run->server);
 }
 
 static void on_death(struct watch *watch, uint32_t events)
@@ -56,13 +56,14 @@ static void on_death(struct watch *watch, uint32_t events)
     (void)events;
     struct run *run = CONTAINER_OF(watch, struct run_watch, watch)->run;
     loop_watch(&run->loop, watch, 0);
-    guest_hear(run->guest);
+    if (run->guest)
+        guest_hear(run->guest);
     const char *name = watch == &run->warden_death.watch ? "the warden" : "a door";
     struct error text;
     bool exited = process_explain_death(watch->fd, name, &text) >= 0;
     if (exited)
         error_append(&text, "`scant doctor` checks this host");
-    run_stop(run, exited && !run->channel.connected ? TRIGGER_FAILURE : TRIGGER_HELPER, text.text);
+    run_stop(run, exited && !run->is_up ? TRIGGER_FAILURE : TRIGGER_HELPER, text.text);
 }
 
 static int watch_death(struct run *run, struct run_watch *slot, int pidfd, struct error *err)
@@ -116,8 +117,7 @@ static int may_run(void *context, struct error *err)
     struct run *run = context;
     loop_watch(&run->loop, &run->warden_death.watch, 0);
     process_end(&run->warden);
-    int started =
-        warden_start(&run->warden, run->plan, run->started, &run->kill_switch, &run->marker, err);
+    int started = warden_start(&run->warden, run->plan, &run->kill_switch, &run->marker, err);
     if (started < 0 || watch_death(run, &run->warden_death, run->warden.pidfd, err) < 0)
         return -1;
     check_requests(run);
@@ -138,7 +138,7 @@ static void on_notice(void *context, const char *kind, const char *text)
     } else if (strcmp(kind, STAGE_NOTICE_READ) == 0) {
         watching_note_read(&run->watching, text);
     } else if (strcmp(kind, STAGE_NOTICE_SYNCED) == 0) {
-        server_caught_up(run->server, strtoull(text, NULL, 10));
+        server_caught_up(run->server, run->looks_heard = strtoull(text, NULL, 10));
     } else if (run->has_mount && workspace_notice(&run->workspace, run->plan, kind, text)) {
         error_set(&detail, "the stage: %s", text);
         run_stop(run, TRIGGER_STAGE, detail.text);
@@ -164,28 +164,6 @@ void run_lend(struct run *run)
                                             on_guest_stopped, on_notice, on_lost_template};
 }
 
-static void on_ready(struct channel *channel)
-{
-    struct run *run = CONTAINER_OF(channel, struct run, channel);
-    guest_is_up(run->guest);
-    struct guest_setup setup = {
-        .time = clock_read(CLOCK_REALTIME),
-        .flags = (run->plan->workspace ? GUEST_HAS_WORKSPACE : 0) |
-                 (run->plan->read_only ? GUEST_WORKSPACE_READ_ONLY : 0) |
-                 (*run->workspace.settings.shares ? GUEST_HAS_HALL : 0) |
-                 (run->plan->sudo ? GUEST_HAS_SUDO : 0),
-        .owner = run->image.account.ids.id,
-    };
-    if (getrandom(setup.seed, sizeof setup.seed, 0) != sizeof setup.seed)
-        run_stop(run, TRIGGER_FAILURE, "the host gave no random bytes for the guest");
-    AUTO_BUFFER struct buffer body = {0};
-    buffer_add(&body, &setup, sizeof setup);
-    buffer_add(&body, run->workspace.places.data, run->workspace.places.size);
-    if (body.failed)
-        run_stop(run, TRIGGER_FAILURE, "out of memory");
-    channel_send(channel, GUEST_SETUP, 0, body.data, body.size);
-}
-
 static void on_frame(struct channel *channel, const struct guest_frame *frame, const char *body)
 {
     struct run *run = CONTAINER_OF(channel, struct run, channel);
@@ -202,6 +180,8 @@ static void on_frame(struct channel *channel, const struct guest_frame *frame, c
             run_stop(run, TRIGGER_DEVICE, "the guest reported an event that cannot be");
     } else if (frame->type == GUEST_SYNCED) {
         server_synced(run->server, frame->id);
+    } else if (frame->type == GUEST_RESUMED) {
+        run->is_up = true;
     } else if (frame->type == GUEST_FAILED) {
         error_set(&text, "the guest could not be set up (guest-reported: %s)", body);
         run_stop(run, TRIGGER_FAILURE, text.text);
@@ -215,4 +195,4 @@ static void on_broken(struct channel *channel, const char *why)
     run_stop(CONTAINER_OF(channel, struct run, channel), TRIGGER_DEVICE, why);
 }
 
-const struct channel_handlers run_channel_handlers = {on_ready, on_frame, on_broken};
+const struct channel_handlers run_channel_handlers = {run_greet_guest, on_frame, on_broken};

@@ -12,6 +12,7 @@
 #include "protocol/outcome.h"
 #include "supervisor/seat.h"
 #include "supervisor/server.h"
+#include "supervisor/snapshot.h"
 #include "supervisor/state.h"
 
 #define READER_PATIENCE_MS 200
@@ -66,7 +67,7 @@ void run_end(struct run *run)
         return;
     run->ended = true;
     /* A dying VMM closes the command's streams before its death shows. That is no clean end. */
-    while (!run_is_over(run) && guest_is_dying(run->guest))
+    while (!run_is_over(run) && run->guest && guest_is_dying(run->guest))
         run_step(run, -1);
     struct error why;
     bool explained =
@@ -75,10 +76,14 @@ void run_end(struct run *run)
         advise_of_interpreter(run, &why);
     explained = advise_of_workdir(run, explained, &why);
     run_stop(run, TRIGGER_EXIT, explained ? why.text : NULL);
+    forks_stop(run);
     switch_confirm(&run->kill_switch);
     process_end(&run->warden);
-    guest_end(run->guest);
+    if (run->guest)
+        guest_end(run->guest);
     server_stop(run->server);
+    forks_await(run);
+    snapshots_drop_all(run);
     pass_last_output(run);
     taps_free(run);
     seat_free(take_pointer(&run->lead.seat));
@@ -184,6 +189,10 @@ void run_free(struct run *run)
 {
     say_hold(false);
     doors_free(run->doors);
+    while (run->port_count > 0)
+        close_fd(&run->ports[--run->port_count]);
+    origin_leave(&run->origin, &run->record);
+    cJSON_Delete(run->origin.about);
     channel_close(&run->channel);
     guest_close(run->guest);
     workspace_free(&run->workspace);

@@ -95,7 +95,7 @@ int supervisor_run(const struct plan *plan, const struct supervisor_options *opt
     bool may_leave = options->may_leave && (plan->timeout || plan->lease) && is_all_terminal();
     if (may_leave && stand_in_begin(err) < 0)
         return -1;
-    struct foreground foreground = {run_open(plan, err)};
+    struct foreground foreground = {run_open(plan, NULL, err)};
     struct run *run = foreground.run;
     if (!run)
         return -1;

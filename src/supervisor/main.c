@@ -1,8 +1,10 @@
 /* scant-supervisor: the process behind each run that is not in the foreground. Its one argument is
- * the link to its owner, on which the plan comes and the run's id goes back. */
+ * the link to its owner, on which the plan comes and the run's id goes back. A fork's
+ * stays the child of its parent's; any other detaches itself. */
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -12,7 +14,7 @@
 #include "supervisor/server.h"
 #include "supervisor/supervisor.h"
 
-static const struct option_spec own_options[] = {PLAN_RESULT, PLAN_HOOK, {0}};
+static const struct option_spec own_options[] = {PLAN_RESULT, PLAN_HOOK, PLAN_FROM, {0}};
 
 struct supervisor {
     /* The link closes when the owner dies, unless it has forked; then the pidfd tells. */
@@ -20,6 +22,7 @@ struct supervisor {
     struct control_message request;
     struct arguments arguments;
     const struct plan *plan;
+    struct origin origin;
 };
 
 /* Whatever else the owner let through would be held open for as long as the VM lives. */
@@ -52,6 +55,7 @@ static const struct plan *resolve_needs(struct supervisor *self, struct error *e
                                    .lasting = self->request.header.flags & CONTROL_LASTING};
     if (arguments_parse(&self->arguments, words, tables, 0, err) < 0)
         return NULL;
+    sources.from = arguments_value(&self->arguments, "from");
     return plan_resolve(&sources, err);
 }
 
@@ -59,8 +63,11 @@ static const struct plan *load_plan(const struct control_message *request, struc
 {
     AUTO_STRINGS struct strings words = {0}, secrets = {0};
     control_split_words(request, &words, &secrets);
+    size_t skipped =
+        request->header.type == CONTROL_START_FORK ? min_u64(FORK_WORDS, words.count) : 0;
     if (!words.failed && !secrets.failed)
-        return plan_load(&words, &secrets, err);
+        return plan_load(&(struct strings){words.items + skipped, words.count - skipped}, &secrets,
+                         err);
     error_set(err, "out of memory");
     return NULL;
 }
@@ -86,7 +93,8 @@ static int announce(struct supervisor *self, struct run *run, struct error *err)
     bool lasting = run->plan->lasting;
     self->link.run = self->owner.run = run;
     if (chdir("/") < 0 || (!lasting && (loop_watch(&run->loop, &self->link.watch, EPOLLIN) < 0 ||
-                                        loop_watch(&run->loop, &self->owner.watch, EPOLLIN) < 0)))
+                                        (self->owner.watch.fd >= 0 &&
+                                         loop_watch(&run->loop, &self->owner.watch, EPOLLIN) < 0))))
         return fail_errno(err, "watch the VM's owner");
     if (run->plan->has_command) {
         if (seat_open(run, self->request.header.window, GUEST_TERMINAL_NAME, err) < 0)
@@ -104,7 +112,7 @@ static int announce(struct supervisor *self, struct run *run, struct error *err)
 static int supervise(struct supervisor *self, struct record *record, struct error *err)
 {
     signal_at_hang_up(self->link.watch.fd, true);
-    struct run *run = run_open(self->plan, err);
+    struct run *run = run_open(self->plan, &self->origin, err);
     signal_at_hang_up(self->link.watch.fd, false);
     if (!run)
         return -1;
@@ -122,13 +130,17 @@ static int supervise(struct supervisor *self, struct record *record, struct erro
 static void serve(int link, int owner)
 {
     struct supervisor self = {.link.watch = {link, on_owner_gone},
-                              .owner.watch = {owner, on_owner_gone}};
+                              .owner.watch = {owner, on_owner_gone},
+                              .origin = ORIGIN_NONE};
     struct ending ending;
     struct error err, ignored;
-    if (control_receive(link, &self.request, &err) == 0)
-        self.plan = self.request.header.type == CONTROL_START_PLAN ? load_plan(&self.request, &err)
-                                                                   : resolve_needs(&self, &err);
-    close_inherited(link, owner);
+    if (control_receive(link, &self.request, &err) == 0 &&
+        (self.request.header.type != CONTROL_START_FORK ||
+         origin_receive(&self.origin, link, &self.request, &err) == 0))
+        self.plan = self.request.header.type == CONTROL_START ? resolve_needs(&self, &err)
+                                                              : load_plan(&self.request, &err);
+    if (owner >= 0)
+        close_inherited(link, owner);
     const struct plan *plan = self.plan;
     const char *result = plan ? plan->result : arguments_value(&self.arguments, "result");
     if (ending_begin(&ending, result, plan ? plan->hook : NULL, &err) == 0)
@@ -142,10 +154,15 @@ static void serve(int link, int owner)
 
 int main(int argc, char **argv)
 {
-    int link = argc == 2 ? (int)strtol(argv[1], NULL, 10) : -1;
+    bool is_fork = argc == 2 && strcmp(argv[1], FORK_ARGUMENT) == 0;
+    int link = is_fork ? FORK_LINK : argc == 2 ? (int)strtol(argv[1], NULL, 10) : -1;
     if (link <= STDERR_FILENO || fcntl(link, F_SETFD, FD_CLOEXEC) < 0) {
         say("this helper is started by scant, not by hand");
         return EXIT_REFUSED;
+    }
+    if (is_fork) {
+        serve(link, -1);
+        return 0;
     }
     if (fcntl(STDIN_FILENO, F_GETFD) < 0)
         silence_fd(STDIN_FILENO);

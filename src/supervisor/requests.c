@@ -1,5 +1,6 @@
 /* What a caller can ask of a run: one row for each kind of request, at the end. */
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -145,17 +146,6 @@ static void attach_steer(struct caller *caller, const struct control_header *ord
         attach_hung_up(caller);
 }
 
-static int open_applied(const struct run *run)
-{
-    return open_beneath(run->record.dir, RECORD_APPLIED, O_RDONLY, 0);
-}
-
-static uint64_t look_at_host(struct server *server, int applied)
-{
-    guest_sync(server->run->guest, applied, false);
-    return ++server->looks;
-}
-
 static int sync_begin(struct caller *caller, const struct control_message *request,
                       struct error *err)
 {
@@ -168,8 +158,7 @@ static int sync_begin(struct caller *caller, const struct control_message *reque
         return fail(err, "the run stands still for a diff or an apply. Let that finish first");
     if (run_log(server->run, "sync", NULL) < 0)
         return fail(err, "the log cannot be written");
-    AUTO_CLOSE int applied = open_applied(server->run);
-    caller->look = look_at_host(server, applied);
+    caller->look = run_look_at_host(server->run, false);
     caller_set_timer(caller, SERVER_LOOK_SECONDS * SECOND);
     return 0;
 }
@@ -198,9 +187,9 @@ static void let_go(struct caller *caller)
     struct server *server = caller->server;
     if (!caller->holds || --server->holders > 0)
         return;
-    AUTO_CLOSE int applied = server->run->plan->follow ? open_applied(server->run) : -1;
-    if (applied >= 0)
-        look_at_host(server, applied);
+    if (server->run->plan->follow &&
+        faccessat(server->run->record.dir, RECORD_APPLIED, F_OK, 0) == 0)
+        run_look_at_host(server->run, false);
     guest_go_on(server->run->guest);
 }
 
@@ -239,6 +228,8 @@ static int pause_begin(struct caller *caller, const struct control_message *requ
 void server_synced(struct server *server, uint32_t id)
 {
     struct caller *caller = server && id ? server->callers : NULL;
+    if (server)
+        server->last_synced = id;
     while (caller && caller->sync != id)
         caller = caller->next;
     if (caller)
@@ -275,6 +266,10 @@ static const struct request_kind kinds[] = {
     {CONTROL_REMOVE_DOOR, widen_begin, NULL, NULL, caller_forget, false},
     {CONTROL_ANSWER, widen_begin, NULL, NULL, caller_forget, false},
     {CONTROL_EXTEND, widen_begin, NULL, NULL, caller_forget, false},
+    {CONTROL_SNAPSHOT, .hung_up = caller_forget, .work = snapshot_work},
+    {CONTROL_DROP_SNAPSHOT, .hung_up = caller_forget, .work = snapshot_drop_work},
+    {CONTROL_ROLLBACK, .hung_up = caller_forget, .work = rollback_work},
+    {CONTROL_FORK, .hung_up = caller_forget, .work = fork_work},
     {CONTROL_FINISH, finish_begin, NULL, NULL, caller_forget, true},
 };
 

@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "supervisor/caller.h"
+#include "supervisor/snapshot.h"
 
 void caller_forget(struct caller *caller)
 {
@@ -15,6 +16,11 @@ void caller_forget(struct caller *caller)
     while (*link != caller)
         link = &(*link)->next;
     *link = caller->next;
+    if (server->worker == caller)
+        server->worker = NULL;
+    if (caller->snapshot)
+        snapshot_drop(server->run, caller->snapshot);
+    control_message_free(&caller->waiting);
     loop_drop(&server->run->loop, &caller->socket);
     loop_drop(&server->run->loop, &caller->timer);
     free(caller);
@@ -39,13 +45,61 @@ void caller_set_timer(const struct caller *caller, uint64_t span)
                     NULL);
 }
 
-static void take_request(struct caller *caller, const struct control_message *request)
+static void take_request(struct caller *caller, struct control_message *request)
 {
     struct error err;
-    if (!(caller->kind = request_kind_of(request->header.type)))
+    if (!(caller->kind = request_kind_of(request->header.type))) {
         caller_refuse(caller, "the supervisor knows no such request");
-    else if (caller->kind->begin(caller, request, &err) < 0)
+    } else if (caller->kind->work) {
+        caller->waiting = *request;
+        *request = (struct control_message){0};
+    } else if (caller->kind->begin(caller, request, &err) < 0) {
         caller_refuse(caller, err.text);
+    }
+}
+
+/* The one that has waited longest, unless a checkpoint is under way. */
+static struct caller *next_worker(const struct server *server)
+{
+    struct caller *found = NULL;
+    for (struct caller *caller = server->callers; caller; caller = caller->next) {
+        if (caller->sync || caller->holds)
+            return NULL;
+        found = caller->waiting.header.type ? caller : found;
+    }
+    return found;
+}
+
+static void work_for(struct server *server, struct caller *caller)
+{
+    AUTO_CONTROL struct control_message request = caller->waiting,
+                                        answer = {.header.type = CONTROL_DONE};
+    struct run *run = server->run;
+    struct error err;
+    caller->waiting = (struct control_message){0};
+    server->worker = caller;
+    int result = run->lead.exited ? fail(&err, "the run is ending, since its own command has")
+                 : request.words.count != 1 ? fail(&err, "the request is misshapen")
+                                            : caller->kind->work(run, &request, &answer, &err);
+    /* If the run is over, the caller learns why from the record. */
+    if (server->worker && result < 0 && !run_is_over(run))
+        caller_refuse(server->worker, err.text);
+    else if (server->worker && !run_is_over(run))
+        caller_reply(server->worker, &answer);
+}
+
+void server_work(struct server *server)
+{
+    struct caller *caller;
+    if (!server || server->is_working || !next_worker(server))
+        return;
+    server->is_working = true;
+    while (!run_is_over(server->run) && (caller = next_worker(server)))
+        work_for(server, caller);
+    server->is_working = false;
+    for (caller = server->callers; caller; caller = caller->next)
+        if (!caller->kind)
+            loop_watch(&server->run->loop, &caller->socket, EPOLLIN);
 }
 
 static void on_socket(struct watch *watch, uint32_t events)
@@ -54,6 +108,10 @@ static void on_socket(struct watch *watch, uint32_t events)
     struct caller *caller = CONTAINER_OF(watch, struct caller, socket);
     AUTO_CONTROL struct control_message message = {0};
     struct error err, ignored;
+    if (caller->server->is_working && !caller->kind) {
+        loop_watch(&caller->server->run->loop, watch, 0);
+        return;
+    }
     bool received = control_receive(watch->fd, &message, &err) == 0;
     if (run_is_over(caller->server->run) || (!received && err.code == EAGAIN))
         return;

@@ -14,6 +14,9 @@ struct server *server_open(struct run *run, struct error *err);
 int server_listen(struct server *server, struct error *err);
 /* From now on a caller may take the lead's seat. */
 void server_offer_seat(struct server *server);
+/* Carries out the requests that need the run to itself. It is called between two steps of the loop.
+ */
+void server_work(struct server *server);
 /* init has answered a GUEST_SYNC. */
 void server_synced(struct server *server, uint32_t id);
 /* The guest has heard of the host's changes, as far as this many looks have found them. */

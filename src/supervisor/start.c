@@ -10,8 +10,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "record/drill.h"
-#include "supervisor/copy.h"
 #include "supervisor/server.h"
+#include "supervisor/snapshot.h"
 #include "supervisor/state.h"
 #include "supervisor/supervisor.h"
 #include "switch/halt.h"
@@ -102,18 +102,18 @@ static int admit(struct run *run, struct error *err)
     if (check_name(plan->name, err) < 0 || halt_check(err) < 0 ||
         workspace_admit(&run->workspace, plan, err) < 0 || doors_check_secrets(plan, err) < 0 ||
         !(run->engine = engine_choose(plan->engine, err)) || check_drill(run, err) < 0 ||
-        containers_admit(plan, err) < 0 || prepare_devcontainer(plan, err) < 0 ||
-        root_image_open(&run->image, plan, err) < 0)
+        containers_admit(plan, err) < 0 ||
+        (plan->from && origin_open_kept(&run->origin, plan, err) < 0) ||
+        (!run->origin.about && prepare_devcontainer(plan, err) < 0) ||
+        root_image_open(&run->image, plan, take_fd(&run->origin.image), err) < 0)
         return -1;
     if (lead_arguments(run) && !lead_arguments(run)[0])
         return fail(err, "there is no command to run. Put one after the options, as in: scant run "
                          "-- sh");
     struct engine_facts engine = engine_facts(run->engine);
-    if (engine.fallback)
+    if (engine.fallback && !origin_parent(&run->origin))
         say("%s: %s", engine.warning, engine.fallback);
-    run->guest = guest_open(run->engine, plan, run->image.fd, &run->image.digest,
-                            (struct guest_origin){0}, &run->listener, err);
-    return run->guest ? 0 : -1;
+    return run->origin.about ? 0 : run_open_guest(run, (struct guest_origin){0}, err);
 }
 
 static struct record_start describe_start(const struct run *run)
@@ -127,30 +127,45 @@ static struct record_start describe_start(const struct run *run)
         .image_digest = run->image.digest.hex,
         .repository = *run->workspace.outside.git_folder ? run->workspace.outside.git_folder : NULL,
         .continues = run->workspace.earlier.path ? run->workspace.earlier.id : NULL,
-        .engine_fallback = engine.fallback};
-    start.has_template = guest_has_template(run->guest, &start.template_fallback);
+        .engine_fallback = engine.fallback,
+        .id = json_text(run->origin.about, "fork", NULL),
+        .parent = origin_parent(&run->origin),
+        .family = run->kill_switch.family->founder};
+    start.has_template = run->guest && guest_has_template(run->guest, &start.template_fallback);
     return start;
 }
 
 /* The socket comes before the record shows, so whoever finds the run can call it. */
 static int create_record(struct run *run, struct error *err)
 {
-    run->directory = getcwd(NULL, 0);
-    if (loop_open(&run->loop, err) < 0 || switch_open(&run->kill_switch, err) < 0)
+    run->directory =
+        origin_parent(&run->origin) ? take_pointer(&run->origin.directory) : getcwd(NULL, 0);
+    if (loop_open(&run->loop, err) < 0 ||
+        switch_open(&run->kill_switch, take_fd(&run->origin.family), err) < 0)
         return -1;
     /* Writes report these as errors. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     say_hold(true);
     switch_catch_signals(&run->kill_switch);
-    run->started = clock_now();
     struct record_start start = describe_start(run);
     if (record_create(&run->record, &run->marker, &start, err) < 0)
         return -1;
+    if (!start.parent)
+        text_copy(run->kill_switch.family->founder, MARKER_ID_SIZE, run->record.id);
     /* Some file systems hold no socket. A run in the foreground does its work without one. */
     if (!(run->server = server_open(run, err)) && (run->plan->lasting || !run->plan->has_command))
         run_stop(run, TRIGGER_FAILURE, err->text);
     return record_publish(&run->record, &run->marker, run->server != NULL, err);
+}
+
+static bool add_origin(cJSON *fields, const cJSON *about)
+{
+    cJSON *origin = cJSON_AddObjectToObject(fields, "origin");
+    return json_set_text(origin, "run", json_text(about, "run", NULL)) &&
+           json_set_text(origin, "hash", json_text(about, "hash", NULL)) &&
+           json_set_text(origin, "snapshot", json_text(about, "name", NULL)) &&
+           cJSON_AddBoolToObject(origin, "fork", json_text(about, "fork", NULL) != NULL);
 }
 
 static int open_log(struct run *run, struct error *err)
@@ -162,56 +177,59 @@ static int open_log(struct run *run, struct error *err)
     if (!fields || !json_set_text(fields, "run", run->record.id) ||
         !json_set_text(fields, "scant", SCANT_VERSION) ||
         !json_set_number(fields, "user", run->image.account.ids.id) ||
-        !json_set(fields, "plan", plan_describe(run->plan)))
+        !json_set(fields, "plan", plan_describe(run->plan)) ||
+        (run->origin.about && !add_origin(fields, run->origin.about)))
         return fail_memory(err);
     return log_append(&run->log, "start", take_pointer(&fields), err);
 }
 
-static int start_doors(struct run *run, int *ports, size_t *count, struct error *err)
+static int start_all(struct run *run, struct error *err)
 {
     AUTO_STRINGS struct strings of_doors = {0};
+    const struct origin *origin = &run->origin;
+    struct doors_heritage heritage = {
+        cJSON_GetObjectItemCaseSensitive(origin->about, "hosts"),
+        origin_parent(origin) ? (const void *)buffer_text(&origin->budgets) : NULL};
     if (variables_begin(run, err) < 0 ||
-        watching_prepare(&run->watching, &run->host, run->record.dir, &run->environment, err) < 0 ||
-        doors_start(&run->doors, &run->host, ports, count, &of_doors, err) < 0 ||
-        variables_finish(run, &of_doors, err) < 0)
+        watching_prepare(&run->watching, &run->host, origin->folder, &run->environment, err) < 0 ||
+        doors_start(&run->doors, &run->host, &heritage, run->ports, &run->port_count, err) < 0 ||
+        doors_equip_guest(run->doors, &of_doors, err) < 0 ||
+        variables_finish(run, &of_doors, err) < 0 || wall_clock_watch(run, err) < 0)
         return -1;
-    return containers_equip(run, &of_doors, err);
+    return run_start_guest(run, &of_doors, !origin->about, err);
 }
 
-static int spawn_guest(struct run *run, const int *ports, size_t port_count, struct error *err)
+static int take_origin(struct run *run, struct error *err)
 {
-    struct guest_parts parts = {
-        .id = run->record.id,
-        .folder = run->record.dir,
-        .ports = ports,
-        .port_count = port_count,
-        .fuse = run->has_mount ? &run->workspace.settings : NULL,
-        .stage = run->workspace.stage_path,
-        .extra = run->workspace.extra,
-    };
-    return guest_spawn(run->guest, &parts, err);
+    struct origin *origin = &run->origin;
+    run->last_command = (uint32_t)json_number(origin->about, "last_command", 0);
+    run->workspace.has_history = origin->kept >= 0 && run->plan->history;
+    if ((origin->kept >= 0 &&
+         origin_unpack(origin, run->plan, run->engine, &run->record, err) < 0) ||
+        stages_take(run, origin->folder, err) < 0)
+        return -1;
+    return run_open_guest(run, origin->guest, err);
 }
 
-static int spawn_all(struct run *run, struct error *err)
+/* See add_forks in switch/switch_remote.c. */
+static bool has_lost_parent(const struct run *run)
 {
-    int ports[1 + DOORS_MAX];
-    size_t door_count = 0;
-    if ((ports[0] = channel_open(&run->channel, &run->loop, &run_channel_handlers, err)) < 0)
-        return -1;
-    int result = start_doors(run, ports + 1, &door_count, err);
-    if (result == 0)
-        result = spawn_guest(run, ports, 1 + door_count, err);
-    for (size_t i = 0; i <= door_count; i++)
-        close_fd(&ports[i]);
-    return result;
+    AUTO_MARKER struct marker marker = MARKER_NONE;
+    struct marker_content content;
+    struct error ignored;
+    const char *parent = origin_parent(&run->origin);
+    return parent && (marker_open(&marker, parent, &ignored) < 0 || !marker_is_held(&marker) ||
+                      marker_read(&marker, &content, &ignored) < 0 || content.stop.time);
 }
 
 static int launch(struct run *run, struct error *err)
 {
     const struct plan *plan = run->plan;
-    if (open_log(run, err) < 0 ||
-        (plan->lease && marker_start_lease(&run->marker, plan->lease, err) < 0))
+    if (open_log(run, err) < 0 || (plan->lease && !origin_parent(&run->origin) &&
+                                   marker_start_lease(&run->marker, plan->lease, err) < 0))
         return -1;
+    if (has_lost_parent(run))
+        run_stop(run, TRIGGER_PARENT, NULL);
     if (run_is_over(run))
         return 0;
     /* Again, now that the marker exists: see switch/halt.h. */
@@ -226,22 +244,7 @@ static int launch(struct run *run, struct error *err)
     run->has_mount = plan_has_mount(plan);
     if (run->has_mount && workspace_prepare(&run->workspace, plan, &run->record, err) < 0)
         return -1;
-    if (spawn_all(run, err) < 0 || copies_send(&run->host, err) < 0 ||
-        watching_start(&run->watching, err) < 0 || wall_clock_watch(run, err) < 0)
-        return -1;
-    return guest_release(run->guest, err);
-}
-
-static void await_guest(struct run *run)
-{
-    /* This clock stands still while the host sleeps, as the boot does. */
-    uint64_t deadline = clock_read(CLOCK_MONOTONIC) + GUEST_BOOT_SECONDS * SECOND;
-    while (!run->channel.connected && !run_is_over(run)) {
-        if (clock_read(CLOCK_MONOTONIC) < deadline)
-            run_step(run, 1000);
-        else
-            guest_fail_boot(run->guest, "the guest did not finish booting");
-    }
+    return run->origin.about && take_origin(run, err) < 0 ? -1 : start_all(run, err);
 }
 
 struct run *run_new(const struct plan *plan)
@@ -250,6 +253,7 @@ struct run *run_new(const struct plan *plan)
     if (!run)
         return NULL;
     *run = (struct run){.plan = plan,
+                        .origin = ORIGIN_NONE,
                         .image.fd = -1,
                         .record = RECORD_NONE,
                         .marker = MARKER_NONE,
@@ -265,21 +269,28 @@ struct run *run_new(const struct plan *plan)
     return run;
 }
 
-struct run *run_open(const struct plan *plan, struct error *err)
+struct run *run_open(const struct plan *plan, struct origin *origin, struct error *err)
 {
     struct run *run = run_new(plan);
     if (!run) {
         error_set(err, "out of memory");
         return NULL;
     }
+    if (origin)
+        run->origin = *origin;
     if (admit(run, err) < 0 || create_record(run, err) < 0) {
         run_free(run);
         return NULL;
     }
     if (launch(run, err) < 0)
         run_stop(run, TRIGGER_FAILURE, err->text);
-    await_guest(run);
-    prelude_run(run);
+    bool has_resumed = run_await_guest(run, run->origin.about);
+    if (!run->origin.about)
+        prelude_run(run);
+    else if (run->has_mount && !run_is_over(run) && (!has_resumed || plan->from || plan->follow))
+        run_look_at_host(run, false);
+    run_catch_up(run);
+    origin_leave(&run->origin, &run->record);
     if (!run_is_over(run) && server_listen(run->server, err) < 0)
         run_stop(run, TRIGGER_FAILURE, err->text);
     return run;

@@ -6,11 +6,14 @@
 #include "record/log.h"
 #include "supervisor/channel.h"
 #include "supervisor/doors.h"
+#include "supervisor/origin.h"
 #include "supervisor/watching.h"
 #include "supervisor/workspace.h"
 #include "switch/switch.h"
 
-#define RUN_COMMANDS_MAX 64       /* at once */
+#define RUN_COMMANDS_MAX 64 /* at once */
+/* In the record, during a rollback: the list of all that was applied, also after the snapshot. */
+#define RUN_APPLIED_LATER RECORD_APPLIED ".later"
 #define RUN_KEPT_MAX (256u << 20) /* of each of stdout and stderr, with --keep-output */
 
 /* Embed one in whatever waits for the command. */
@@ -42,7 +45,7 @@ struct kept_output {
 
 struct run {
     const struct plan *plan;
-    uint64_t started;
+    struct origin origin;
     char *directory; /* in which it was started, or NULL */
     struct engine *engine;
     struct root_image image;
@@ -58,6 +61,11 @@ struct run {
     struct guest_listener listener;
     struct guest *guest;
     struct channel channel;
+    bool is_up;
+    int ports[DOORS_MAX]; /* the VMM's ends of the doors' channels, for a guest that replaces this
+                           */
+    size_t port_count;
+    uint64_t looks, looks_heard; /* how often it was asked to look at the host, and has done so */
     struct watch wall_clock;
 
     struct host host;
@@ -71,6 +79,9 @@ struct run {
     struct run_command *commands;
     uint32_t last_command;
     struct tap *taps;
+    struct snapshot *snapshots;
+    uint64_t last_snapshot;
+    struct fork *forks;    /* its own, and not theirs */
     struct server *server; /* NULL if it has no control socket */
 
     /* The plan's own command, which the run ends with. */
@@ -90,8 +101,21 @@ struct run {
 /* start.c: a run that holds nothing yet, or NULL. */
 struct run *run_new(const struct plan *plan);
 /* Returns NULL, with nothing left behind, if the run is refused before it has a record.
- * Otherwise it returns when the guest is ready or the run is over, and run_close must follow. */
-struct run *run_open(const struct plan *plan, struct error *err);
+ * Otherwise it returns when the guest is ready or the run is over, and run_close must follow. It
+ * takes `origin`, which is NULL but for a fork. */
+struct run *run_open(const struct plan *plan, struct origin *origin, struct error *err);
+
+/* boot.c: opens the guest, and starts it with all that it is to be told first. Unless it
+ * `is_new`, its disk has the copies already. */
+int run_open_guest(struct run *run, struct guest_origin from, struct error *err);
+int run_start_guest(struct run *run, const struct strings *of_doors, bool is_new,
+                    struct error *err);
+/* Returns once it is up or the run is over, and whether it was resumed from a snapshot. */
+bool run_await_guest(struct run *run, bool from_snapshot);
+void run_greet_guest(struct channel *channel);
+/* Has it look at the host, with the list of applied paths. The second waits until it has. */
+uint64_t run_look_at_host(struct run *run, bool is_from_later);
+void run_catch_up(struct run *run);
 
 /* events.c */
 extern const struct channel_handlers run_channel_handlers;

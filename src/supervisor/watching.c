@@ -7,13 +7,15 @@
 #include "guest_protocol.h"
 #include "guest_watch.h"
 
-int watching_prepare(struct watching *watching, const struct host *host, int record,
+int watching_prepare(struct watching *watching, const struct host *host, int snapshot,
                      struct strings *environment, struct error *err)
 {
     watching->host = host;
     if (!watching->host->plan->decoys)
         return 0;
-    if (decoys_make(&watching->decoys, err) < 0 || decoys_save(&watching->decoys, record, err) < 0)
+    int found = snapshot < 0 ? 0 : decoys_load(&watching->decoys, snapshot, err);
+    if (found < 0 || (!found && decoys_make(&watching->decoys, err) < 0) ||
+        decoys_save(&watching->decoys, host->record->dir, err) < 0)
         return -1;
     for (size_t i = 0; i < DECOY_COUNT; i++) {
         if (decoy_is_file(i))

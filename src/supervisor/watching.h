@@ -20,8 +20,9 @@ struct watching {
     size_t reader_count;
 };
 
-/* Makes the run's decoys, if it has any, and sets their variables. */
-int watching_prepare(struct watching *watching, const struct host *host, int record,
+/* Makes the run's decoys, if it has any, and sets their variables. If `snapshot` is that of a
+ * folder with decoys, the guest has those already. */
+int watching_prepare(struct watching *watching, const struct host *host, int snapshot,
                      struct strings *environment, struct error *err);
 /* Queues the request to init. It goes after all files, since a decoy replaces none. */
 int watching_start(struct watching *watching, struct error *err);

@@ -29,15 +29,18 @@ static int add_doors(struct run *run, const struct control_message *request, str
 static int extend(struct run *run, uint64_t from_now, struct strings *said, struct error *err)
 {
     const struct plan *plan = run->plan;
-    struct switch_state *state = run->kill_switch.state;
-    uint64_t whole = clock_now() - run->started + from_now;
+    struct family *family = run->kill_switch.family;
+    uint64_t whole = clock_now() - family->started + from_now;
     if (!plan->ask.is_on)
         return fail(err, "it was started without --ask, so its timeout stands");
+    if (origin_parent(&run->origin))
+        return fail(err, "a fork has its family's deadline. Extend run %.*s", RECORD_SHORT_ID,
+                    family->founder);
     if (!plan->timeout)
         return fail(err, "it has no timeout");
     if (from_now > TIMEOUT_MAX)
         return fail(err, "a timeout is at most %s", text_duration(TIMEOUT_MAX).text);
-    if (whole <= plan->timeout + state->more_time)
+    if (whole <= plan->timeout + family->more_time)
         return fail(err, "it has more than %s left already. To stop it: scant kill",
                     text_duration(from_now).text);
     if (plan->ask.timeout_max && whole > plan->ask.timeout_max)
@@ -47,7 +50,7 @@ static int extend(struct run *run, uint64_t from_now, struct strings *said, stru
     json_set_number(fields, "timeout_seconds", (double)whole / (double)SECOND);
     if (run_log(run, "timeout_extended", fields) < 0)
         return fail(err, "the log cannot be written");
-    state->more_time = whole - plan->timeout;
+    family->more_time = whole - plan->timeout;
     strings_printf(said, "it now stops in %s", text_duration(from_now).text);
     return 0;
 }

@@ -54,9 +54,10 @@ void marker_close(struct marker *marker)
     *marker = MARKER_NONE;
 }
 
-int marker_create(struct marker *marker, const char *id, struct error *err)
+int marker_create(struct marker *marker, const char *id, const char *parent, struct error *err)
 {
     struct marker_content content = {.version = MARKER_VERSION, .supervisor.pid = getpid()};
+    text_copy(content.parent, sizeof content.parent, parent ? parent : "");
     if (set_path(marker, id, err) < 0 || read_birth(getpid(), &content.supervisor.birth, err) < 0)
         return -1;
     AUTO_CLOSE int folder = open_folder(err);
@@ -121,6 +122,7 @@ int marker_read(const struct marker *marker, struct marker_content *content, str
     if (content->version > MARKER_VERSION)
         return fail(err, "this run belongs to a newer scant. Use that one to stop it");
     content->stop.reason[sizeof content->stop.reason - 1] = '\0';
+    content->parent[sizeof content->parent - 1] = '\0';
     return 0;
 }
 

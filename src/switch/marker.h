@@ -12,6 +12,7 @@
 
 #define MARKER_VERSION 1
 #define MARKER_PROCESSES_MAX 40
+#define MARKER_ID_SIZE 40
 #define MARKER_SHORT_ID 8 /* how much of an id messages show */
 
 /* In the order in which a stop kills them. */
@@ -37,6 +38,7 @@ struct marker_content {
     struct marker_stop stop;
     struct marker_process supervisor;
     struct marker_process processes[MARKER_PROCESSES_MAX]; /* unused ones have the role 0 */
+    char parent[MARKER_ID_SIZE]; /* the run that it was forked from, or "" */
 };
 
 struct marker {
@@ -49,8 +51,8 @@ struct marker {
 void marker_close(struct marker *marker);
 #define AUTO_MARKER __attribute__((cleanup(marker_close)))
 
-/* For the supervisor. */
-int marker_create(struct marker *marker, const char *id, struct error *err);
+/* For the supervisor. `parent` may be NULL. */
+int marker_create(struct marker *marker, const char *id, const char *parent, struct error *err);
 int marker_set_process(const struct marker *marker, size_t index, enum marker_role role, pid_t pid,
                        struct error *err);
 int marker_start_lease(const struct marker *marker, uint64_t lease, struct error *err);

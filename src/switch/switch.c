@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/memory.h"
+#include "base/shared.h"
 
 static struct kill_switch *_Atomic signalled_switch;
 
@@ -16,22 +17,30 @@ static const struct {
     enum trigger trigger;
 } signals[] = {{SIGINT, TRIGGER_SIGINT}, {SIGTERM, TRIGGER_SIGTERM}, {SIGHUP, TRIGGER_SIGHUP}};
 
-int switch_open(struct kill_switch *kill_switch, struct error *err)
+int switch_open(struct kill_switch *kill_switch, int family_file, struct error *err)
 {
+    AUTO_CLOSE int file = family_file;
     void *state = mmap(NULL, sizeof *kill_switch->state, PROT_READ | PROT_WRITE,
                        MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     if (state == MAP_FAILED)
         return fail_errno(err, "set up the kill switch");
-    *kill_switch = (struct kill_switch){.state = state};
-    return 0;
+    *kill_switch = (struct kill_switch){state, shared_map(&file, sizeof(struct family), err)};
+    kill_switch->family_file = take_fd(&file);
+    if (kill_switch->family && family_file < 0)
+        kill_switch->family->started = clock_now();
+    return kill_switch->family ? 0 : -1;
 }
 
 void switch_close(struct kill_switch *kill_switch)
 {
     if (signalled_switch == kill_switch)
         switch_catch_signals(NULL);
-    if (kill_switch->state)
-        munmap(take_pointer(&kill_switch->state), sizeof *kill_switch->state);
+    if (!kill_switch->state)
+        return;
+    munmap(take_pointer(&kill_switch->state), sizeof *kill_switch->state);
+    if (kill_switch->family)
+        munmap(take_pointer(&kill_switch->family), sizeof *kill_switch->family);
+    close_fd(&kill_switch->family_file);
 }
 
 enum trigger switch_trigger(const struct kill_switch *kill_switch)
@@ -59,6 +68,7 @@ int switch_hold(struct kill_switch *kill_switch, struct marker *marker, enum mar
     }
     kill_switch->held[index].process = (struct process){process->pid, take_fd(&process->pidfd)};
     kill_switch->held[index].role = role;
+    kill_switch->state->cpu_counted[index] = 0;
     kill_switch->count = max_u64(kill_switch->count, index + 1);
     if (switch_trigger(kill_switch) != TRIGGER_NONE)
         kill_all(kill_switch);
@@ -69,6 +79,7 @@ int switch_hold(struct kill_switch *kill_switch, struct marker *marker, enum mar
 void switch_release(struct kill_switch *kill_switch, size_t index)
 {
     process_signal(kill_switch->held[index].process.pidfd, SIGKILL);
+    wait_for(kill_switch->held[index].process.pidfd, POLLIN, -1);
     kill_switch->held[index].role = 0;
     process_end(&kill_switch->held[index].process);
 }

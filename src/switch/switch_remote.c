@@ -15,7 +15,7 @@
 
 #define DEATH_SECONDS 60
 #define RECORD_PATIENCE (2 * SECOND)
-#define RECORD_POLL (2 * MILLISECOND)
+#define RECORD_POLL (MILLISECOND / 2)
 
 static int reach_process(const struct marker_process *process, bool waits, struct error *err)
 {
@@ -79,31 +79,84 @@ static int confirm(const struct marker *marker, struct error *err)
     return in_reach < 0 || reach_processes(marker, true, err) < 0 ? -1 : 0;
 }
 
+/* The runs that one stop takes in. Those before `given` were named, and the rest are their forks.
+ */
+struct stopping {
+    struct strings ids;
+    size_t given;
+    int live;
+    bool failed;
+    struct error *err;
+};
+
+static void note(struct stopping *stopping, size_t index, int result, const struct error *problem)
+{
+    if (result < 0)
+        error_set(stopping->err, "run %.*s: %s", MARKER_SHORT_ID, stopping->ids.items[index],
+                  problem->text);
+    stopping->failed |= result < 0;
+}
+
+static void strike_from(struct stopping *stopping, size_t first, enum trigger trigger,
+                        struct buffer *live)
+{
+    for (size_t i = first; i < stopping->ids.count; i++) {
+        AUTO_MARKER struct marker marker = MARKER_NONE;
+        struct error problem;
+        int result = strike(&marker, stopping->ids.items[i], trigger, &problem);
+        note(stopping, i, result, &problem);
+        stopping->live += result > 0 && i < stopping->given;
+        if (result > 0)
+            buffer_add(live, &i, sizeof i);
+    }
+}
+
+/* A fork makes its marker and then looks at its parent's, so one that is missed here stops itself.
+ */
+static bool add_forks(struct stopping *stopping)
+{
+    AUTO_STRINGS struct strings all = {0};
+    struct error ignored;
+    size_t before = stopping->ids.count;
+    stopping->failed |= marker_list(&all, stopping->err) < 0;
+    for (size_t i = 0; i < all.count; i++) {
+        AUTO_MARKER struct marker marker = MARKER_NONE;
+        struct marker_content content;
+        if (!strings_has(&stopping->ids, all.items[i]) &&
+            marker_open(&marker, all.items[i], &ignored) == 0 &&
+            marker_read(&marker, &content, &ignored) == 0 &&
+            strings_has(&stopping->ids, content.parent))
+            strings_add(&stopping->ids, all.items[i]);
+    }
+    return stopping->ids.count > before;
+}
+
+/* With TRIGGER_NONE, those that are named are spared. */
 int switch_trip_runs(const struct strings *ids, enum trigger trigger, struct error *err)
 {
-    AUTO_FREE bool *live = calloc(ids->count + 1, sizeof *live);
-    if (!live)
-        return fail_memory(err);
-    int count = 0;
-    bool failed = false;
-    for (int pass = 0; pass < 2; pass++) {
-        for (size_t i = 0; i < ids->count; i++) {
-            AUTO_MARKER struct marker marker = MARKER_NONE;
-            struct error problem;
-            int result = 0;
-            if (pass == 0)
-                count += live[i] = (result = strike(&marker, ids->items[i], trigger, &problem)) > 0;
-            else if (live[i] && marker_open(&marker, ids->items[i], &problem) == 0)
-                result = confirm(&marker, &problem);
-            else if (live[i] && problem.code != ENOENT)
-                result = -1;
-            if (result < 0) {
-                error_set(err, "run %.*s: %s", MARKER_SHORT_ID, ids->items[i], problem.text);
-                failed = true;
-            }
-        }
+    AUTO_BUFFER struct buffer live = {0};
+    struct stopping stopping = {.given = ids->count, .err = err};
+    for (size_t i = 0; i < ids->count; i++)
+        strings_add(&stopping.ids, ids->items[i]);
+    if (trigger)
+        strike_from(&stopping, 0, trigger, &live);
+    for (size_t first = stopping.ids.count; add_forks(&stopping); first = stopping.ids.count)
+        strike_from(&stopping, first, TRIGGER_PARENT, &live);
+    for (size_t i = 0; i < live.size / sizeof i; i++) {
+        AUTO_MARKER struct marker marker = MARKER_NONE;
+        struct error problem;
+        size_t index = ((size_t *)(void *)live.data)[i];
+        bool is_there = marker_open(&marker, stopping.ids.items[index], &problem) == 0;
+        note(&stopping, index, is_there ? confirm(&marker, &problem) : -(problem.code != ENOENT),
+             &problem);
     }
-    return failed ? -1 : count;
+    AUTO_STRINGS struct strings all = stopping.ids;
+    return all.failed || live.failed ? fail_memory(err) : stopping.failed ? -1 : stopping.live;
+}
+
+int switch_trip_forks(const char *id, struct error *err)
+{
+    return switch_trip_run(id, TRIGGER_NONE, err);
 }
 
 int switch_trip_run(const char *id, enum trigger trigger, struct error *err)

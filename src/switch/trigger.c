@@ -17,6 +17,7 @@ static const struct trigger_info triggers[TRIGGER_COUNT] = {
     [TRIGGER_KEYS] = {"keys", "the kill keys were pressed", EXIT_TRIPPED},
     [TRIGGER_OWNER] = {"owner", "the program that started it has gone", EXIT_TRIPPED},
     [TRIGGER_DESTROY] = {"destroy", "its domain was destroyed through libvirt", EXIT_TRIPPED},
+    [TRIGGER_PARENT] = {"parent", "the run that it was forked from has ended", EXIT_TRIPPED},
     [TRIGGER_TIMEOUT] = {"timeout", "it ran out of time; --timeout sets the limit", EXIT_TRIPPED},
     [TRIGGER_CPU_TIME] = {"cpu-time", "it used up its CPU time; --cpu-time sets the limit",
                           EXIT_TRIPPED},

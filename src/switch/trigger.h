@@ -17,6 +17,7 @@ enum trigger {
     TRIGGER_KEYS,
     TRIGGER_OWNER,
     TRIGGER_DESTROY,
+    TRIGGER_PARENT,
     /* From the warden */
     TRIGGER_TIMEOUT,
     TRIGGER_CPU_TIME,

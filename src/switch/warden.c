@@ -13,13 +13,14 @@
 
 #define KILL_FILE_POLL (50 * MILLISECOND)
 #define CPU_POLL_MIN (10 * MILLISECOND)
+#define CPU_POLL_MAX SECOND /* others of the family go by this run's count */
 #define NEVER (UINT64_C(1) << 62)
 
 struct warden {
     const struct plan *plan;
     struct kill_switch *kill_switch;
     const struct marker *marker;
-    uint64_t started;
+    struct marker founders; /* has the lease */
 };
 
 /* Only the marker knows of those that were added after the warden was forked. */
@@ -67,33 +68,39 @@ static void *watch_lease(void *argument)
     const struct warden *warden = argument;
     struct marker_content content;
     struct error ignored;
-    while (marker_read(warden->marker, &content, &ignored) == 0 && clock_now() < content.lease_end)
+    while (marker_read(&warden->founders, &content, &ignored) == 0 &&
+           clock_now() < content.lease_end)
         sleep_until(content.lease_end);
     trip(warden, TRIGGER_LEASE);
 }
 
+/* Adds what this run has used since the last call, and gives the family's total. */
 static uint64_t cpu_time_used(const struct kill_switch *kill_switch)
 {
-    uint64_t used = 0;
-    for (size_t i = 0; i < kill_switch->count; i++)
-        if (kill_switch->held[i].role == MARKER_VM)
-            used += process_cpu_time(kill_switch->held[i].process.pid);
-    return used;
+    for (size_t i = 0; i < kill_switch->count; i++) {
+        _Atomic uint64_t *counted = &kill_switch->state->cpu_counted[i];
+        uint64_t used = kill_switch->held[i].role == MARKER_VM
+                            ? process_cpu_time(kill_switch->held[i].process.pid)
+                            : 0;
+        if (used > *counted)
+            kill_switch->family->cpu_time += used - atomic_exchange(counted, used);
+    }
+    return kill_switch->family->cpu_time;
 }
 
 static _Noreturn void watch_clocks(const struct warden *warden)
 {
     const struct plan *plan = warden->plan;
-    uint64_t deadline = plan->timeout ? warden->started + plan->timeout : NEVER;
+    const struct family *family = warden->kill_switch->family;
+    uint64_t deadline = plan->timeout ? family->started + plan->timeout : NEVER;
     uint64_t busy_threads = plan->cpus + 8; /* the vCPUs, and more than the devices have */
-    for (uint64_t now, next;
-         (now = clock_now()) < (next = deadline + warden->kill_switch->state->more_time);) {
+    for (uint64_t now, next; (now = clock_now()) < (next = deadline + family->more_time);) {
         if (plan->cpu_time) {
             uint64_t used = cpu_time_used(warden->kill_switch);
             if (used >= plan->cpu_time)
                 trip(warden, TRIGGER_CPU_TIME);
-            next =
-                min_u64(next, now + max_u64((plan->cpu_time - used) / busy_threads, CPU_POLL_MIN));
+            uint64_t safe = max_u64((plan->cpu_time - used) / busy_threads, CPU_POLL_MIN);
+            next = min_u64(next, now + min_u64(safe, CPU_POLL_MAX));
         }
         sleep_until(next);
     }
@@ -126,21 +133,24 @@ static _Noreturn void become_warden(struct warden *warden, pid_t supervisor)
         _exit(EXIT_REFUSED);
     prctl(PR_SET_NAME, WARDEN_NAME);
     close_others(warden);
+    if (warden->plan->lease &&
+        marker_open(&warden->founders, warden->kill_switch->family->founder, &ignored) < 0)
+        trip(warden, TRIGGER_LEASE);
     if ((warden->plan->kill_file && thread_start(&thread, watch_kill_file, warden, &ignored) < 0) ||
         (warden->plan->lease && thread_start(&thread, watch_lease, warden, &ignored) < 0))
         trip(warden, TRIGGER_HELPER);
     watch_clocks(warden);
 }
 
-int warden_start(struct process *process, const struct plan *plan, uint64_t started,
-                 struct kill_switch *kill_switch, const struct marker *marker, struct error *err)
+int warden_start(struct process *process, const struct plan *plan, struct kill_switch *kill_switch,
+                 const struct marker *marker, struct error *err)
 {
     *process = (struct process){.pidfd = -1};
     if (!plan->timeout && !plan->cpu_time && !plan->lease && !plan->kill_file)
         return 0;
     pid_t supervisor = getpid(), pid = fork();
     if (pid == 0)
-        become_warden(&(struct warden){plan, kill_switch, marker, started}, supervisor);
+        become_warden(&(struct warden){plan, kill_switch, marker, MARKER_NONE}, supervisor);
     if (pid > 0 && setpgid(pid, pid) == 0 && (process->pidfd = process_open(pid)) >= 0) {
         process->pid = pid;
         return 0;

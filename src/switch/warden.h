@@ -9,8 +9,9 @@
 #define WARDEN_NAME "scant-warden"
 
 /* Forks, so call it before any thread starts, and after the switch holds every other process.
- * Leaves `warden->pidfd` at -1 if the plan has none of those limits. */
-int warden_start(struct process *warden, const struct plan *plan, uint64_t started,
-                 struct kill_switch *kill_switch, const struct marker *marker, struct error *err);
+ * Leaves `warden->pidfd` at -1 if the plan has none of those limits. All but the kill
+ * file are the family's. */
+int warden_start(struct process *warden, const struct plan *plan, struct kill_switch *kill_switch,
+                 const struct marker *marker, struct error *err);
 /* Whether the kill file counts as there: it does unless it is certainly missing. */
 bool warden_sees(const char *kill_file);

@@ -56,13 +56,21 @@ static int open_boot_file(const char *name, struct error *err)
     return fail_advise(err, "Build or install scant again");
 }
 
+static void fill_with_kernel(struct vm *own)
+{
+    AUTO_CLOSE int kernel = open_boot_file(VMM_KERNEL, &filled.err);
+    filled.result = kernel < 0 ? -1 : vm_load_kernel(own, kernel, &filled.err);
+}
+
 static int boot_cold(const struct vmm_config *config, struct error *err)
 {
-    AUTO_CLOSE int kernel = open_boot_file(VMM_KERNEL, err);
-    AUTO_CLOSE int initramfs = kernel < 0 ? -1 : open_boot_file(VMM_INITRAMFS, err);
-    if (initramfs < 0 || open_machine(config, NULL, err) < 0)
+    AUTO_CLOSE int initramfs = open_boot_file(VMM_INITRAMFS, err);
+    if (initramfs < 0 || open_machine(config, fill_with_kernel, err) < 0)
         return -1;
-    return vm_boot(&vm, &(struct vm_boot){kernel, initramfs, config->kernel_arguments}, err);
+    *err = filled.err;
+    return filled.result < 0
+               ? -1
+               : vm_boot(&vm, &(struct vm_boot){initramfs, config->kernel_arguments}, err);
 }
 
 static void report_bad_template(int result, const struct error *err)
@@ -84,7 +92,7 @@ static int restore_memory(struct error *err)
     return vm_copy_hot(&vm, last, &filled.hot, err);
 }
 
-static void fill(struct vm *own)
+static void fill_from_chain(struct vm *own)
 {
     (void)own;
     filled.result = restore_memory(&filled.err);
@@ -94,7 +102,7 @@ static int resume_or_boot(const struct vmm_config *config, struct error *err)
 {
     if (!config->resumes)
         return boot_cold(config, err);
-    if (open_machine(config, fill, err) < 0)
+    if (open_machine(config, fill_from_chain, err) < 0)
         return -1;
     *err = filled.err;
     int result = filled.result < 0

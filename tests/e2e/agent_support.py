@@ -3,6 +3,7 @@
 It is both imported and loaded as a plugin, hence PYTEST_DONT_REWRITE.
 """
 import fcntl
+import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -15,9 +16,23 @@ from harness import BUILD, IN_RIG, PATIENCE, strict
 class Machine:
     """A VM from `scant start`."""
 
-    def __init__(self, scant, *needs):
+    def __init__(self, scant, *needs, run=None):
         self.scant = scant
-        self.id = scant("start", *scant.needs(*needs)).stdout.strip()
+        self.id = run or scant("start", *scant.needs(*needs)).stdout.strip()
+
+    def fork(self, count=1, *flags):
+        runs = self.scant("fork", self.id, "--count", count, *flags).stdout.split()
+        return [Machine(self.scant, run=run) for run in runs]
+
+    def save(self, name, *flags, **options):
+        return self.scant("snapshot", "save", self.id, name, *flags, **options)
+
+    def log(self):
+        return list(map(json.loads, self.scant("log", "--json", self.id).stdout.splitlines()))
+
+    def changes(self):
+        return {change["path"]: change["change"]
+                for change in self.scant.json("diff", self.id)["changes"]}
 
     def exec(self, *words, **options):
         return self.scant("exec", self.id, *words, **options)

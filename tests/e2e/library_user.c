@@ -81,6 +81,32 @@ static void run_threads(void)
         pthread_join(threads[i], NULL);
 }
 
+#ifdef SCANT_NO_MEMORY
+static int status_of(struct scant_vm *where, const char *script)
+{
+    struct scant_exit how;
+    struct scant_process *process = scant_exec(where, WORDS("sh", "-c", script), &error);
+    CHECK(process && scant_wait(process, &how, &error) == 0);
+    scant_process_free(process);
+    return how.status;
+}
+
+static void go_back_and_fork(void)
+{
+    struct scant_vm *fork;
+    CHECK(scant_snapshot(vm, "clean", 0, &error) >= 0 && status_of(vm, "touch /tmp/x") == 0);
+    CHECK(scant_fork(vm, NULL, 0, &fork, 1, &error) >= 0);
+    CHECK(scant_rollback(vm, "clean", &error) >= 0);
+    CHECK(status_of(vm, "test -e /tmp/x") == 1 && status_of(fork, "test -e /tmp/x") == 0);
+    scant_close(fork);
+    char *list = scant_snapshots(vm, &error);
+    CHECK(list && strstr(list, "\"clean\""));
+    free(list);
+    CHECK(scant_snapshot_remove(vm, "clean", &error) == 0);
+    CHECK(scant_rollback(vm, "clean", &error) < 0 && strstr(error.text, "no snapshot"));
+}
+#endif
+
 static void stop_things(void)
 {
     struct scant_exit how;
@@ -114,6 +140,9 @@ int main(int argc, char **argv)
     for (int i = 1; i + 1 < argc; i += 2)
         CHECK(scant_plan_add(plan, argv[i], argv[i + 1], &error) == 0);
     run_threads();
+#ifdef SCANT_NO_MEMORY
+    go_back_and_fork();
+#endif
     stop_things();
     CHECK(!scant_attach("nosuch", &error) && strstr(error.text, "no run"));
     CHECK(scant_plan_add(plan, "hide", NULL, NULL) == 0 &&

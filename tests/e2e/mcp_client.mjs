@@ -33,6 +33,15 @@ seen.write = await call("write_file", { path: "notes/fix.txt", content: "off by 
 seen.passing = await call("run", test);
 seen.diff = await call("diff", {});
 
+seen.snapshot = await call("snapshot", { name: "fixed" });
+const [fork] = (await call("fork", {})).structuredContent.forks;
+await call("write_file", { path: "notes/fix.txt", content: "in the fork\n", fork });
+seen.forked = await call("diff", { fork });
+seen.ended = await call("end_fork", { fork });
+await call("write_file", { path: "stats.py", content: "spoiled" });
+seen.rollback = await call("rollback", { name: "fixed" });
+seen.back = await call("diff", {});
+
 const abort = new AbortController();
 seen.cancelled = await call("run", { argv: ["python3", "-c", "import signal; signal.pause()"] },
   { signal: abort.signal, onprogress: (progress) => { seen.progress = progress; abort.abort(); } })

@@ -10,9 +10,11 @@ from xml.etree import ElementTree
 import pytest
 
 import test_doors
+import test_forks
 import test_lasting
 import test_review
 import test_run
+import test_snapshots
 from agent_support import run_processes, state_of
 from harness import EMULATION_NOTICE, ENGINE, PATIENCE, Scant, wait_until
 from libvirt_support import QEMU_ID, USER_ID, Daemon, copy_build
@@ -32,6 +34,8 @@ test_a_guest_that_stops = test_run.test_a_guest_that_stops_ends_the_run
 test_apply = test_review.test_only_the_honest_edit_is_applied
 test_apply_while_it_runs = test_review.test_diff_and_apply_work_on_a_running_guest
 test_a_door = test_doors.test_a_plain_client_finds_its_doors_and_nothing_else
+test_a_rollback = test_snapshots.test_a_rollback_returns_memory_disk_and_stage_but_not_the_log
+test_a_fork = test_forks.test_each_fork_is_a_run_of_its_own_and_sees_nothing_of_its_siblings
 test_a_lasting_vm = test_lasting.test_kill_ends_every_command_and_leaves_nothing
 
 

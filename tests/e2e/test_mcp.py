@@ -14,8 +14,8 @@ from harness import PATIENCE, wait_until
 MESSAGE_MAX = 16 << 20
 VERSION = "io.modelcontextprotocol/protocolVersion"
 META = {VERSION: "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
-TOOLS = ["run", "read_file", "write_file", "edit_file", "list_files", "search", "diff", "reach",
-         "reset"]
+TOOLS = ["run", "read_file", "write_file", "edit_file", "list_files", "search", "diff", "snapshot",
+         "rollback", "fork", "end_fork", "reach", "reset"]
 BROKEN = "def mean(values):\n    return sum(values) / len(values) + 1\n"
 CHECK = """import unittest, stats
 class Mean(unittest.TestCase):
@@ -86,6 +86,8 @@ def test_the_official_client_calls_every_tool_and_fixes_a_test(scant, package, v
     assert seen["passing"]["structuredContent"]["status"] == 0
     fix = "+    return sum(values) / len(values)\n"
     assert fix in text_of(seen["diff"]) and "+off by one\n" in text_of(seen["diff"])
+    assert "+in the fork\n" in text_of(seen["forked"]) and fix in text_of(seen["forked"])
+    assert text_of(seen["back"]) == text_of(seen["diff"]) and text_of(seen["ended"]) == "Stopped."
     assert seen["cancelled"] and seen["progress"]["progress"] > 0
     assert seen["oversized"] == -32600
 
@@ -232,3 +234,22 @@ def test_reset_gets_round_no_stop_and_no_limit(scant):
     client.process.stdin.close()
     assert client.process.wait(PATIENCE) == 0
     assert scant.records()[-1]["stop"]["reason"] == "exit"
+
+
+def test_a_client_reaches_its_own_forks_and_no_other_run(scant):
+    other = scant("start", *scant.needs()).stdout.strip()
+    client = Client(scant)
+    assert "there is no fork" in client.call("run", True, argv=["true"], fork=other)
+    assert "there is no fork" in client.call("end_fork", True, fork=other)
+    assert "at most 16" in client.call("fork", True, count=17)
+    scant("kill", other)
+    for content in ("one", "two"):
+        client.call("write_file", path="file", content=content)
+        client.call("snapshot", name="now", replace=True)
+    client.call("write_file", path="file", content="three")
+    fork, = client.result("fork", snapshot="now")["structuredContent"]["forks"]
+    assert client.call("read_file", path="file", fork=fork) == "two"
+    client.process.stdin.close()
+    wait_until(lambda: not supervisors(scant), "the family is gone")
+    scant("apply", fork)
+    assert (scant.workspace / "file").read_text() == "two"

@@ -11,6 +11,7 @@ from processes import child_named
 
 pytestmark = pytest.mark.kvm
 SEAL = 1  # a finished template's modification time
+MACHINE_PART = 4  # of enum saved_part
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def test_a_damaged_template_is_thrown_away(scant, templates):
     assert scant.run("echo", "ran").stdout == "ran\n"
     assert [path.stat().st_ino != damaged for path in templates.iterdir()] == [True]
 
-    overwrite(4096, reseal=True)
+    overwrite(MACHINE_PART * 80 + 16, reseal=True)
     result = scant.run("echo", "ran")
     assert result.stdout == "ran\n" and "The next run makes another" in result.stderr
     assert scant.records()[-1]["template"] is False and list(templates.iterdir()) == []
@@ -73,11 +74,12 @@ def test_a_template_that_cannot_be_restored_is_reported_once_and_not_made_again(
     scant.run("true")
     template, = templates.iterdir()
     with open(template, "r+b") as file:  # a sound file, with less than KVM needs of a vCPU
-        header = struct.Struct("16s3QQ64s8x")
-        *start, size, _ = header.unpack(file.read(header.size))
-        digest = hashlib.sha256(file.read(size - 8)).hexdigest().encode()
-        file.seek(0)
-        file.write(header.pack(*start, size - 8, digest))
+        row = struct.Struct("2Q64s")
+        file.seek(MACHINE_PART * row.size)
+        offset, size, _ = row.unpack(file.read(row.size))
+        digest = hashlib.sha256(os.pread(file.fileno(), size - 8, offset)).hexdigest().encode()
+        file.seek(MACHINE_PART * row.size)
+        file.write(row.pack(offset, size - 8, digest))
     os.utime(template, (SEAL, SEAL))
 
     first = scant.run("echo", "ran")

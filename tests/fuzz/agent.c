@@ -52,15 +52,15 @@ static struct run *open_run(const struct plan *plan, struct peer *peer)
     require(run);
     run->record.dir = scratch_folder("record");
     run->record.json = cJSON_CreateObject();
-    require(loop_open(&run->loop, &err) == 0 && switch_open(&run->kill_switch, &err) == 0);
+    require(loop_open(&run->loop, &err) == 0 && switch_open(&run->kill_switch, -1, &err) == 0);
     require(log_create(&run->log, &run->record, LOG_BYTES, &err) == 0);
     require(run_log(run, "start", NULL) == 0);
-    require(watching_prepare(&run->watching, &run->host, run->record.dir, &run->environment,
-                             &err) == 0);
+    require(watching_prepare(&run->watching, &run->host, -1, &run->environment, &err) == 0);
     peer->port = channel_open(&run->channel, &run->loop, &run_channel_handlers, &err);
+    require(channel_listen(&run->channel, &err) == 0);
     require(peer->port >= 0);
-    require(doors_start(&run->doors, &run->host, ports, &(size_t){0}, &run->environment, &err) ==
-            0);
+    require(doors_start(&run->doors, &run->host, &(struct doors_heritage){0}, ports, &(size_t){0},
+                        &err) == 0);
     open_guest(run, peer);
     require(watching_start(&run->watching, &err) == 0);
     return run;

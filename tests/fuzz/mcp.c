@@ -51,10 +51,47 @@ const struct plan *machine_plan(void)
     return &plan;
 }
 
-struct scant_vm *machine_get(struct error *err)
+struct scant_vm *machine_get(const char *fork, struct error *err)
 {
-    (void)err;
+    (void)fork, (void)err;
     return (void *)&handle;
+}
+
+int machine_fork(struct scant_vm *vm, const char *snapshot, struct scant_vm **forks, size_t count,
+                 struct error *err)
+{
+    (void)snapshot, (void)err;
+    for (size_t i = 0; i < count; i++)
+        forks[i] = vm;
+    return SCANT_NO_MEMORY;
+}
+
+const char *scant_id(const struct scant_vm *vm)
+{
+    (void)vm;
+    return "0123456789abcdef";
+}
+
+int scant_finish(struct scant_vm *vm, struct scant_error *error)
+{
+    return vm ? 0 : fail(INNER(error), "there is no VM");
+}
+
+int scant_rollback(struct scant_vm *vm, const char *name, struct scant_error *error)
+{
+    return scant_finish(*name ? vm : NULL, error);
+}
+
+int scant_snapshot(struct scant_vm *vm, const char *name, unsigned flags, struct scant_error *error)
+{
+    require(flags == 0);
+    return scant_rollback(vm, name, error);
+}
+
+int scant_snapshot_remove(struct scant_vm *vm, const char *name, struct scant_error *error)
+{
+    require(vm);
+    return scant_rollback(vm, name, error);
 }
 
 int machine_reset(struct buffer *report, struct error *err)

@@ -5,6 +5,7 @@ fuzz_targets = {
   'blk': {'needs': virtio},
   'vsock': {'needs': virtio},
   'fuse': {'needs': virtio},
+  'snapshot': {'needs': virtio},
   'agent': {'needs': supervisor},
   'terminal': {'needs': terminal},
   'door_request': {'needs': door_core},
@@ -19,7 +20,7 @@ fuzz_targets = {
 
 fuzz_support = static_library(
   'fuzz-support',
-  files('driver.c', 'harness.c', 'input.c', 'raw.c', 'tree.c'),
+  files('driver.c', 'harness.c', 'input.c', 'raw.c', 'requests.c', 'tree.c'),
   dependencies: base,
   build_by_default: false,
 )

@@ -123,6 +123,14 @@ def template():
     yield from (b"", steps(1), steps(0, b"\x0a\0", 1 << 20))
 
 
+def snapshot():
+    for number, seed in enumerate(fuse()):
+        requests = seed[1:]
+        start = struct.pack("<BH", number % 2, len(requests)) + requests
+        yield start + b"\0" + requests
+        yield start + b"\3" + struct.pack("<HB", 200 + 50 * number, 1) + requests
+
+
 def mcp():
     def request(method, **params):
         return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}) + "\n"
@@ -141,6 +149,8 @@ def mcp():
             ("write_file", {"path": "a", "content": "aGk=", "encoding": "base64"}, ""),
             ("edit_file", {"path": "a", "old_text": "a", "new_text": "b", "replace_all": True}, ""),
             ("list_files", {"depth": 2}, "a/\n"), ("search", {"pattern": "a", "fixed": True}, "a:"),
+            ("snapshot", {"name": "a", "replace": True}, ""), ("rollback", {"name": "a"}, ""),
+            ("fork", {"count": 16, "fork": "a"}, ""), ("end_fork", {"fork": "a"}, ""),
             ("diff", {"stat": True}, "a"), ("reach", None, ""), ("reset", {}, "")]:
         yield start + request("tools/call", name=name, arguments=arguments) + "\1" + answer
 

@@ -1,19 +1,22 @@
-/* Templates. The input is a list of changes to a real one, each an offset and a number, after a
+/* Saved guests. The input is a list of changes to a real one, each an offset and a number, after a
  * number of bytes to cut from its end. KVM is a stand-in that takes any state, and every digest is
  * the same, so that damage gets past it. */
 #include "raw.h"
 
+#include <fcntl.h>
 #include <linux/kvm.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/digest.h"
-#include "kvm/template.h"
+#include "kvm/state.h"
+#include "protocol/saved.h"
 #include "virtio/balloon.h"
 #include "virtio/blk.h"
 
 #define RAM_SIZE (2 * VM_CHUNK)
 #define DEVICES 2
+#define ROW_SIZE 80          /* in the table of parts; it starts with the offset */
 #define HEAD_SIZE (32 * KIB) /* all before the guest's memory is within this */
 
 int __wrap_ioctl(int fd, unsigned long request, void *argument);
@@ -49,7 +52,7 @@ struct digest __wrap_digest_of(const void *data, size_t size)
 static struct vm vm;
 static struct device *devices[DEVICES];
 static struct layer *layer;
-static int image, file;
+static int image, file, frozen;
 static char saved[HEAD_SIZE];
 static uint64_t saved_size, used_size;
 
@@ -58,6 +61,7 @@ static void open_machine(void)
     struct error err;
     image = scratch_file("", 0);
     file = scratch_file("", 0);
+    frozen = scratch_file("", 0);
     require((layer = layer_open(image, file, MIB, &err)));
     devices[0] = blk_open(layer, &err);
     devices[1] = balloon_open(&err);
@@ -81,6 +85,7 @@ static void close_machine(void)
     layer_close(layer);
     close(image);
     close(file);
+    close(frozen);
     munmap(vm.mapping, RAM_SIZE + 2 * VM_CHUNK);
 }
 
@@ -98,12 +103,39 @@ void fuzz_setup(void)
         vm.transports[i].state = driver.mmio.state;
     }
     AUTO_CLOSE int template = scratch_file("", 0);
-    require(template_save(&vm, layer, -1, template, &err) == 0);
+    AUTO_CLOSE int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    AUTO_BUFFER struct buffer blocks = {0}, disk = {0};
+    vm.ram[0] = vm.ram[RAM_SIZE - 1] = 1;
+    require(vm_save_machine(&vm, template, &err) == 0 &&
+            layer_save_blocks(layer, &blocks, &err) == 0 &&
+            saved_put(template, SAVED_BLOCKS, &blocks, &err) == 0 &&
+            layer_save(layer, false, &disk, &err) == 0 &&
+            saved_put(template, SAVED_DISK, &disk, &err) == 0 &&
+            vm_save_hot(&vm, pagemap, template, &err) == 0);
+    /* The list of its memory is the last part, and is brought forward to be within reach. */
+    uint64_t place = saved_end(template, sizeof place);
+    AUTO_BUFFER struct buffer list = {0};
+    require(vm_save_memory(&vm, pagemap, false, template, &err) == 0 &&
+            saved_get(template, SAVED_MEMORY, &list, &err) == 0);
+    require(pwrite_full(template, list.data, list.size, (off_t)place) == 0);
+    require(pwrite_full(template, &place, sizeof place, SAVED_MEMORY * ROW_SIZE) == 0);
     require(pread_full(template, saved, sizeof saved, 0) == sizeof saved);
     saved_size = (uint64_t)lseek(template, 0, SEEK_END);
     for (used_size = HEAD_SIZE; !saved[used_size - 1];)
         used_size--;
     close_machine();
+}
+
+static bool restore(int template, struct error *err)
+{
+    AUTO_BUFFER struct buffer disk = {0}, blocks = {0}, hot = {0};
+    return saved_get(template, SAVED_DISK, &disk, err) == 0 &&
+           layer_restore(layer, frozen, &SPAN_OF(disk.data, disk.size), err) == 0 &&
+           vm_map_memory(&vm, template, err) == 0 &&
+           saved_get(template, SAVED_BLOCKS, &blocks, err) == 0 &&
+           layer_restore_blocks(layer, &SPAN_OF(blocks.data, blocks.size), err) == 0 &&
+           vm_copy_hot(&vm, template, &hot, err) == 0 &&
+           vm_restore_machine(&vm, template, err) == 0;
 }
 
 void fuzz_one(struct input *in)
@@ -120,7 +152,7 @@ void fuzz_one(struct input *in)
     struct error err = {0};
     require(ftruncate(template, (off_t)(saved_size - cut)) == 0);
     open_machine();
-    if (template_restore(&vm, layer, template, &err) == 0) {
+    if (restore(template, &err)) {
         for (size_t i = 0; i < DEVICES; i++)
             driver_settle(devices[i]);
         /* A mapping past the end of the file would be a SIGBUS. */

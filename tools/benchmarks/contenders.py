@@ -111,10 +111,11 @@ def running(argv: list[str], env: dict[str, str] | None = None
 
 
 class Floor(Contender):
-    name = "the floor"
+    def __init__(self, name: str = "the floor", open_ms: int = 0):
+        self.name, self.open_ms = name, open_ms
 
     def start(self, job: Job) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
-        return running([str(BUILD / "tools/benchmarks/floor"), str(MEMORY_MIB)])
+        return running([str(BUILD / "tools/benchmarks/floor"), str(MEMORY_MIB), str(self.open_ms)])
 
 
 class Scant(Contender):
@@ -212,13 +213,14 @@ class Microsandbox(Contender):
         self.env = {"PATH": os.environ["PATH"], "HOME": str(home), "MSB_LIBKRUNFW_PATH":
                     str(next((PEERS / "package/lib").glob("libkrunfw*")))}
         # Its network is open by default. The rig has none; elsewhere it gets an empty namespace.
-        self.prefix = [] if "SCANT_RIG" in os.environ else ["unshare", "-rn"]
+        self.program = [*([] if "SCANT_RIG" in os.environ else ["unshare", "-rn"]),
+                        str(PEERS / "package/bin/msb")]
         self.roots = home / "roots"
         for name in ("plain", "git"):
             shutil.copytree(PEERS / name, self.roots / name, symlinks=True)
 
     def start(self, job: Job) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
-        return running([*self.prefix, str(PEERS / "package/bin/msb"), "run", "--no-tty", "-c", "1",
+        return running([*self.program, "run", "--no-tty", "-c", "1",
                         "-m", f"{MEMORY_MIB}M", "-v", f"{job.share}:/workspace",
                         str(self.roots / ("git" if job.with_git else "plain")), "--",
                         *job.words()], self.env)

@@ -16,6 +16,8 @@ from .contenders import BUILD, PEERS, Scant
 from .session import Session
 
 PLACES = {"on the mount": "/workspace/job", "on the disk": "/tmp/job"}
+# ext4 searches past the inodes that were freed in the last five seconds, which slows the disk.
+FORGET = "sync; sleep 7"
 JOBS_CACHE = PEERS / "cache"
 JOBS_IMAGE = "jobs"
 
@@ -62,9 +64,9 @@ def small_files(session: Session) -> None:
     share = session.new_folder("disk")
     (share / "files.tar").write_bytes(
         archive({f"tree/d{n // 100}/f{n}": f"{n:>1023}\n" for n in range(1000)}))
-    search = "busybox grep -r absent tree || [ $? = 1 ]"
-    compare(session, Scant(session.engine, "scant", "--tool=bash"), share, {
-        ".fetch": "cp /workspace/files.tar /dev/shm",
+    search = "grep -r absent tree || [ $? = 1 ]"
+    compare(session, Scant(session.engine, "scant", "--tool=bash", "--tool=grep"), share, {
+        ".fetch": f"cp /workspace/files.tar /dev/shm; {FORGET}",
         "untar 1,000 files": "busybox tar -xf /dev/shm/files.tar",
         ".cache": search,
         "grep -r of them, cached": search,
@@ -119,7 +121,7 @@ def jobs(session: Session) -> None:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         compare(session, Scant(session.engine, "scant", "--memory=768M", f"--image={JOBS_IMAGE}",
                                f"--door={origin},to=127.0.0.1:{server.server_port}"), share, {
-            ".fetch": "rm -rf ./* ~/.npm; tar -xf /workspace/project.tar",
+            ".fetch": f"rm -rf ./* ~/.npm; {FORGET}; tar -xf /workspace/project.tar",
             "npm ci of 300 packages":
                 f"npm ci --registry={origin} --no-audit --no-fund --no-update-notifier",
             "make of 40 C files": "make",

@@ -3,7 +3,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from .contenders import Job
+from .contenders import BUILD, Job
 from .session import Session
 
 AT_ONCE = 16
@@ -11,9 +11,9 @@ EACH_ROUND = 10
 MEASURE = "one command, ms"
 
 
-def milliseconds(before: list[str]) -> float:
+def milliseconds(before: list[str], last: str = "/bin/true") -> float:
     began = time.monotonic()
-    subprocess.run([*before, "/bin/true"], stdin=subprocess.DEVNULL, check=True)
+    subprocess.run([*before, last], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=True)
     return 1000 * (time.monotonic() - began)
 
 
@@ -27,6 +27,7 @@ def measure(session: Session) -> None:
                 for name, words in (("scant exec", execute), ("on the host", [])):
                     session.settle()
                     session.note(MEASURE, name, milliseconds(words))
+            session.note(MEASURE, "scant --version", milliseconds([f"{BUILD}/scant"], "--version"))
             with ThreadPoolExecutor(AT_ONCE) as pool:
                 began = time.monotonic()
                 count = len(list(pool.map(milliseconds, [execute] * 2 * AT_ONCE)))

@@ -1,5 +1,7 @@
 /* The least that any KVM guest costs: makes a VM of that many MiB, runs one instruction, and closes
- * it. It has no interrupt controller. Prints how many milliseconds the closing took. */
+ * it. It has no interrupt controller. It may stay open for some milliseconds, as any real guest
+ * does: some hosts close a VM sooner if they have only just made it. Prints how many milliseconds
+ * the closing took. */
 #include <err.h>
 #include <fcntl.h>
 #include <linux/kvm.h>
@@ -29,8 +31,8 @@ static double milliseconds(void)
 
 int main(int argc, char **argv)
 {
-    if (argc != 2)
-        errx(2, "usage: floor MIB");
+    if (argc != 3)
+        errx(2, "usage: floor MIB MILLISECONDS");
     size_t size = strtoul(argv[1], NULL, 10) << 20;
     uint8_t *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
@@ -48,6 +50,8 @@ int main(int argc, char **argv)
     must(ioctl(cpu, KVM_SET_SREGS, &special), "set its segments");
     must(ioctl(cpu, KVM_SET_REGS, &(struct kvm_regs){.rflags = 2}), "set its registers");
     must(ioctl(cpu, KVM_RUN, 0), "run it");
+    if (strtoul(argv[2], NULL, 10) > 0)
+        usleep((useconds_t)strtoul(argv[2], NULL, 10) * 1000);
 
     double began = milliseconds();
     close(cpu);

@@ -20,7 +20,8 @@ def start(session: Session) -> None:
     job = Job(session.new_folder("empty"))
     contenders = [session.scant, *session.peers]
     if session.engine == "kvm":
-        contenders[1:1] = [Scant("kvm", "scant cold", "--no-template"), Floor()]
+        contenders[1:1] = [Scant("kvm", "scant cold", "--no-template"), Floor(),
+                           Floor("open for 10 ms", 10)]
     for contender in contenders:
         contender.run(job)
     session.alternate(contenders, 9 if session.engine == "kvm" else 15,
@@ -70,9 +71,8 @@ def kill(session: Session) -> None:
             subprocess.run([scant, "kill", run], check=True)
             return {"kill, ms": 1000 * (time.monotonic() - began)}
 
-    floor = Floor()
-    floor.name = "the floor's closing"
-    session.alternate([session.scant, floor], 9, take)
+    session.alternate([session.scant, Floor("the floor's closing"), Floor("open for 0.1 s", 100)],
+                      9, take)
     with session.scant.lasting(job.share) as (scant, _, run):
         session.count("kill, ms", "scant", lambda: subprocess.run([scant, "kill", run]))
 

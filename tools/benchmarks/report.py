@@ -36,6 +36,11 @@ TARGETS = [
     *(near_limit(f"{work}, ms", "on the mount", "on the disk", limit) for work, limit in (
         ("untar 1,000 files", 2.5), ("rm -r of them", 2.5), ("grep -r of them, cached", 1.3),
         ("npm ci of 300 packages", 1.3), ("make of 40 C files", 1.3))),
+    *(near_limit("to the first command's end, ms", *row) for row in (
+        ("a fork", "a start", 2), ("a fork", MICROSANDBOX, 1 / 4), ("a rollback", "a fork", 1))),
+    *(near_limit("the guest's pause, ms", f"10 times the {what}", "8 MiB dirtied", 1.25)
+      for what in ("memory", "stage")),
+    Target("each further idle fork, MiB", "scant", None, 5),
     Target("start to exit, s", "scant", MICROSANDBOX, 1 / 10),
     Target("start to exit, s", "scant cold", MICROSANDBOX, 1 / 4),
     Target("start to exit, s", "scant cold", AUTO, 1 / 2.5),

@@ -22,11 +22,7 @@ struct image_header {
     uint32_t magic, pe_offset;
 };
 
-struct kernel {
-    uint64_t entry, end;
-};
-
-static bool read_image(const struct vm *vm, gzFile file, struct kernel *kernel)
+static bool read_image(const struct vm *vm, gzFile file, struct vm_kernel *kernel)
 {
     struct image_header header;
     if (gzread(file, &header, sizeof header) != sizeof header || header.magic != IMAGE_MAGIC ||
@@ -45,17 +41,18 @@ static bool read_image(const struct vm *vm, gzFile file, struct kernel *kernel)
 }
 
 /* zlib passes a plain file through. Closing tells of a stream that was cut short. */
-static int load_kernel(const struct vm *vm, int fd, struct kernel *kernel, struct error *err)
+int vm_load_kernel(struct vm *vm, int file, struct error *err)
 {
-    AUTO_CLOSE int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    gzFile file = copy < 0 ? NULL : gzdopen(copy, "rb");
-    if (!file)
+    struct vm_kernel *kernel = &vm->kernel;
+    AUTO_CLOSE int copy = fcntl(file, F_DUPFD_CLOEXEC, 0);
+    gzFile stream = copy < 0 ? NULL : gzdopen(copy, "rb");
+    if (!stream)
         return fail_errno(err, "read the guest kernel");
     take_fd(&copy);
-    bool valid = read_image(vm, file, kernel);
+    bool valid = read_image(vm, stream, kernel);
     int status;
-    gzerror(file, &status);
-    gzclose_r(file);
+    gzerror(stream, &status);
+    gzclose_r(stream);
     if (!valid || status != Z_OK)
         return fail(err, "the guest kernel is damaged. Build or install scant again");
     return 0;
@@ -80,18 +77,15 @@ static int enter_kernel(const struct vcpu *cpu, uint64_t entry, uint64_t tree_at
 
 int vm_boot(struct vm *vm, const struct vm_boot *boot, struct error *err)
 {
-    struct kernel kernel = {0};
-    if (load_kernel(vm, boot->kernel, &kernel, err) < 0)
-        return -1;
     AUTO_BUFFER struct buffer line = {0};
     buffer_printf(&line, ARM64_KERNEL_ARGUMENTS " %s", boot->arguments);
     if (line.failed)
         return fail_memory(err);
-    uint64_t tree_at = round_up(kernel.end, TREE_SIZE_MAX);
+    uint64_t tree_at = round_up(vm->kernel.end, TREE_SIZE_MAX);
     struct tree_boot chosen = {.arguments = line.data, .initramfs_at = tree_at + TREE_SIZE_MAX};
     /* The tree lies between the kernel and the initramfs, so it fits if they do. */
     if (vm_load_initramfs(vm, boot, chosen.initramfs_at, &chosen.initramfs_size, err) < 0 ||
         device_tree_write(memory_at(&vm->memory, tree_at, TREE_SIZE_MAX), vm, &chosen, err) < 0)
         return -1;
-    return enter_kernel(&vm->cpus[0], kernel.entry, tree_at, err);
+    return enter_kernel(&vm->cpus[0], vm->kernel.entry, tree_at, err);
 }

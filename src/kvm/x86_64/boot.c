@@ -31,17 +31,13 @@ struct boot_info {
     char arguments[2048];
 };
 
-struct kernel {
-    uint64_t entry, end;
-};
-
 static int load(const struct vm *vm, int file, uint64_t offset, uint64_t size, uint64_t address)
 {
     void *place = memory_at(&vm->memory, address, size);
     return place && pread_full(file, place, size, (off_t)offset) == (ssize_t)size ? 0 : -1;
 }
 
-static void find_entry(int file, const Elf64_Phdr *segment, struct kernel *kernel)
+static void find_entry(int file, const Elf64_Phdr *segment, struct vm_kernel *kernel)
 {
     char notes[NOTES_MAX];
     ssize_t size =
@@ -57,8 +53,9 @@ static void find_entry(int file, const Elf64_Phdr *segment, struct kernel *kerne
     }
 }
 
-static int load_kernel(const struct vm *vm, int file, struct kernel *kernel, struct error *err)
+int vm_load_kernel(struct vm *vm, int file, struct error *err)
 {
+    struct vm_kernel *kernel = &vm->kernel;
     Elf64_Ehdr header;
     bool valid = pread_full(file, &header, sizeof header, 0) == sizeof header &&
                  memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_machine == EM_X86_64;
@@ -121,7 +118,6 @@ static int enter_kernel(const struct vcpu *cpu, uint64_t entry, struct error *er
 
 int vm_boot(struct vm *vm, const struct vm_boot *boot, struct error *err)
 {
-    struct kernel kernel = {0};
     struct boot_info info = {
         .magic = START_INFO_MAGIC,
         .version = 1,
@@ -130,10 +126,9 @@ int vm_boot(struct vm *vm, const struct vm_boot *boot, struct error *err)
         .arguments_at = BOOT_INFO_AT + offsetof(struct boot_info, arguments),
         .map_at = BOOT_INFO_AT + offsetof(struct boot_info, map),
     };
-    if (load_kernel(vm, boot->kernel, &kernel, err) < 0 ||
-        write_arguments(vm, boot->arguments, &info, err) < 0)
+    if (write_arguments(vm, boot->arguments, &info, err) < 0)
         return -1;
-    info.initramfs.at = round_up(kernel.end, VM_CHUNK);
+    info.initramfs.at = round_up(vm->kernel.end, VM_CHUNK);
     if (vm_load_initramfs(vm, boot, info.initramfs.at, &info.initramfs.size, err) < 0)
         return -1;
 
@@ -144,5 +139,5 @@ int vm_boot(struct vm *vm, const struct vm_boot *boot, struct error *err)
         add_ram(&info, regions[1].address, regions[1].address + regions[1].size);
     memcpy(vm->ram + BOOT_INFO_AT, &info, sizeof info);
     mp_table_write(vm);
-    return enter_kernel(&vm->cpus[0], kernel.entry, err);
+    return enter_kernel(&vm->cpus[0], vm->kernel.entry, err);
 }

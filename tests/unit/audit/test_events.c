@@ -19,7 +19,7 @@ static int open_run(void **state)
     run_lend(&run);
     run.watching.host = &run.host;
     run.watching.index = decoy_index_make(&run.watching.decoys);
-    return switch_open(&run.kill_switch, &err);
+    return switch_open(&run.kill_switch, -1, &err);
 }
 
 static int close_run(void **state)

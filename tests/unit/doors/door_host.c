@@ -115,7 +115,8 @@ static int serve(struct doors **doors, const struct plan *plan, struct error *er
     AUTO_JSON cJSON *ready = cJSON_CreateObject();
     int channels[DOORS_MAX];
     size_t count;
-    if (doors_start(doors, &lent, channels, &count, &environment, err) < 0)
+    if (doors_start(doors, &lent, &(struct doors_heritage){0}, channels, &count, err) < 0 ||
+        doors_equip_guest(*doors, &environment, err) < 0)
         return -1;
     for (size_t i = 0; i < count; i++)
         if (open_port(i, channels[i], err) < 0)
