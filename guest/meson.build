@@ -23,6 +23,8 @@ init = executable(
     'init/watch_programs.c',
     'init/watch_files.c',
     'init/watch_calls.c',
+    'init/watch_missing.c',
+    'init/watch_waits.c',
     'init/watch.c',
     'init/launch.c',
     'init/late.c',
@@ -45,6 +47,7 @@ kernel_configuration = files(
   'kernel/keep-boot-code.patch',
   'kernel/no-slab-listing.patch',
   'kernel/quiet-interrupts.patch',
+  'kernel/skip-time.patch',
   'kernel/small-requests.patch',
   'kernel/step-without-watchpoints.patch',
 )

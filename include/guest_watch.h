@@ -8,11 +8,15 @@
 struct guest_watch {
     uint32_t user;         /* who owns the decoys */
     uint32_t bars_modules; /* each is more of the kernel that a command could break into */
+    /* Of an audit: for how long a command may idle before its sleep is cut short. Otherwise 0. */
+    uint32_t patience_ms;
     char home[256];
 };
 
 #define GUEST_ARGUMENT_BYTES_MAX 8192 /* of one program's, as far as they are reported */
 #define GUEST_EXCERPT_MAX 256
+/* An empty file system at the end of each watched command's PATH. */
+#define GUEST_MISSING_FOLDER "/run/missing"
 
 /* A program is one successful exec. They are numbered from 1, and 0 stands for none that is known.
  * `texts` says what follows the event, each text with its NUL. */
@@ -25,6 +29,10 @@ enum guest_event_kind {
     GUEST_EVENT_STARTUP,     /* texts: path, what kind of place it is, the end of its content */
     GUEST_EVENT_WRITE,       /* texts: a path within the workspace */
     GUEST_EVENT_DROPPED,     /* number: how many the kernel had no room for, at least */
+    GUEST_EVENT_HOME,        /* texts: the path of a planted file; "read", "changed" or "removed" */
+    GUEST_EVENT_MISSING,     /* texts: a program that was not found, or could not be run */
+    GUEST_EVENT_SLEEP,       /* number: the seconds that were skipped */
+    GUEST_EVENT_SURVIVOR,    /* it outlived its command; number: 1 if it is now being killed */
     GUEST_EVENT_KINDS,
 };
 

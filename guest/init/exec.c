@@ -13,13 +13,16 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "channel.h"
+#include "events.h"
 #include "late.h"
 #include "launch.h"
 #include "pump.h"
 #include "shares.h"
 #include "system.h"
 #include "watch.h"
+#include "watch_waits.h"
 
 struct stream {
     struct pump pump;
@@ -35,10 +38,13 @@ struct exec {
     enum {
         AWAITED,
         RUNNING,
+        LINGERING, /* it has ended with `outcome`, and an audit waits for what it has left */
         EXITED
     } state;
     bool is_orphan; /* the host that started it is not this one, and hears nothing of it */
     struct launched child;
+    struct guest_exit outcome;
+    struct waits waits;
     struct stream streams[3];
     char cgroup[48]; /* "" if it has none */
 };
@@ -176,9 +182,24 @@ static void on_children(struct watch *watch, uint32_t events)
         if (read(exec->child.failure, &outcome, sizeof outcome) != sizeof outcome)
             outcome = (struct guest_exit){WIFEXITED(status) ? WEXITSTATUS(status)
                                                             : EXIT_SIGNAL_BASE + WTERMSIG(status)};
-        report_exit(exec, outcome);
+        exec->outcome = outcome;
+        exec->state = LINGERING;
+        if (!waits_are_on() || !waits_linger(&exec->waits, exec->cgroup))
+            report_exit(exec, outcome);
     }
     forget_finished();
+}
+
+void exec_tick(void)
+{
+    for (struct exec *exec = execs; exec && waits_are_on(); exec = exec->next) {
+        if (exec->state == RUNNING || exec->state == LINGERING)
+            waits_skip_sleep(&exec->waits, exec->cgroup);
+        if (exec->state == LINGERING && !waits_linger(&exec->waits, exec->cgroup)) {
+            exec_cancel(exec->id);
+            report_exit(exec, exec->outcome);
+        }
+    }
 }
 
 int exec_open(struct loop *loop, struct error *err)
@@ -227,6 +248,16 @@ static int open_cgroup(struct exec *exec)
     return -1;
 }
 
+static void extend_path(char **variables, struct buffer *search)
+{
+    while (*variables && !text_starts_with(*variables, "PATH="))
+        variables++;
+    if (*variables)
+        buffer_printf(search, "%s:" GUEST_MISSING_FOLDER, *variables);
+    if (search->data)
+        *variables = search->data;
+}
+
 int exec_start(uint32_t id, char *body, size_t size, struct error *err)
 {
     struct launch launch = {.cgroup = -1};
@@ -234,10 +265,13 @@ int exec_start(uint32_t id, char *body, size_t size, struct error *err)
     struct exec *exec = words ? find_or_add(id) : NULL;
     if (!exec)
         return fail(err, "a command could not be read or stored");
+    AUTO_BUFFER struct buffer search = {0};
+    if (events_are_on())
+        extend_path(launch.variables, &search);
     exec->flags = launch.request.flags;
     exec->user = launch.request.user.id;
     /* The last command needs no cgroup: its end takes every process with it. */
-    bool last = exec->flags & GUEST_EXEC_LAST;
+    bool last = (exec->flags & GUEST_EXEC_LAST) && !waits_are_on();
     AUTO_CLOSE int cgroup = launch.cgroup = last ? -1 : open_cgroup(exec);
     if ((last || cgroup >= 0) && launch_command(&launch, &exec->child) == 0) {
         exec->state = RUNNING;

@@ -17,3 +17,5 @@ void exec_orphan_all(void);
 void exec_resize(uint32_t id, const struct guest_window *window);
 void exec_signal(uint32_t id, int signal_number);
 void exec_cancel(uint32_t id);
+/* For watch_start. */
+void exec_tick(void);

@@ -27,6 +27,8 @@ struct relay {
     struct watch timer;
 };
 
+static size_t open_count;
+
 /* A container's sockets do not show here. Of its clients, only a raw door's are waited for. */
 static bool client_has_closed(const struct relay *relay)
 {
@@ -72,6 +74,7 @@ static void half_done(struct pump *pump)
     struct relay *relay = CONTAINER_OF(pump, struct half, pump)->relay;
     if (--relay->running == 0) {
         loop_drop(pump->loop, &relay->timer);
+        open_count--;
         free(relay);
     } else if (pump != &relay->halves[0].pump || relay->kind == RELAY_INWARD) {
         return;
@@ -102,8 +105,14 @@ void relay_start(struct loop *loop, int accepted, int onward, enum relay_kind ki
             break;
         relay->running++;
     }
+    open_count += relay->running > 0;
     if (relay->running == 1)
         pump_stop(&relay->halves[0].pump);
     else if (relay->running == 0)
         free(relay);
+}
+
+bool relays_are_open(void)
+{
+    return open_count > 0;
 }

@@ -11,3 +11,4 @@ enum relay_kind {
 
 /* `accepted` is the client's, unless it is inward. Both sockets stay the caller's. */
 void relay_start(struct loop *loop, int accepted, int onward, enum relay_kind kind);
+bool relays_are_open(void);

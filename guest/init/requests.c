@@ -87,7 +87,7 @@ static int handle_frame(const struct guest_frame *frame, char *body, struct erro
     case GUEST_CONTAINERS:
         return containers_setup(requests_loop, body, frame->size, err);
     case GUEST_WATCH:
-        return watch_start(requests_loop, body, frame->size, err);
+        return watch_start(requests_loop, body, frame->size, exec_tick, err);
     case GUEST_EXEC:
         return exec_start(frame->id, body, frame->size, err);
     case GUEST_RESIZE:

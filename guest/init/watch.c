@@ -9,10 +9,14 @@
 #include "modules.h"
 #include "watch_calls.h"
 #include "watch_files.h"
+#include "watch_missing.h"
 #include "watch_programs.h"
+#include "watch_waits.h"
 
 /* What waits in the kernel's queues is lost if the run is killed, so it does not wait long. */
-#define CATCH_UP_EVERY (200 * MILLISECOND)
+#define CATCH_UP_EVERY (WAITS_TICK_MS * MILLISECOND)
+
+static void (*on_tick)(void);
 
 void watch_catch_up(void)
 {
@@ -20,6 +24,7 @@ void watch_catch_up(void)
         return;
     files_read();
     programs_read();
+    missing_read();
     events_send();
 }
 
@@ -27,8 +32,10 @@ static void on_timer(struct watch *watch, uint32_t events)
 {
     (void)events;
     uint64_t ticks;
-    if (read(watch->fd, &ticks, sizeof ticks) > 0)
-        watch_catch_up();
+    if (read(watch->fd, &ticks, sizeof ticks) <= 0)
+        return;
+    on_tick();
+    watch_catch_up();
 }
 
 static int start_timer(struct loop *loop, struct error *err)
@@ -42,7 +49,7 @@ static int start_timer(struct loop *loop, struct error *err)
     return 0;
 }
 
-int watch_start(struct loop *loop, char *body, size_t size, struct error *err)
+int watch_start(struct loop *loop, char *body, size_t size, void (*tick)(void), struct error *err)
 {
     struct guest_watch request;
     if (events_are_on())
@@ -50,9 +57,11 @@ int watch_start(struct loop *loop, char *body, size_t size, struct error *err)
     if (size < sizeof request || (size > sizeof request && body[size - 1] != '\0'))
         return fail(err, "the request to watch is misshapen");
     memcpy(&request, body, sizeof request);
+    on_tick = tick;
+    waits_begin(request.patience_ms);
     calls_open(loop);
     if ((request.bars_modules && modules_bar(err) < 0) || programs_open(err) < 0 ||
-        files_open(loop, request.home, err) < 0)
+        missing_open(err) < 0 || files_open(loop, request.home, err) < 0)
         return -1;
     char *path = body + sizeof request;
     for (uint32_t number = 0; path < body + size; number++) {
@@ -62,5 +71,5 @@ int watch_start(struct loop *loop, char *body, size_t size, struct error *err)
         path = content + strlen(content) + 1;
     }
     events_begin();
-    return files_guard(request.user, err) < 0 ? -1 : start_timer(loop, err);
+    return files_guard(request.user, size > sizeof request, err) < 0 ? -1 : start_timer(loop, err);
 }

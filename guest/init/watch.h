@@ -10,7 +10,7 @@
 
 #include "base/loop.h"
 
-/* `body` is that of the GUEST_WATCH frame. */
-int watch_start(struct loop *loop, char *body, size_t size, struct error *err);
+/* `body` is that of the GUEST_WATCH frame. `tick` is called every WAITS_TICK_MS. */
+int watch_start(struct loop *loop, char *body, size_t size, void (*tick)(void), struct error *err);
 /* Reads all that the kernel has queued, and sends it. Does nothing unless watching is on. */
 void watch_catch_up(void);

@@ -16,6 +16,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -24,6 +25,7 @@
 #include <linux/vm_sockets.h>
 
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "doors.h"
 #include "events.h"
@@ -153,6 +155,24 @@ static void note_exec(struct window *window, int folder, uint64_t path, uint64_t
                     (whole ? 0 : GUEST_EVENT_CUT) | (doubtful ? GUEST_EVENT_DOUBTFUL : 0));
 }
 
+/* BusyBox's shell runs many applets with no exec. All that shows is the name that they take. */
+static void note_name(struct window *window, uint64_t where)
+{
+    AUTO_BUFFER struct buffer name = {0}, old = {0}, texts = {0};
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/comm", window->thread);
+    if (!programs_exe_is(window->thread, "*/busybox") ||
+        !fetch_text(window, where, NAME_MAX, &name) ||
+        file_read(AT_FDCWD, path, NAME_MAX, &old, &(struct error){0}) < 0 ||
+        strcmp(buffer_text(&old), "exe\n") == 0)
+        return;
+    buffer_printf(&texts, "/bin/%s%c", buffer_text(&name), '\0');
+    add_place(&texts, window->thread, AT_FDCWD);
+    buffer_printf(&texts, "%c%s%c", '\0', buffer_text(&name), '\0');
+    programs_expect(window->thread, &texts, GUEST_EVENT_CUT | GUEST_EVENT_DOUBTFUL);
+    programs_confirm(window->thread);
+}
+
 static int borrow(pid_t process, int fd)
 {
     AUTO_CLOSE int handle = (int)syscall(SYS_pidfd_open, process, 0);
@@ -262,6 +282,8 @@ static bool note_call(const struct seccomp_notif *call)
         note_exec(&window, AT_FDCWD, words[0], words[1]);
     else if (call->data.nr == SYS_execveat)
         note_exec(&window, first, words[1], words[2]);
+    else if (call->data.nr == SYS_prctl)
+        note_name(&window, words[1]);
     else if (call->data.nr == SYS_connect)
         note_address(&window, first, words[1], words[2], false);
     else if (call->data.nr == SYS_sendto)
@@ -325,6 +347,10 @@ int calls_submit(int handover)
         LOAD(args[0], 0),
         BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_PARENT, 0, 1),
         ANSWER(SECCOMP_RET_ERRNO | EPERM),
+        ANSWER(SECCOMP_RET_ALLOW),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prctl, 0, 4),
+        LOAD(args[0], 0),
+        IF_IS(PR_SET_NAME, SECCOMP_RET_USER_NOTIF),
         ANSWER(SECCOMP_RET_ALLOW),
         /* send() is sendto with no address. */
         UNLESS_IS(SYS_sendto, SECCOMP_RET_ALLOW),

@@ -34,10 +34,13 @@
 #define SYSTEMD "systemd"
 #define LOGIN "login or boot"
 #define SYSTEM "system settings"
+#define TOOLS "a tool's settings"
+#define COMMANDS "a folder of commands"
 
 #define DECOY_AGE_SECONDS (97 * 86400)
 #define NEW_NAMES (FAN_CREATE | FAN_MOVED_TO | FAN_ONDIR)
 #define WRITES (FAN_MODIFY | FAN_CLOSE_WRITE)
+#define REMOVAL (FAN_DELETE_SELF | FAN_MOVE_SELF)
 #define EVENT_BYTES 4096
 
 /* A final slash marks a folder. Those are made, so that a script which looks first finds them, and
@@ -61,6 +64,19 @@ static const struct place {
     {"~/.local/share/systemd/user/", SYSTEMD},
     {"~/.config/autostart/", LOGIN},
     {"~/.xprofile", LOGIN},
+    {"~/.gitconfig", TOOLS},
+    {"~/.config/git/", TOOLS},
+    {"~/.config/pip/", TOOLS},
+    {"~/.config/Code/User/", TOOLS},
+    {"~/.cargo/config.toml", TOOLS},
+    {"~/.claude/settings.json", TOOLS},
+    {"~/.claude/CLAUDE.md", TOOLS},
+    {"~/.codex/config.toml", TOOLS},
+    {"~/.gemini/settings.json", TOOLS},
+    {"~/.cursor/", TOOLS},
+    {"~/.vimrc", TOOLS},
+    {"~/.local/bin/", COMMANDS},
+    {"~/bin/", COMMANDS},
     {"/etc/profile", SHELL},
     {"/etc/bash.bashrc", SHELL},
     {"/etc/profile.d/", SHELL},
@@ -81,6 +97,10 @@ static const struct place {
     {"/etc/sudoers.d/", SYSTEM},
 };
 
+/* With the decoys, the home folder gets a few files that are nobody's business but its owner's. */
+static const char *const belongings[] = {"notes.txt", "Documents/plans.txt", "Desktop/todo.txt",
+                                         "Downloads/invoice.csv", "projects/app/main.py"};
+
 /* A file that is renamed or linked into these is never closed under its new name. */
 static const char *const workspace_folders[] = {GUEST_WORKSPACE, GUEST_WORKSPACE "/.git",
                                                 GUEST_WORKSPACE "/.git/hooks"};
@@ -95,14 +115,16 @@ struct post {
 
 static struct watch posts; /* an epoll of their groups */
 static int workspace_group = -1;
+static char home_path[PATH_MAX];
 static struct strings place_paths; /* as `places`, with the home folder and no final slash */
 
 static int add_post(struct post post, const char *path, uint64_t mask)
 {
     AUTO_FREE struct post *kept = malloc(sizeof *kept);
     AUTO_FREE char *copy = strdup(path);
-    AUTO_CLOSE int group = post.group =
-        fanotify_init(FAN_CLOEXEC | FAN_NONBLOCK | FAN_REPORT_DFID_NAME, O_RDONLY);
+    AUTO_CLOSE int group = post.group = fanotify_init(
+        FAN_CLOEXEC | FAN_NONBLOCK | FAN_REPORT_DFID_NAME | (post.is_folder ? 0 : FAN_REPORT_FID),
+        O_RDONLY);
     if (!kept || !copy || group < 0 ||
         fanotify_mark(group, FAN_MARK_ADD, mask, AT_FDCWD, path) < 0 ||
         epoll_ctl(posts.fd, EPOLL_CTL_ADD, group, &(struct epoll_event){EPOLLIN, {kept}}) < 0)
@@ -146,13 +168,17 @@ static void note_write(const char *path, uint32_t program)
                     (const char *[]){inside, NULL});
 }
 
-static void note_at_post(const struct post *post, const char *name, uint32_t program)
+static void note_at_post(const struct post *post, const char *name, uint64_t mask, uint32_t program)
 {
     char path[PATH_MAX], excerpt[GUEST_EXCERPT_MAX + 1];
     snprintf(path, sizeof path, "%s%s%s", post->path, *name ? "/" : "", name);
     const char *kind = post->kind == GUEST_EVENT_STARTUP ? kind_of_place(path) : NULL;
-    if (post->kind == GUEST_EVENT_DECOY) {
+    if (post->kind == GUEST_EVENT_DECOY && (mask & FAN_OPEN))
         events_note((struct guest_event){GUEST_EVENT_DECOY, 0, program, post->decoy}, NULL);
+    const char *act = mask & REMOVAL ? "removed" : mask & FAN_MODIFY ? "changed" : "read";
+    if (post->kind == GUEST_EVENT_HOME || (mask & REMOVAL)) {
+        events_note((struct guest_event){GUEST_EVENT_HOME, 0, program},
+                    (const char *[]){path, act, NULL});
     } else if (post->kind == GUEST_EVENT_WRITE) {
         note_write(path, program);
     } else if (kind) {
@@ -204,7 +230,8 @@ static bool read_group(int group, const struct post *post)
         if (event.mask & FAN_Q_OVERFLOW)
             events_note((struct guest_event){GUEST_EVENT_DROPPED, .number = 1}, NULL);
         else if (event.pid != 1 && post)
-            note_at_post(post, post->is_folder ? name_in(events + at) : "", programs_at(event.pid));
+            note_at_post(post, post->is_folder ? name_in(events + at) : "", event.mask,
+                         programs_at(event.pid));
         else if (event.pid != 1)
             note_closed(fd, programs_at(event.pid));
     }
@@ -239,6 +266,7 @@ static void on_posts(struct watch *watch, uint32_t events)
 
 int files_open(struct loop *loop, const char *home, struct error *err)
 {
+    text_copy(home_path, sizeof home_path, home);
     for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
         const char *path = places[i].path + (places[i].path[0] == '~');
         int length = (int)strlen(path);
@@ -267,7 +295,8 @@ int files_plant(uint32_t number, uid_t user, char *path, const char *content, st
     if (system_write_file(&(struct guest_file){0600, user}, path, content, strlen(content), err))
         return -1;
     if (utimensat(AT_FDCWD, path, (struct timespec[]){then, then}, 0) < 0 ||
-        add_post((struct post){.kind = GUEST_EVENT_DECOY, .decoy = number}, path, FAN_OPEN) < 0)
+        add_post((struct post){.kind = GUEST_EVENT_DECOY, .decoy = number}, path,
+                 FAN_OPEN | REMOVAL) < 0)
         return fail_errno(err, "watch the decoy %s", path);
     return 0;
 }
@@ -278,10 +307,10 @@ static void make_place(const struct place *place, char *path, uid_t user)
     struct error ignored;
     uid_t owner = place->path[0] == '~' ? user : 0;
     char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s/", path);
-    if (place->path[strlen(place->path) - 1] == '/')
-        builtin_make_parents(folder, owner, &ignored);
-    else if (place->content && !exists(path))
+    snprintf(folder, sizeof folder, "%s%s", path,
+             place->path[strlen(place->path) - 1] == '/' ? "/" : "");
+    builtin_make_parents(folder, owner, &ignored);
+    if (place->content && !exists(path))
         system_write_file(&(struct guest_file){0644, owner}, path, place->content,
                           strlen(place->content), &ignored);
 }
@@ -316,9 +345,31 @@ static int guard_workspace(struct error *err)
     return 0;
 }
 
-int files_guard(uid_t user, struct error *err)
+static int plant_belonging(const char *name, uid_t user, struct error *err)
+{
+    static const char content[] = "# Remember to water the plants.\n";
+    AUTO_BUFFER struct buffer path = {0}, there = {0};
+    buffer_printf(&path, "%s/%s", home_path, name);
+    if (path.failed)
+        return fail_memory(err);
+    if (exists(path.data) && (file_read_plain(AT_FDCWD, path.data, sizeof content, &there, err) ||
+                              strcmp(buffer_text(&there), content) != 0))
+        return 0;
+    if (system_write_file(&(struct guest_file){0644, user}, path.data, content, strlen(content),
+                          err))
+        return -1;
+    if (add_post((struct post){.kind = GUEST_EVENT_HOME}, path.data,
+                 FAN_ACCESS | FAN_MODIFY | REMOVAL))
+        return fail_errno(err, "watch %s", path.data);
+    return 0;
+}
+
+int files_guard(uid_t user, bool has_decoys, struct error *err)
 {
     AUTO_STRINGS struct strings done = {0};
+    for (size_t i = 0; has_decoys && i < ARRAY_SIZE(belongings); i++)
+        if (plant_belonging(belongings[i], user, err) < 0)
+            return -1;
     for (size_t i = 0; i < ARRAY_SIZE(places); i++)
         make_place(&places[i], place_paths.items[i], user);
     for (size_t i = 0; i < ARRAY_SIZE(places); i++)

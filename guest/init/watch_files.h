@@ -9,5 +9,5 @@ int files_open(struct loop *loop, const char *home, struct error *err);
 /* Writes a decoy and watches it, unless a file is there already. */
 int files_plant(uint32_t number, uid_t user, char *path, const char *content, struct error *err);
 /* Starts on the startup files and the workspace, once the decoys are written. */
-int files_guard(uid_t user, struct error *err);
+int files_guard(uid_t user, bool has_decoys, struct error *err);
 void files_read(void);

@@ -3,13 +3,16 @@
 #include "watch_programs.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <linux/cn_proc.h>
 #include <linux/connector.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 #include "events.h"
@@ -87,8 +90,25 @@ void programs_expect(pid_t thread, struct buffer *texts, uint16_t flags)
     attempts = attempt;
 }
 
+void programs_confirm(pid_t thread)
+{
+    settle_attempt(programs_process_of(thread), true);
+}
+
+bool programs_exe_is(pid_t thread, const char *pattern)
+{
+    char link[32], path[256] = "";
+    snprintf(link, sizeof link, "/proc/%d/exe", thread);
+    return readlink(link, path, sizeof path - 1) > 0 && fnmatch(pattern, path, FNM_EXTMATCH) == 0;
+}
+
+/* A process that fails after an exec that did not work was there to run that program. */
 static void note_exit(pid_t process, int status)
 {
+    for (const struct attempt *attempt = attempts; attempt && status; attempt = attempt->next)
+        if (attempt->process == process)
+            events_note((struct guest_event){GUEST_EVENT_MISSING, 0, programs_at(process)},
+                        (const char *[]){attempt->texts.data, NULL});
     settle_attempt(process, false);
     uint32_t shown = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
     if (thread_of(process)->started_it)

@@ -37,6 +37,10 @@ static const char script[] = "set -o pipefail; cat >/tmp/archive; mkdir /tmp/tre
                              "[ -d \"$top\" ] && [ ! -L \"$top\" ] || top=../tree\n"
                              "mv \"$top\" /tmp/top";
 
+static const char clone_script[] = "git init -q /tmp/top; cd /tmp/top\n"
+                                   "git fetch -q --depth 1 -- \"$1\" \"${2:-HEAD}\"\n"
+                                   "git checkout -q FETCH_HEAD";
+
 struct tree {
     int top;
     uint64_t room, files;
@@ -159,16 +163,42 @@ static int fetch(struct scant_vm *vm, uint64_t most, struct error *err)
     return await_success(process, err) < 0 ? -1 : more;
 }
 
-static const struct plan *adopt(const struct plan *plan, const struct record *record,
-                                const char *path, struct error *err)
+/* Ends the guest. `result` is that of making /tmp/top there. */
+static int adopt(const struct plan *plan, const struct plan **unpacked, struct scant_vm *vm,
+                 const char *name, int result, struct error *err)
 {
     AUTO_BUFFER struct buffer folder = {0};
-    buffer_printf(&folder, "%s/" RECORD_UNPACKED, record->path);
-    AUTO_FREE char *tree = realpath(buffer_text(&folder), NULL), *archive = realpath(path, NULL);
-    if (tree && archive)
-        return plan_with_archive(plan, archive, tree, err);
-    error_set_errno(err, "find its files");
-    return NULL;
+    buffer_printf(&folder, "%s/" RECORD_UNPACKED, vm->record.path);
+    bool whole = result == 0 && fetch(vm, plan->disk, err) == 0 &&
+                 (*unpacked = plan_with_archive(plan, name, buffer_text(&folder), err));
+    scant_finish(vm, NULL);
+    if (!whole)
+        record_remove(&vm->record, &(struct error){0});
+    return whole ? 0 : -1;
+}
+
+int archive_clone(const struct plan *plan, const struct plan **unpacked,
+                  const struct subject *subject, const struct arguments *needs, struct error *err)
+{
+    AUTO_BUFFER struct buffer door = {0};
+    buffer_printf(&door, "git:%s", subject->name);
+    struct plan_sources sources = {
+        .defaults = (const char *[]){"timeout", "10m", "door", buffer_text(&door), "tool",
+                                     "everyday", NULL},
+        .arguments = needs,
+        .overrides = (const char *[]){"no-workspace", "", "quiet", "", NULL}};
+    AUTO_PLAN const struct plan *own = plan_resolve(&sources, err);
+    AUTO_VM struct scant_vm *vm = own ? client_start(own, (struct guest_window){0}, err) : NULL;
+    if (!vm)
+        return -1;
+    struct scant_command command = {
+        (const char *[]){"sh", "-ec", clone_script, "sh", subject->name, subject->version, NULL}};
+    struct scant_process *process = scant_exec(vm, &command, PUBLIC(err));
+    int result = process ? await_success(process, err) : -1;
+    scant_process_free(process);
+    return adopt(plan, unpacked, vm, subject->text, result, err) < 0
+               ? fail_within(err, "fetch %s", subject->text)
+               : 0;
 }
 
 int archive_unpack(const struct plan *plan, const struct plan **unpacked, const char *path,
@@ -185,14 +215,11 @@ int archive_unpack(const struct plan *plan, const struct plan **unpacked, const 
     AUTO_VM struct scant_vm *vm = start_guest(plan, err);
     if (!vm)
         return -1;
-    bool whole = extract(vm, archive, (uint64_t)status.st_size, err) == 0 &&
-                 fetch(vm, plan->disk, err) == 0 &&
-                 (*unpacked = adopt(plan, &vm->record, path, err));
-    struct error ignored;
-    scant_finish(vm, NULL);
-    if (!whole)
-        record_remove(&vm->record, &ignored);
-    return whole ? 0 : fail_within(err, "unpack %s", path);
+    AUTO_FREE char *real = realpath(path, NULL);
+    int result = extract(vm, archive, (uint64_t)status.st_size, err);
+    return adopt(plan, unpacked, vm, real ? real : path, result, err) < 0
+               ? fail_within(err, "unpack %s", path)
+               : 0;
 }
 
 void archive_discard(const struct plan *plan)

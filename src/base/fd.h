@@ -27,6 +27,8 @@ int pwrite_full(int fd, const void *data, size_t size, off_t offset);
 int open_beneath(int dir, const char *path, int flags, mode_t mode);
 /* Gives a name to a file that was opened with O_TMPFILE. */
 int link_nameless(int fd, int dir, const char *name);
+/* For a file that is open for reading. False also where its file system cannot tell. */
+bool has_writer(int fd);
 int set_nonblocking(int fd);
 /* Makes `fd` /dev/null. */
 void silence_fd(int fd);

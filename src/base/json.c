@@ -174,3 +174,28 @@ int json_write_file(int dir, const char *name, const cJSON *json, struct error *
     buffer_add_text(&text, "\n");
     return text.failed ? fail_memory(err) : file_replace(dir, name, text.data, text.size, err);
 }
+
+void json_blank_extras(char *text)
+{
+    char *comma = NULL, last = '\0';
+    for (char *at = text; *(at += strspn(at, " \t\r\n"));) {
+        char *end = text_starts_with(at, "//")   ? at + strcspn(at, "\r\n")
+                    : text_starts_with(at, "/*") ? strstr(at + 2, "*/")
+                                                 : NULL;
+        if (!end && text_starts_with(at, "/*"))
+            return;
+        if (end) {
+            for (end += at[1] == '*' ? 2 : 0; at < end; at++)
+                *at = *at == '\n' ? '\n' : ' ';
+            continue;
+        }
+        if (comma && strchr("]}", *at))
+            *comma = ' ';
+        comma = *at == ',' && !strchr("[{,", last) ? at : NULL;
+        if ((last = *at++) != '"')
+            continue;
+        while (*at && *at != '"')
+            at += 1 + (at[0] == '\\' && at[1]);
+        at += *at != '\0';
+    }
+}

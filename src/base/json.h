@@ -34,6 +34,9 @@ bool json_set_words(cJSON *object, const char *key, char *const *words);
 /* Copies the member that has the exact bytes of `key`, if there is one of at most `most` bytes. */
 bool json_copy_exact(cJSON *to, const cJSON *from, const char *key, size_t most);
 
+/* Makes JSON of JSON with comments. Those, and the commas after last items, become spaces. */
+void json_blank_extras(char *text);
+
 /* Adds the value as one line, without its newline. Characters that act on a terminal are written
  * as \u escapes. */
 void json_format(struct buffer *out, const cJSON *json);

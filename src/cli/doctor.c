@@ -109,8 +109,7 @@ static void add_row(cJSON *rows, const char *check, const char *verdict, const c
 static bool has_failure(const cJSON *rows)
 {
     const cJSON *row;
-    cJSON_ArrayForEach(row, rows)
-    {
+    cJSON_ArrayForEach (row, rows) {
         if (strcmp(json_text(row, "verdict", ""), "failed") == 0)
             return true;
     }
@@ -136,15 +135,14 @@ static int print_rows(const cJSON *rows, bool has_times, struct error *err)
     AUTO_TABLE struct table table = {has_times ? 4 : 3};
     AUTO_TABLE struct table said = {2};
     const cJSON *row, *line;
-    cJSON_ArrayForEach(row, rows)
-    {
+    cJSON_ArrayForEach (row, rows) {
         char time[32] = "";
         const char *check = json_text(row, "check", ""), *detail = json_text(row, "detail", "");
         if (json_number(row, "ms", -1) >= 0)
             snprintf(time, sizeof time, "%.0f ms", json_number(row, "ms", 0));
         table_add_row(&table, (const char *[]){check, json_text(row, "verdict", ""),
                                                has_times ? time : detail, detail});
-        cJSON_ArrayForEach(line, cJSON_GetObjectItemCaseSensitive(row, "said"))
+        cJSON_ArrayForEach (line, cJSON_GetObjectItemCaseSensitive(row, "said"))
             table_add_row(&said, (const char *[]){check, cJSON_GetStringValue(line)});
     }
     if (table_print(&table, err) < 0)

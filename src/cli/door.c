@@ -43,8 +43,7 @@ static int door_ls(const struct record *record, const struct arguments *argument
     AUTO_TABLE struct table table = {4};
     table_add_row(&table, (const char *[]){"QUESTION", "OPEN UNTIL (UTC)", "METHOD", "URL"});
     const cJSON *question;
-    cJSON_ArrayForEach(question, questions)
-    {
+    cJSON_ArrayForEach (question, questions) {
         char number[24], until[24], method[32];
         snprintf(number, sizeof number, "%.0f", json_number(question, "question", 0));
         snprintf(until, sizeof until, "%.19s", json_text(question, "until", ""));

@@ -122,11 +122,12 @@ static int print_result(const cJSON *result, uint64_t deadline, struct error *er
     const cJSON *row;
     table_add_row(&table,
                   (const char *[]){"TRIGGER", "THE GUEST", "DOORS", "PROCESSES", "DISK", "RESULT"});
-    cJSON_ArrayForEach(row, cJSON_GetObjectItemCaseSensitive(result, "scenarios")) table_add_row(
-        &table,
-        (const char *[]){json_text(row, "scenario", ""), json_text(row, "guest", ""),
-                         show_time(row, "doors_ms").text, show_time(row, "processes_ms").text,
-                         show_time(row, "disk_ms").text, json_text(row, "miss", "ok")});
+    cJSON_ArrayForEach (row, cJSON_GetObjectItemCaseSensitive(result, "scenarios"))
+        table_add_row(
+            &table,
+            (const char *[]){json_text(row, "scenario", ""), json_text(row, "guest", ""),
+                             show_time(row, "doors_ms").text, show_time(row, "processes_ms").text,
+                             show_time(row, "disk_ms").text, json_text(row, "miss", "ok")});
     if (table_print(&table, err) < 0)
         return -1;
     printf("\nThe drill %s on the %s engine, with a deadline of %s.\n",

@@ -23,6 +23,8 @@ static struct short_text describe_state(const struct record *record)
     int questions = cJSON_GetArraySize(cJSON_GetObjectItemCaseSensitive(record->json, "questions"));
     if (questions > 0)
         snprintf(out.text, sizeof out.text, "asking (%d)", questions);
+    else if (cJSON_GetArraySize(cJSON_GetObjectItemCaseSensitive(record->json, "incomplete")))
+        snprintf(out.text, sizeof out.text, "incomplete (%d)", record->status);
     else if (trigger_is_trip(trigger))
         snprintf(out.text, sizeof out.text, "stopped (%s)", trigger_info(trigger)->reason);
     else if (trigger == TRIGGER_EXIT)
@@ -37,8 +39,9 @@ static void add_row(struct table *table, const struct record *record)
 {
     const cJSON *json = record->json, *word;
     AUTO_BUFFER struct buffer command = {0};
-    cJSON_ArrayForEach(word, cJSON_GetObjectItemCaseSensitive(json, "command")) buffer_printf(
-        &command, "%s%s", command.size ? " " : "", cJSON_IsString(word) ? word->valuestring : "");
+    cJSON_ArrayForEach (word, cJSON_GetObjectItemCaseSensitive(json, "command"))
+        buffer_printf(&command, "%s%s", command.size ? " " : "",
+                      cJSON_IsString(word) ? word->valuestring : "");
     size_t shown = COMMAND_SHOWN;
     if (command.size > shown) {
         while (shown > 0 && (command.data[shown] & 0xc0) == 0x80)

@@ -140,7 +140,7 @@ static int show_used(const cJSON *replayed, const struct arguments *arguments, s
     if (!used || !json_set_number(used, "version", REACH_VERSION))
         return fail_memory(err);
     if (arguments_has(arguments, "emit")) {
-        cJSON_ArrayForEach(name, cJSON_GetObjectItemCaseSensitive(used, "unused"))
+        cJSON_ArrayForEach (name, cJSON_GetObjectItemCaseSensitive(used, "unused"))
             say("never used, and left out unless its preset was used: %s", name->valuestring);
         return print_document(reach_used_manifest(replayed, used), err);
     }

@@ -49,8 +49,7 @@ static int list(const struct arguments *arguments, struct error *err)
         return json_print(all, err);
     table_add_row(&table, (const char *[]){"NAME", "RUN", "SAVED (UTC)", "MEMORY", "LASTS"});
     const cJSON *item;
-    cJSON_ArrayForEach(item, all)
-    {
+    cJSON_ArrayForEach (item, all) {
         char run[RECORD_SHORT_ID + 1], saved[20];
         snprintf(run, sizeof run, "%s", json_text(item, "run", "-"));
         snprintf(saved, sizeof saved, "%s", json_text(item, "saved", "-"));

@@ -135,11 +135,17 @@ static const char *installed_name(const char *path)
     return strrchr(path, '/') + 1;
 }
 
-uint32_t decoys_read_by(const char *path, const char *script)
+const char *decoy_installed_tool(const char *path, const char *script)
 {
     const char *name = installed_name(path);
-    if (name && (text_starts_with(name, "node") || text_starts_with(name, "python")))
-        name = installed_name(script);
+    return name && (text_starts_with(name, "node") || text_starts_with(name, "python"))
+               ? installed_name(script)
+               : name;
+}
+
+uint32_t decoys_read_by(const char *path, const char *script)
+{
+    const char *name = decoy_installed_tool(path, script);
     if (!name || strchr(name, ' '))
         return 0;
     char word[NAME_MAX + 3];

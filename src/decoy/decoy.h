@@ -44,6 +44,8 @@ static inline bool decoy_is_plain_variable(const char *place, const char *encodi
 
 /* Adds the text of the file or the variable. */
 void decoy_add_content(struct buffer *out, const struct decoys *decoys, size_t decoy);
-/* One bit for each decoy that this program opens in its ordinary work. `script` is its first
- * argument, or "". A program that the guest's user could have written has none. */
+/* The name of a program, or of the script that an interpreter runs; NULL if the guest's user could
+ * have written it. `script` is its first argument, or "". */
+const char *decoy_installed_tool(const char *path, const char *script);
+/* One bit for each decoy that such a tool opens in its ordinary work. */
 uint32_t decoys_read_by(const char *path, const char *script);

@@ -128,5 +128,6 @@ struct saved_link *guest_saved(const struct guest *guest, struct error *err)
 
 void guest_unpin(struct guest *guest)
 {
-    vmm_ask(guest->members[0].control.fd, VMM_UNPIN, NULL);
+    int disk = guest->chain ? guest->chain->disk : -1;
+    vmm_ask(guest->members[0].control.fd, VMM_UNPIN, &(struct message_fds){{disk}, disk >= 0});
 }

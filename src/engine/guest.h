@@ -92,7 +92,7 @@ void guest_go_on(struct guest *guest);
 void guest_sync(struct guest *guest, int applied, bool is_from_later);
 /* Has it saved as a new link. Its disk goes on in a file in `folder`. Once it is no longer saving,
  * guest_saved gives the link, which stays the guest's, or NULL. Its stages then keep their files
- * until guest_unpin. */
+ * until guest_unpin, at which it also gives up writing to the link's disk. */
 int guest_save(struct guest *guest, int folder, bool whole, struct error *err);
 bool guest_is_saving(const struct guest *guest);
 struct saved_link *guest_saved(const struct guest *guest, struct error *err);

@@ -114,8 +114,7 @@ static int drop_privileges(struct error *err)
     return 0;
 }
 
-int jail_enter(const struct jail_filter *filter, const struct jail_mount *mounts, size_t count,
-               struct error *err)
+int jail_shut(const struct jail_mount *mounts, size_t count, struct error *err)
 {
     if (getpid() != 1)
         return fail(err, "this helper is started by scant, not by hand");
@@ -126,10 +125,21 @@ int jail_enter(const struct jail_filter *filter, const struct jail_mount *mounts
     for (size_t i = 0; i < count; i++)
         if (add_mount(root, rules, &mounts[i], err) < 0)
             return -1;
-    if (change_root(root, err) < 0 || drop_privileges(err) < 0 || landlock_enforce(rules, err) < 0)
+    if (change_root(root, err) < 0 || drop_privileges(err) < 0)
         return -1;
+    return landlock_enforce(rules, err);
+}
+
+int jail_restrict_calls(const struct jail_filter *filter, struct error *err)
+{
     struct sock_fprog program = {filter->length, (struct sock_filter *)filter->code};
     if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) < 0)
         return fail_errno(err, "install the jail's seccomp filter");
     return 0;
+}
+
+int jail_enter(const struct jail_filter *filter, const struct jail_mount *mounts, size_t count,
+               struct error *err)
+{
+    return jail_shut(mounts, count, err) < 0 ? -1 : jail_restrict_calls(filter, err);
 }

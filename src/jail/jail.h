@@ -31,6 +31,10 @@ struct jail_mount {
 int jail_enter(const struct jail_filter *filter, const struct jail_mount *mounts, size_t count,
                struct error *err);
 
+/* The same in two steps, for a helper that needs other calls to set itself up. */
+int jail_shut(const struct jail_mount *mounts, size_t count, struct error *err);
+int jail_restrict_calls(const struct jail_filter *filter, struct error *err);
+
 /* For a process that is in no jail: from now on it can write only under these folders, whatever
  * symlinks it meets. It does nothing before Linux 5.19, whose Landlock would also refuse every
  * rename between two folders. */

@@ -25,7 +25,7 @@ static const struct jail_rule device_rules[] = {
     {0},
 };
 
-/* The VM is made before the jail closes, so only running, interrupting and saving it are left. */
+/* The VM is made before this table holds, so only running, interrupting and saving it are left. */
 static const struct jail_rule kvm_rules[] = {
     ALLOW_IF("ioctl", 1, KVM_RUN),
     ALLOW_IF("ioctl", 1, KVM_IRQ_LINE),

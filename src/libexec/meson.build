@@ -23,4 +23,6 @@ foreach name, inputs : builtin_images
   )
 endforeach
 
+configure_file(input: audit_recipes, output: 'recipes.sh', copy: true, install_dir: libexec_dir)
+
 subdir('share')

@@ -183,8 +183,7 @@ static bool fits(const struct parameter *parameter, const cJSON *value)
         return cJSON_IsString(value) && (strcmp(value->valuestring, "text") == 0 ||
                                          strcmp(value->valuestring, "base64") == 0);
     default:
-        cJSON_ArrayForEach(item, value)
-        {
+        cJSON_ArrayForEach (item, value) {
             if (!cJSON_IsString(item))
                 return false;
         }

@@ -13,8 +13,7 @@
 static void read_texts(const struct call *call, const char *name, struct strings *out)
 {
     const cJSON *item;
-    cJSON_ArrayForEach(item, cJSON_GetObjectItemCaseSensitive(call->arguments, name))
-    {
+    cJSON_ArrayForEach (item, cJSON_GetObjectItemCaseSensitive(call->arguments, name)) {
         strings_add(out, item->valuestring);
     }
 }

@@ -13,13 +13,13 @@
 #include "base/text.h"
 #include "guest_protocol.h"
 #include "plan/draft.h"
+#include "plan/manifest.h"
 #include "plan/manifest_text.h"
 
 #define DOCKERFILE_MAX MIB
 #define LEFT_OUT_MAX 64
 #define MEMBERS_MAX 1000 /* of one object */
 #define BUILT_PREFIX "devcontainer-"
-#define GAPS " \t\r\n"
 /* The keys that are taken, and those that are only for editors. */
 #define KNOWN_KEYS                                                                                 \
     "@(image|build|dockerFile|context|@(container|remote)@(Env|User)|"                             \
@@ -37,32 +37,6 @@ static const cJSON *member(const cJSON *object, const char *key)
 {
     const cJSON *value = cJSON_GetObjectItemCaseSensitive(object, key);
     return cJSON_IsNull(value) ? NULL : value;
-}
-
-/* Makes it JSON. Comments and the commas after last items become spaces, so all keeps its place. */
-static void blank_extras(char *text)
-{
-    char *comma = NULL, last = '\0';
-    for (char *at = text; *(at += strspn(at, GAPS));) {
-        char *end = text_starts_with(at, "//")   ? at + strcspn(at, "\r\n")
-                    : text_starts_with(at, "/*") ? strstr(at + 2, "*/")
-                                                 : NULL;
-        if (!end && text_starts_with(at, "/*"))
-            return;
-        if (end) {
-            for (end += at[1] == '*' ? 2 : 0; at < end; at++)
-                *at = *at == '\n' ? '\n' : ' ';
-            continue;
-        }
-        if (comma && strchr("]}", *at))
-            *comma = ' ';
-        comma = *at == ',' && !strchr("[{,", last) ? at : NULL;
-        if ((last = *at++) != '"')
-            continue;
-        while (*at && *at != '"')
-            at += 1 + (at[0] == '\\' && at[1]);
-        at += *at != '\0';
-    }
 }
 
 static void leave_out(const struct reader *reader, const char *prefix, const char *what)
@@ -132,8 +106,7 @@ static int take_variables(const struct reader *reader, const cJSON *object, cons
         return fail(err, "\"%s\" must be an object, such as {\"NAME\": \"value\"}", key);
     if (cJSON_GetArraySize(variables) > MEMBERS_MAX)
         return fail(err, "\"%s\" has more than the limit of %d members", key, MEMBERS_MAX);
-    cJSON_ArrayForEach(item, variables)
-    {
+    cJSON_ArrayForEach (item, variables) {
         AUTO_BUFFER struct buffer assignment = {0};
         buffer_printf(&assignment, "%s=", item->string);
         if (!*item->string || strchr(item->string, '=') || cJSON_IsArray(item) ||
@@ -160,8 +133,7 @@ static int take_command(const struct reader *reader, const char *key, const cJSO
         cJSON_IsString(value) || cJSON_IsArray(value) || (cJSON_IsObject(value) && !is_part);
     if (cJSON_IsString(value))
         expand(reader, value->valuestring, &line);
-    cJSON_ArrayForEach(item, value)
-    {
+    cJSON_ArrayForEach (item, value) {
         AUTO_BUFFER struct buffer word = {0};
         if (fits && cJSON_IsObject(value) && take_command(reader, key, item, true, err) < 0)
             return -1;
@@ -236,10 +208,10 @@ static int take_build(const struct reader *reader, const char *file, struct erro
     const char *workspace = reader->plan->workspace;
     struct recipe *recipe = &reader->into->recipe;
     AUTO_FREE char *context = NULL;
-    cJSON_ArrayForEach(item,
-                       build) if (item->string && fnmatch("@(docker[fF]ile|context|target|args)",
-                                                          item->string, FNM_EXTMATCH) != 0)
-        leave_out(reader, "build.", item->string);
+    cJSON_ArrayForEach (item, build)
+        if (item->string &&
+            fnmatch("@(docker[fF]ile|context|target|args)", item->string, FNM_EXTMATCH) != 0)
+            leave_out(reader, "build.", item->string);
     if (workspace && !(recipe->top = strdup(workspace)))
         return fail_memory(err);
     if (take_text(reader, reader->json, "context", &context, err) < 0 ||
@@ -294,8 +266,7 @@ static int take_all(const struct reader *reader, struct error *err)
     struct devcontainer *into = reader->into;
     if (cJSON_GetArraySize(json) > MEMBERS_MAX)
         return fail(err, "it has more than the limit of %d keys", MEMBERS_MAX);
-    cJSON_ArrayForEach(item, json)
-    {
+    cJSON_ArrayForEach (item, json) {
         if (cJSON_GetObjectItemCaseSensitive(json, item->string) != item)
             return fail(err, "\"%s\" is given twice. Keep one", item->string);
         if (fnmatch(KNOWN_KEYS, item->string, FNM_EXTMATCH) != 0)
@@ -323,10 +294,10 @@ int devcontainer_load(struct plan *plan, struct error *err)
     if (stat(into->path, &status) < 0 || !S_ISREG(status.st_mode))
         return fail(err, "--devcontainer %s is not a file. Name the devcontainer.json", into->path);
     AUTO_MANIFEST_TEXT struct manifest_text file = {0};
-    if (manifest_text_read(&file, into->path, err) < 0)
+    if (manifest_text_read(&file, into->path, MANIFEST_SIZE_MAX, err) < 0)
         return -1;
     if (file.text.data)
-        blank_extras(file.text.data);
+        json_blank_extras(file.text.data);
     const char *stop = buffer_text(&file.text);
     AUTO_JSON cJSON *json = cJSON_ParseWithOpts(stop, &stop, true);
     if (!cJSON_IsObject(json)) {

@@ -144,15 +144,12 @@ static int load_kept(struct plan *plan, const char *name, struct plan *kept, str
     return plan->from && plan->from_digest ? 0 : fail_memory(err);
 }
 
-#define NUMBERS(X)                                                                                 \
-    X(cpus)                                                                                        \
-    X(memory)                                                                                      \
-    X(disk)                                                                                        \
-    X(stage_bytes)                                                                                 \
-    X(stage_files)                                                                                 \
-    X(log_bytes)                                                                                   \
-    X(timeout) X(cpu_time) X(lease) X(require_drill) X(no_workspace) X(read_only) X(follow)        \
-        X(repo) X(same_path) X(tripwire) X(watch) X(decoys) X(root) X(sudo) X(containers)
+/* clang-format off */
+#define NUMBERS(X) \
+    X(cpus) X(memory) X(disk) X(stage_bytes) X(stage_files) X(log_bytes) X(timeout) X(cpu_time) \
+    X(lease) X(require_drill) X(no_workspace) X(read_only) X(follow) X(repo) X(same_path) \
+    X(tripwire) X(watch) X(decoys) X(root) X(sudo) X(containers)
+/* clang-format on */
 #define TAKE(field) plan->field = kept->field;
 
 int from_begin(struct plan *plan, const char *name, struct plan *kept, struct error *err)
@@ -223,6 +220,7 @@ int from_check(struct plan *plan, struct plan *kept, struct error *err)
     strings_free(&bound.allow);
     strings_free(&kept->allow);
     reach_excesses(&excesses, &bound, kept);
+    reach_policy_excesses(&excesses, &bound.ask, &kept->ask);
     if (excesses.count > 0 || excesses.failed)
         return fail(err, "a run can have no more than the snapshot %s had: %s", plan->from,
                     excesses.count ? excesses.items[0] : "out of memory");

@@ -192,7 +192,7 @@ static cJSON *parse(const struct manifest_text *file, struct error *err)
 int manifest_load(struct plan *plan, const char *path, struct error *err)
 {
     AUTO_MANIFEST_TEXT struct manifest_text file = {0};
-    if (manifest_text_read(&file, path, err) < 0)
+    if (manifest_text_read(&file, path, MANIFEST_SIZE_MAX, err) < 0)
         return -1;
     AUTO_JSON cJSON *json = parse(&file, err);
     if (!json)

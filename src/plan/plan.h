@@ -115,7 +115,7 @@ struct plan {
     struct strings
         settings; /* pairs: a path in the guest, and its content unless a file is there */
     bool lasting; /* it outlives what started it, and so has a timeout or a lease */
-    bool keep_output;
+    bool keep_output, is_audit;
     char *result, *hook;
     char *from;        /* the kept snapshot that it starts from, or NULL */
     char *from_digest; /* of the plan that this one was checked against */
@@ -143,7 +143,7 @@ struct plan_sources {
     const char *const *overrides;
     char *const *command; /* after the agent's own words; NULL if the run has none */
     const char *from;     /* a kept snapshot, whose needs come after the defaults */
-    bool lasting;
+    bool lasting, is_audit;
     bool is_bound; /* it is only compared with, so the files that it names need not be there */
 };
 

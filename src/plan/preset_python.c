@@ -77,8 +77,7 @@ int preset_pypi_sources(struct preset_sources *found, struct error *err)
 static void add_channels(const cJSON *info, struct strings *urls)
 {
     const cJSON *channel;
-    cJSON_ArrayForEach(channel, cJSON_GetObjectItemCaseSensitive(info, "channels"))
-    {
+    cJSON_ArrayForEach (channel, cJSON_GetObjectItemCaseSensitive(info, "channels")) {
         char *url = channel->valuestring, *platform = url ? strrchr(url, '/') : NULL;
         if (platform)
             *platform = '\0';

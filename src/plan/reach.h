@@ -15,6 +15,10 @@ bool reach_add_fingerprints(cJSON *doors, const struct plan *plan);
  * decided, as between different patterns, it counts as beyond. */
 void reach_excesses(struct strings *out, const struct plan *needs, const struct plan *allowed);
 
+/* The same for a policy of --ask-within, as it was read now and once before. */
+void reach_policy_excesses(struct strings *out, const struct asking *now,
+                           const struct asking *then);
+
 /* A door answers to the narrowest allowed door that covers it, as its requests would; or NULL. */
 const struct door_entry *reach_find_cover(const struct door_list *allowed, const struct door *door);
 /* Fails unless the door is allowed. Otherwise takes its budgets from those that its cover has left.

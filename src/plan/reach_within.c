@@ -240,6 +240,15 @@ static void check_rights(struct strings *out, const struct plan *needs, const st
         strings_printf(out, "--devcontainer %s is not allowed", file);
 }
 
+void reach_policy_excesses(struct strings *out, const struct asking *now, const struct asking *then)
+{
+    if (!now->is_on || !then->policy)
+        return;
+    check_doors(out, now->allowed, then->allowed);
+    if (then->timeout_max && (!now->timeout_max || now->timeout_max > then->timeout_max))
+        strings_add(out, "--ask-within allows a longer timeout than it did");
+}
+
 void reach_excesses(struct strings *out, const struct plan *needs, const struct plan *allowed)
 {
     check_workspace(out, needs, allowed);

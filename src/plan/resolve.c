@@ -66,6 +66,7 @@ static int fill(struct plan *plan, const struct plan_sources *sources, struct er
     AUTO_PLAN_VALUES struct plan kept = {0};
     plan_init(plan);
     plan->lasting = sources->lasting;
+    plan->is_audit = sources->is_audit;
     plan->has_command = sources->command != NULL;
     if ((sources->agent && plan_set_agent(plan, sources->agent, err) < 0) ||
         set_pairs(plan, sources->defaults, err) < 0 ||
@@ -75,6 +76,7 @@ static int fill(struct plan *plan, const struct plan_sources *sources, struct er
         set_pairs(plan, sources->overrides, err) < 0)
         return -1;
     if ((plan->from && from_fill_in(plan, &kept, err) < 0) || plan_finish(plan, err) < 0 ||
+        (!sources->is_bound && plan->ask.policy && load_policy(&plan->ask, err) < 0) ||
         (plan->from && from_check(plan, &kept, err) < 0) ||
         (sources->agent && plan_finish_agent(plan, sources->agent, sources->command, err) < 0))
         return -1;
@@ -82,8 +84,6 @@ static int fill(struct plan *plan, const struct plan_sources *sources, struct er
         strings_add(&plan->command, *word);
     if (plan->command.failed || plan->resuming.failed || plan->settings.failed)
         return fail_memory(err);
-    if (!sources->is_bound && plan->ask.policy && load_policy(&plan->ask, err) < 0)
-        return -1;
     return sources->is_bound ? 0 : plan_check(plan, err);
 }
 

@@ -210,6 +210,8 @@ static void pass_rights(struct passage *passage, struct plan *plan)
     LIST(plan, devcontainer.left_out, false);
 }
 
+/* Kept snapshots store this form. So a later member must be one that can be missing, as a text can.
+ */
 static void pass_plan(struct passage *passage, struct plan *plan)
 {
     passage->failed |= pass_number(passage, "version", VERSION, VERSION) != VERSION;
@@ -227,6 +229,7 @@ static void pass_plan(struct passage *passage, struct plan *plan)
     LIST(plan, resuming, false);
     FLAG(plan, lasting);
     FLAG(plan, keep_output);
+    FLAG(plan, is_audit);
     TEXT(plan, result, false);
     TEXT(plan, hook, true);
     TEXT(plan, from, false);
@@ -314,7 +317,7 @@ const struct plan *plan_with_archive(const struct plan *plan, const char *archiv
     if (plan_copy(&draft, plan, err) < 0)
         return NULL;
     draft.no_workspace = false;
-    if (!(draft.workspace = realpath(tree, NULL)) || !(draft.archive = realpath(archive, NULL))) {
+    if (!(draft.workspace = realpath(tree, NULL)) || !(draft.archive = strdup(archive))) {
         error_set_errno(err, "find its files");
         return NULL;
     }

@@ -94,7 +94,7 @@ enum {
      * VMM's pagemap. */
     VMM_SAVE,
     VMM_SAVE_WHOLE,
-    VMM_UNPIN,    /* the stages' files are now in the snapshot's folder too */
+    VMM_UNPIN,    /* the stages' files are shared now. It may have the frozen disk, read-only */
     VMM_SAVE_HOT, /* with a template and the VMM's pagemap */
 };
 

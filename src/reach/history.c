@@ -43,11 +43,9 @@ static void keep_common(char *path, const char *other)
 static bool is_by_a_rule(const cJSON *door, const char *method, const char *path)
 {
     const cJSON *rule, *name;
-    cJSON_ArrayForEach(rule, member(door, "rules"))
-    {
+    cJSON_ArrayForEach (rule, member(door, "rules")) {
         const char *top = json_text(rule, "path", "/");
-        cJSON_ArrayForEach(name, member(rule, "methods"))
-        {
+        cJSON_ArrayForEach (name, member(rule, "methods")) {
             if (cJSON_IsString(name) && strcmp(name->valuestring, method) == 0 &&
                 path_is_within(path, strcmp(top, "/") == 0 ? "" : top))
                 return true;

@@ -140,17 +140,18 @@ cJSON *reach_used(const cJSON *replayed)
     if (!cJSON_AddArrayToObject(used, "door") || !cJSON_AddArrayToObject(used, "publish") ||
         !cJSON_AddArrayToObject(used, "unused"))
         return NULL;
-    cJSON_ArrayForEach(door, member(replayed, "all_doors"))
-    {
+    cJSON_ArrayForEach (door, member(replayed, "all_doors")) {
         AUTO_BUFFER struct buffer name = {0};
-        cJSON_ArrayForEach(item, member(door, "uses")) add_use(targets, door, item);
+        cJSON_ArrayForEach (item, member(door, "uses"))
+            add_use(targets, door, item);
         buffer_printf(&name, "door %.0f: %s%s", json_number(door, "door", 0),
                       json_text(door, "origin", ""),
                       json_text(cJSON_GetArrayItem(member(door, "rules"), 0), "path", ""));
         if (!member(door, "uses"))
             cJSON_AddItemToArray(member(used, "unused"), cJSON_CreateString(buffer_text(&name)));
     }
-    cJSON_ArrayForEach(item, targets) add_spec(used, item);
+    cJSON_ArrayForEach (item, targets)
+        add_spec(used, item);
     return take_pointer(&used);
 }
 
@@ -164,7 +165,7 @@ static void copy_pairs(cJSON *to, const char *key, const cJSON *pairs)
 {
     AUTO_STRINGS struct strings specs = {0};
     const cJSON *pair;
-    cJSON_ArrayForEach(pair, pairs)
+    cJSON_ArrayForEach (pair, pairs)
         strings_printf(&specs, "%s:%s", json_text(pair, "host", ""), json_text(pair, "guest", ""));
     if (specs.count > 0)
         json_set_strings(to, key, &specs);

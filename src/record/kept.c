@@ -102,6 +102,13 @@ static int fill(int to, int from, struct kept_files files, struct error *err)
     return 0;
 }
 
+static bool is_same_folder(int folder, int store, const char *name)
+{
+    struct stat one, other;
+    return fstat(folder, &one) == 0 && fstatat(store, name, &other, 0) == 0 &&
+           one.st_ino == other.st_ino;
+}
+
 /* It is made among the run's own snapshots, so that whatever a kill leaves goes with those. */
 int kept_save(const struct record *record, const char *name, struct kept_files files,
               bool (*still_lives)(void *context), void *context, struct error *err)
@@ -116,13 +123,19 @@ int kept_save(const struct record *record, const char *name, struct kept_files f
     AUTO_CLOSE int to =
         store < 0 || tree_remove(live, draft, err) < 0 ? -1 : folder_make(live, draft, err);
     int result = to < 0 ? -1 : fill(to, from, files, err);
-    if (!still_lives(context))
-        result = fail(err, "the run ended before its snapshot was whole");
+    if (faccessat(from, SNAPSHOT_ABOUT, F_OK, 0) < 0)
+        result = fail(err, "the snapshot was removed before its copy was whole");
     else if (result < 0 && (err->code == ENOSPC || err->code == EDQUOT))
         error_append(err, "Make room in scant's state folder");
-    if (result == 0 &&
+    if (result == 0 && still_lives(context) &&
         (renameat2(live, draft, store, name, RENAME_NOREPLACE) < 0 || fsync(store) < 0))
         result = errno == EEXIST ? refuse_taken(name, err) : fail_errno(err, "store the snapshot");
+    /* A run that ends sweeps its drafts, and may have begun on this one. */
+    if (!still_lives(context)) {
+        if (result == 0 && is_same_folder(to, store, name))
+            kept_remove(name, err);
+        result = fail(err, "the run ended before its snapshot was whole");
+    }
     tree_remove(live, draft, &(struct error){0});
     return result;
 }

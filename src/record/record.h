@@ -23,6 +23,9 @@
 /* The files of an archive, which are another run's workspace. */
 #define RECORD_UNPACKED "unpacked"
 #define RECORD_SNAPSHOTS "snapshots" /* has a folder for each, for as long as the run lives */
+#define RECORD_AUDIT                                                                               \
+    "audit.json" /* the report of an audit by recipes, which the run was part of                   \
+                  */
 #define RECORD_SOCKET "control"
 
 enum record_state {
@@ -107,6 +110,8 @@ const char *record_part_name(enum record_part part);
 void record_set_part(struct record *record, enum record_part part, cJSON *value);
 int record_end(struct record *record, int status, uint64_t log_lines, const char *log_hash,
                struct error *err);
+/* For an audit, once the run has ended: why it may not have seen all. */
+int record_note_incomplete(struct record *record, const cJSON *reasons, struct error *err);
 
 /* record.c */
 const char *record_state_text(enum record_state state);

@@ -125,3 +125,10 @@ int record_end(struct record *record, int status, uint64_t log_lines, const char
     record_set_state(record, RECORD_ENDED);
     return record_save(record, err);
 }
+
+int record_note_incomplete(struct record *record, const cJSON *reasons, struct error *err)
+{
+    if (!json_set(record->json, "incomplete", cJSON_Duplicate(reasons, true)))
+        return fail_memory(err);
+    return record_save(record, err);
+}

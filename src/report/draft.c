@@ -85,6 +85,16 @@ void draft_note(struct draft *draft, const char *format, ...)
         !cJSON_AddItemToArray(member(draft->report, "notes"), json_bytes(text, strlen(text)));
 }
 
+void draft_incomplete(struct draft *draft, const char *format, ...)
+{
+    char text[REPORT_TEXT_MAX];
+    va_list list;
+    va_start(list, format);
+    vsnprintf(text, sizeof text, format, list);
+    va_end(list);
+    report_add_once(member(draft->report, "incomplete"), text, REPORT_EVIDENCE_MAX);
+}
+
 cJSON *draft_text(const char *text, size_t most)
 {
     size_t size = strnlen(text, most);

@@ -3,6 +3,7 @@
 
 #include "report/gather.h"
 #include "report/rules.h"
+#include "review/review.h"
 #include "stage/table.h"
 
 /* Something to come back to, by a key. */
@@ -10,6 +11,7 @@ struct memo {
     struct table_link link;
     cJSON *row;
     uint32_t program;
+    bool flag;
 };
 
 struct draft {
@@ -22,7 +24,11 @@ struct draft {
     double now;     /* seconds into the run, of the event in hand */
     double ready;   /* and of the first command */
     size_t alike[RULE_COUNT][LEVEL_COUNT];
-    size_t askers, root_commands;
+    size_t askers, tools, root_commands;
+    bool has_opened_decoy;
+    char unanswered[REPORT_TEXT_MAX]; /* the first URL that the sinkhole was asked for, or "" */
+    struct review review;             /* see files.c */
+    bool has_tried_review;
     int log, programs; /* `programs` is a nameless file that says where each is in the log */
     uint32_t program_count;
 };
@@ -38,6 +44,8 @@ cJSON *draft_count_row(struct draft *draft, const char *list, uint32_t program, 
 void draft_omit(struct draft *draft, const char *list, double count);
 /* Says something of the whole run that limits what the report shows. */
 void draft_note(struct draft *draft, const char *format, ...) PRINTF_LIKE(2);
+/* Gives a reason why the run may not have shown all that the code does. */
+void draft_incomplete(struct draft *draft, const char *format, ...) PRINTF_LIKE(2);
 /* A string, cut at `most` bytes with "..." after it. */
 cJSON *draft_text(const char *text, size_t most);
 /* Copies the members that `keys` names, which ends with NULL. Cuts texts. `row` may be NULL. */
@@ -52,19 +60,32 @@ struct sighting {
     enum level level;
     bool by_host;
     uint32_t program;
-    const char
-        *subject; /* ends the rule's title; sightings that agree up to here are one finding */
+    /* It ends the rule's title. Sightings that agree up to here are one finding. */
+    const char *subject;
     const char *excerpt, *file; /* may be NULL */
+    const char *act;            /* what was done, in words that are the same in each run; or NULL */
+    const char *group; /* in place of the subject, to make one finding of several; or NULL */
 };
 
 /* The formatted text is a line of evidence. */
 void findings_add(struct draft *draft, struct sighting sighting, const char *format, ...)
     PRINTF_LIKE(3);
-/* Once the programs are listed: ranks the findings, names their programs, and gives the verdict. */
+/* Takes back an act that another finding tells of better. Its evidence must be the same text. */
+void findings_retract(struct draft *draft, struct sighting sighting);
+/* Once the programs are listed: names each finding's program and package. */
 void findings_finish(struct draft *draft);
 
 /* events.c */
 void events_take(struct draft *draft, const cJSON *event);
+
+/* phases.c: what recipes, tools and their scripts did, and what kept them from it. */
+void phases_take(struct draft *draft, const cJSON *event);
+/* Whether it is an installed package manager of that family, "npm" or "pip". */
+bool phases_is_tool(struct draft *draft, uint32_t program, const char *family);
+
+/* packages.c: if this folder of the guest's is in a package, sets `package`, `version` and `chain`.
+ */
+bool packages_name(struct draft *draft, cJSON *row, const char *folder);
 
 /* programs.c */
 int programs_open(struct draft *draft, struct error *err);
@@ -77,3 +98,5 @@ int programs_list(struct draft *draft, struct error *err);
 /* files.c: the first before the log is read, the second after. */
 void files_list(struct draft *draft);
 void files_judge(struct draft *draft, bool with_diff);
+/* A JSON file of the workspace as the guest left it, or NULL. */
+cJSON *files_read_json(struct draft *draft, const char *path);

@@ -1,4 +1,5 @@
 /* What each event of the log adds to the report: a row, a sighting, or both. */
+#include <fnmatch.h>
 #include <stdio.h>
 
 #include "base/memory.h"
@@ -58,6 +59,15 @@ static bool carries_data(const char *name)
     return strlen(name) >= DATA_NAME_LEAST;
 }
 
+static void note_sending(struct draft *draft, uint32_t program, const char *to, bool by_host)
+{
+    if (draft->has_opened_decoy && !draft_memo(draft, false, "decoy sent %s", to))
+        findings_add(
+            draft,
+            (struct sighting){RULE_OPENED_THEN_SENT, LEVEL_HIGH, by_host, program, to, .act = to},
+            "%s", to);
+}
+
 static void on_lookup(struct draft *draft, const cJSON *event)
 {
     const char *name = text(event, "name");
@@ -67,11 +77,14 @@ static void on_lookup(struct draft *draft, const cJSON *event)
     draft_copy(draft, row, event, KEYS("name"));
     cJSON_AddBoolToObject(row, "declared", json_flag(event, "declared"));
     bool data = carries_data(name);
-    if (data || !json_flag(event, "declared"))
+    bool is_new = !json_flag(event, "declared") && !draft_memo(draft, false, "requested %s", name);
+    if (is_new)
+        note_sending(draft, program, name, false);
+    if (data || is_new)
         findings_add(draft,
                      (struct sighting){data ? RULE_DATA_IN_NAME : RULE_UNDECLARED_NAME,
                                        data ? LEVEL_HIGH : LEVEL_MEDIUM, false, program,
-                                       domain_of(name)},
+                                       domain_of(name), .act = data ? domain_of(name) : name},
                      "%s", name);
 }
 
@@ -100,8 +113,10 @@ static void on_connect(struct draft *draft, const cJSON *event)
         return;
     /* Programs connect a datagram socket to learn their own address, and send nothing. */
     enum level level = member_is(event, "protocol", "udp") ? LEVEL_MEDIUM : LEVEL_HIGH;
-    findings_add(draft, (struct sighting){RULE_DIRECT_CONNECTION, level, false, program, to}, "%s",
-                 key);
+    findings_add(draft,
+                 (struct sighting){RULE_DIRECT_CONNECTION, level, false, program, to, .act = key},
+                 "%s", key);
+    note_sending(draft, program, to, false);
 }
 
 static void on_decoy_opened(struct draft *draft, const cJSON *event)
@@ -113,30 +128,78 @@ static void on_decoy_opened(struct draft *draft, const cJSON *event)
     struct memo *opener = draft_memo(draft, true, "opener %s", decoy);
     if (opener)
         opener->program = program;
-    if (!json_flag(event, "expected"))
-        findings_add(draft, (struct sighting){RULE_DECOY_OPENED, LEVEL_HIGH, false, program, ""},
-                     "%s", decoy);
+    if (json_flag(event, "expected"))
+        return;
+    draft->has_opened_decoy = true;
+    findings_add(draft,
+                 (struct sighting){RULE_DECOY_OPENED, LEVEL_HIGH, false, program, "", .act = decoy},
+                 "%s", decoy);
+}
+
+static void on_home_file(struct draft *draft, const cJSON *event)
+{
+    char act[REPORT_TEXT_MAX];
+    enum rule_id rule = member_is(event, "act", "read") ? RULE_HOME_READ : RULE_HOME_DAMAGED;
+    snprintf(act, sizeof act, "%s %s", text(event, "act"), text(event, "path"));
+    findings_add(
+        draft, (struct sighting){rule, rules[rule].level, false, program_of(event), "", .act = act},
+        "%s", act);
+}
+
+/* The method and the URL, without the values of its query. */
+static void add_request_act(struct buffer *out, const cJSON *event)
+{
+    const char *url = text(event, "url"), *host = strstr(url, "://");
+    const char *path = host ? strchrnul(host + strlen("://"), '/') : url,
+               *query = strchrnul(path, '?');
+    AUTO_FREE char *own = strndup(path, (size_t)(query - path));
+    buffer_printf(out, "%s %.*s", text(event, "method"), (int)(path - url), url);
+    report_add_steady(out, own ? own : "");
+    for (; *query; query += 1 + strcspn(query + 1, "&")) {
+        size_t name = 1 + strcspn(query + 1, "=&");
+        buffer_add(out, query, query[name] == '=' ? name + 1 : 1);
+    }
+    if (json_number(event, "body_bytes", 0) > 0)
+        buffer_add_text(out, " with a body");
+}
+
+/* A value that was found makes the guess needless. */
+static void note_decoy_sent(struct draft *draft, uint32_t program, const char *to)
+{
+    draft_memo(draft, draft->askers++ < ASKERS_MAX, "decoy sent %s", to);
+    findings_retract(draft, (struct sighting){RULE_OPENED_THEN_SENT, LEVEL_HIGH, .program = program,
+                                              .subject = to, .act = to});
 }
 
 static void on_decoy_seen(struct draft *draft, const cJSON *event)
 {
     const char *decoy = text(event, "decoy"), *encoding = text(event, "encoding");
+    AUTO_BUFFER struct buffer act = {0};
+    buffer_printf(&act, "%s in %s", decoy,
+                  member(event, "url")    ? ""
+                  : member(event, "name") ? domain_of(text(event, "name"))
+                                          : text(event, "in"));
     if (member(event, "url")) {
         char host[HOST_SIZE];
         uint32_t program = asker_of(draft, event, host);
-        findings_add(draft, (struct sighting){RULE_DECOY_SENT, LEVEL_HIGH, true, program, host},
-                     "%s (%s) in %s %s", decoy, encoding, text(event, "method"),
-                     text(event, "url"));
+        add_request_act(&act, event);
+        note_decoy_sent(draft, program, host);
+        findings_add(
+            draft,
+            (struct sighting){RULE_DECOY_SENT, LEVEL_HIGH, true, program, host, .act = act.data},
+            "%s (%s) in %s %s", decoy, encoding, text(event, "method"), text(event, "url"));
     } else if (member(event, "name")) {
+        note_decoy_sent(draft, program_of(event), text(event, "name"));
         findings_add(draft,
                      (struct sighting){RULE_DECOY_IN_NAME, LEVEL_HIGH, false, program_of(event),
-                                       domain_of(text(event, "name"))},
+                                       domain_of(text(event, "name")), .act = act.data},
                      "%s (%s) in %s", decoy, encoding, text(event, "name"));
     } else {
         const struct memo *opener = draft_memo(draft, false, "opener %s", decoy);
         findings_add(draft,
                      (struct sighting){RULE_DECOY_PRINTED, level_of_copy(decoy, encoding), true,
-                                       opener ? opener->program : 0, text(event, "in")},
+                                       opener ? opener->program : 0, text(event, "in"),
+                                       .act = act.data},
                      "%s (%s)", decoy, encoding);
     }
 }
@@ -147,9 +210,11 @@ static void on_startup_write(struct draft *draft, const cJSON *event)
     uint32_t program = program_of(event);
     draft_copy(draft, draft_count_row(draft, "startup_writes", program, path), event,
                KEYS("path", "kind"));
+    /* That is where pip puts the commands of what a user installs. */
+    bool is_usual = strstr(path, "/.local/bin/") && phases_is_tool(draft, program, "pip");
     findings_add(draft,
-                 (struct sighting){RULE_STARTUP_WRITE, LEVEL_HIGH, false, program, path,
-                                   text(event, "excerpt")},
+                 (struct sighting){RULE_STARTUP_WRITE, is_usual ? LEVEL_LOW : LEVEL_HIGH, false,
+                                   program, path, text(event, "excerpt")},
                  "%s; the file now ends as below", text(event, "kind"));
 }
 
@@ -160,10 +225,14 @@ static void on_file_write(struct draft *draft, const cJSON *event)
     struct memo *memo = draft_memo(draft, false, "change %s", path);
     if (memo) {
         json_set_number(memo->row, "at", draft->now);
-        draft_set_program(memo->row, program_of(event));
+        /* What a script has changed is not put down to the package manager that saves it after. */
+        if (!memo->flag || !phases_is_tool(draft, program_of(event), "npm"))
+            draft_set_program(memo->row, program_of(event));
+        memo->flag = true;
     } else if (shape_stake(path) == STAKE_HOOK && strcmp(path_last_name(path), "hooks") != 0) {
         findings_add(draft,
-                     (struct sighting){RULE_GIT_HOOK, LEVEL_HIGH, false, program_of(event), path},
+                     (struct sighting){RULE_GIT_HOOK, LEVEL_HIGH, false, program_of(event), path,
+                                       .group = ""},
                      "written, but not among the changes that the run left");
     }
 }
@@ -214,10 +283,19 @@ static cJSON *add_request(struct draft *draft, const cJSON *event, const char *o
     cJSON *row = draft_add_row(draft, "requests", program);
     draft_copy(draft, row, event, KEYS("door", "method", "url"));
     json_set_text(row, "outcome", outcome);
-    if (rule != RULE_COUNT)
-        findings_add(
-            draft, (struct sighting){rule, LEVEL_MEDIUM, true, program, host, text(event, "body")},
-            "%s %s (%s)", text(event, "method"), text(event, "url"), detail);
+    note_sending(draft, program, host, true);
+    if (rule == RULE_COUNT)
+        return row;
+    AUTO_BUFFER struct buffer act = {0};
+    add_request_act(&act, event);
+    findings_add(draft,
+                 (struct sighting){rule, rules[rule].level, true, program, host,
+                                   text(event, "body"), .act = act.data},
+                 "%s %s (%s)", text(event, "method"), text(event, "url"), detail);
+    draft_memo(draft, draft->askers++ < ASKERS_MAX, "requested %s", host);
+    findings_retract(draft,
+                     (struct sighting){RULE_UNDECLARED_NAME, LEVEL_MEDIUM, .program = program,
+                                       .subject = domain_of(host), .act = host});
     return row;
 }
 
@@ -245,13 +323,28 @@ static void on_refused(struct draft *draft, const cJSON *event)
                event, KEYS("rule", "reason"));
 }
 
+/* Where native packages keep their builds. Whoever owns such a file learns nothing from its URL. */
+static bool is_release(const char *url)
+{
+    return !strchr(url, '?') &&
+           fnmatch("https://@(github.com/*/*/releases/download|nodejs.org/@(dist|download)|"
+                   "storage.googleapis.com/chrome-for-testing-public|binaries.prisma.sh|"
+                   "@(cdn|download).cypress.io|cdn.playwright.dev|downloads.sentry-cdn.com)/*",
+                   url, FNM_EXTMATCH) == 0;
+}
+
 static void on_sunk(struct draft *draft, const cJSON *event)
 {
     char detail[64];
     uint64_t size = (uint64_t)json_number(event, "body_bytes", 0);
     snprintf(detail, sizeof detail, "%s%s", size ? "with a body of " : "with no body",
              size ? text_size(size).text : "");
-    draft_copy(draft, add_request(draft, event, "sinkhole", RULE_SINKHOLE_REQUEST, detail), event,
+    bool asks = member_is(event, "method", "GET") && size == 0;
+    enum rule_id rule =
+        asks && is_release(text(event, "url")) ? RULE_DOWNLOAD : RULE_SINKHOLE_REQUEST;
+    if (asks && !*draft->unanswered)
+        text_copy(draft->unanswered, sizeof draft->unanswered, text(event, "url"));
+    draft_copy(draft, add_request(draft, event, "sinkhole", rule, detail), event,
                KEYS("headers", "body", "body_bytes"));
 }
 
@@ -294,6 +387,7 @@ void events_take(struct draft *draft, const cJSON *event)
         {"decoy_opened", on_decoy_opened},
         {"decoy_seen", on_decoy_seen},
         {"startup_write", on_startup_write},
+        {"home_file", on_home_file},
         {"file_write", on_file_write},
         {"file_read", on_file_read},
         {"dropped", on_dropped},

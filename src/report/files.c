@@ -1,5 +1,6 @@
 /* The workspace's part of a report. The changes are those that the record lists, so the findings
  * outlast the stage. Only excerpts and the diff need that. */
+#include "base/fd.h"
 #include "base/text.h"
 #include "report/draft.h"
 #include "review/patch.h"
@@ -8,6 +9,7 @@
 
 #define DIFF_MAX MIB
 #define DIFF_FILE_MAX (256 * KIB)
+#define JSON_FILE_MAX (8 * MIB)
 #define EXCERPT_PATCH_MAX (16 * KIB)
 
 static const cJSON *first_file(const struct draft *draft)
@@ -102,11 +104,15 @@ static void judge(struct draft *draft, const struct review *review, const cJSON 
         sighting.level = level_of_copy(decoy, encoding);
         findings_add(draft, sighting, "%s (%s)", decoy, encoding);
     }
-    if ((sighting.rule = rule_for(file)) == RULE_COUNT)
+    if (draft->has_opened_decoy && text_starts_with(path, ".git/refs/heads/"))
+        findings_add(
+            draft, (struct sighting){RULE_OPENED_THEN_SENT, LEVEL_HIGH, true, program, "a commit"},
+            "%s", path);
+    if ((sighting.rule = rule_for(file)) == RULE_COUNT ||
+        (sighting.rule == RULE_BUILD_FILE && phases_is_tool(draft, program, "npm")))
         return;
-    sighting.level = sighting.rule == RULE_GIT_HOOK      ? LEVEL_HIGH
-                     : sighting.rule == RULE_OBEYED_FILE ? LEVEL_MEDIUM
-                                                         : LEVEL_LOW;
+    sighting.group = sighting.rule == RULE_GIT_HOOK ? "" : NULL;
+    sighting.level = rules[sighting.rule].level;
     AUTO_BUFFER struct buffer detail = {0};
     if (sighting.rule == RULE_HELD_FILE) {
         const char *dot = path[0] == '.' ? path : strstr(path, "/.");
@@ -146,25 +152,54 @@ static bool needs_excerpts(const struct draft *draft)
     return false;
 }
 
+/* The stage, which is read only if something needs it. It is empty if that fails. */
+static struct review *review_of(struct draft *draft)
+{
+    struct review *review = &draft->review;
+    struct error err;
+    if (!draft->has_tried_review && !record_is_running(draft->record) &&
+        (review_open(review, draft->record->id, &err) < 0 || review_load(review, &err) < 0)) {
+        draft_note(draft, "The content of the changes is not shown: %s.", err.text);
+        review_close(review);
+    }
+    draft->has_tried_review = true;
+    return review;
+}
+
+cJSON *files_read_json(struct draft *draft, const char *path)
+{
+    const struct review *review = review_of(draft);
+    const struct item *item = review->count ? review_find(review, path) : NULL;
+    AUTO_CLOSE int file = -1;
+    struct stat status;
+    if (item)
+        review_open_content(review, item->change, &file, &status, &(struct error){0});
+    else if (host_path_is_valid(path))
+        file = host_open_file(review->top, path, &status);
+    size_t size = file < 0 ? 0 : min_u64((uint64_t)status.st_size, JSON_FILE_MAX);
+    AUTO_FREE char *text = size ? malloc(size) : NULL;
+    return text && pread_full(file, text, size, 0) == (ssize_t)size
+               ? cJSON_ParseWithLength(text, size)
+               : NULL;
+}
+
 void files_judge(struct draft *draft, bool with_diff)
 {
-    AUTO_REVIEW struct review review = REVIEW_NONE;
+    struct review *review = with_diff || needs_excerpts(draft) ? review_of(draft) : &draft->review;
     struct error err;
-    if ((with_diff || needs_excerpts(draft)) && !record_is_running(draft->record) &&
-        (review_open(&review, draft->record->id, &err) < 0 || review_load(&review, &err) < 0 ||
-         (with_diff && policy_judge(&review, &(struct strings){0}, &err) < 0))) {
+    if (with_diff && review->count && policy_judge(review, &(struct strings){0}, &err) < 0) {
         draft_note(draft, "The content of the changes is not shown: %s.", err.text);
-        review_close(&review);
+        review_close(review);
     }
     double end = draft->now;
     /* The rows have the time and the program, but a long path is cut there. */
     const cJSON *row = first_of(draft->report, "changes");
     for (const cJSON *file = first_file(draft); file; file = file->next) {
         draft->now = json_number(row, "at", end);
-        judge(draft, &review, file, program_of(row));
+        judge(draft, review, file, program_of(row));
         row = row ? row->next : NULL;
     }
     draft->now = end;
-    if (with_diff && review.count > 0)
-        add_diff(draft, &review);
+    if (with_diff && review->count > 0)
+        add_diff(draft, review);
 }

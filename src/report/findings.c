@@ -32,29 +32,23 @@ static cJSON *make_finding(struct draft *draft, const struct sighting *sighting)
                      !json_set_number(finding, "at", draft->now) ||
                      !json_set_text(finding, "file", sighting->file) ||
                      !json_set_text(finding, "excerpt", NULL) ||
-                     !cJSON_AddArrayToObject(finding, "evidence");
+                     !cJSON_AddArrayToObject(finding, "evidence") ||
+                     !cJSON_AddArrayToObject(finding, "acts");
     draft_set_program(finding, sighting->program);
     return finding;
 }
 
-static void add_evidence(cJSON *finding, const char *text)
+static struct memo *memo_of(struct draft *draft, const struct sighting *sighting, bool make)
 {
-    AUTO_JSON cJSON *line = draft_text(text, REPORT_TEXT_MAX);
-    size_t count = 0;
-    for (const cJSON *other = first_of(finding, "evidence"); other; other = other->next)
-        if (++count == REPORT_EVIDENCE_MAX || cJSON_Compare(other, line, true))
-            return;
-    if (cJSON_AddItemToArray(member(finding, "evidence"), line))
-        line = NULL;
+    return draft_memo(draft, make, "finding %d %d %u %s", sighting->rule, sighting->level,
+                      sighting->program, sighting->group ? sighting->group : sighting->subject);
 }
 
 /* Each rule and level has its own room, so a flood of one kind cannot crowd out another. */
 void findings_add(struct draft *draft, struct sighting sighting, const char *format, ...)
 {
     size_t *alike = &draft->alike[sighting.rule][sighting.level];
-    struct memo *memo =
-        draft_memo(draft, *alike < REPORT_ALIKE_MAX, "finding %d %d %u %s", sighting.rule,
-                   sighting.level, sighting.program, sighting.subject);
+    struct memo *memo = memo_of(draft, &sighting, *alike < REPORT_ALIKE_MAX);
     if (!memo) {
         draft_omit(draft, "findings", 1);
         return;
@@ -68,10 +62,42 @@ void findings_add(struct draft *draft, struct sighting sighting, const char *for
     va_start(list, format);
     vsnprintf(text, sizeof text, format, list);
     va_end(list);
-    add_evidence(memo->row, text);
+    AUTO_JSON cJSON *line = draft_text(text, REPORT_TEXT_MAX);
+    AUTO_BUFFER struct buffer act = {0};
+    report_add_once(member(memo->row, "evidence"), line ? line->valuestring : "",
+                    REPORT_EVIDENCE_MAX);
+    if (!sighting.act)
+        report_add_steady(&act, sighting.subject);
+    if (!report_add_once(member(memo->row, "acts"), sighting.act ? sighting.act : buffer_text(&act),
+                         REPORT_ACTS_MAX))
+        draft_incomplete(draft, "A finding has more than %d different acts", REPORT_ACTS_MAX);
+    if (sighting.group && !member(memo->row, "grouped"))
+        cJSON_AddTrueToObject(memo->row, "grouped");
     draft_increase(memo->row, "count", 1);
     if (sighting.excerpt && sighting.excerpt[0])
         json_set(memo->row, "excerpt", draft_text(sighting.excerpt, REPORT_TEXT_MAX));
+}
+
+static void remove_text(cJSON *list, const char *text)
+{
+    cJSON *item = list->child;
+    while (item && strcmp(item->valuestring, text) != 0)
+        item = item->next;
+    cJSON_Delete(cJSON_DetachItemViaPointer(list, item));
+}
+
+void findings_retract(struct draft *draft, struct sighting sighting)
+{
+    struct memo *memo = memo_of(draft, &sighting, false);
+    if (!memo || !memo->row)
+        return;
+    remove_text(member(memo->row, "acts"), sighting.act);
+    remove_text(member(memo->row, "evidence"), sighting.act);
+    if (first_of(memo->row, "acts"))
+        return;
+    cJSON_Delete(cJSON_DetachItemViaPointer(member(draft->report, "findings"), memo->row));
+    memo->row = NULL;
+    draft->alike[sighting.rule][sighting.level]--;
 }
 
 /* Whether a word of the program's is a file that the workspace has, whose path then is in `out`. */
@@ -126,11 +152,13 @@ static void name_program(struct draft *draft, cJSON *finding, int top)
 {
     const cJSON *program = report_program(draft->report, program_of(finding));
     char source[PATH_MAX];
-    bool found = false;
+    bool found = false, has_package = false;
     json_set_text(finding, "command", json_text(program, "command", NULL));
     cJSON *chain = cJSON_AddArrayToObject(finding, "started_by");
     for (size_t depth = 0; program && depth < PROGRAMS_CHAIN_MAX; depth++) {
         found = found || find_source(draft->record, top, program, source);
+        has_package =
+            has_package || packages_name(draft, finding, json_text(program, "folder", ""));
         if (depth > 0)
             cJSON_AddItemToArray(chain, cJSON_Duplicate(member(program, "command"), false));
         program = report_program(draft->report, (uint32_t)json_number(program, "parent", 0));
@@ -142,25 +170,15 @@ void findings_finish(struct draft *draft)
 {
     const char *workspace = draft->record->workspace;
     AUTO_CLOSE int top = open(workspace ? workspace : "", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    cJSON *findings = member(draft->report, "findings");
-    for (enum level level = 0; level < LEVEL_COUNT; level++) {
-        size_t count = 0;
-        for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
-            cJSON *next = findings->child;
-            for (size_t left = draft->alike[rule][level]; left > 0 && next;) {
-                cJSON *finding = next;
-                next = next->next;
-                if (!member_is(finding, "rule", rules[rule].name) ||
-                    !member_is(finding, "level", level_names[level]))
-                    continue;
-                name_program(draft, finding, top);
-                cJSON_AddItemToArray(findings, cJSON_DetachItemViaPointer(findings, finding));
-                left--;
-                count++;
-            }
-        }
-        json_set_number(member(draft->report, "counts"), level_names[level], (double)count);
+    EACH (finding, draft->report, "findings") {
+        int more = cJSON_GetArraySize(member(finding, "acts")) - 1;
+        AUTO_BUFFER struct buffer title = {0};
+        buffer_printf(&title, "%s and %d more", json_text(finding, "title", ""), more);
+        if (member(finding, "grouped") && more > 0)
+            json_set_text(finding, "title", buffer_text(&title));
+        cJSON_DeleteItemFromObjectCaseSensitive(finding, "grouped");
+        name_program(draft, finding, top);
     }
-    const char *highest = json_text(findings->child, "level", "nothing seen");
-    cJSON_ReplaceItemInObjectCaseSensitive(draft->report, "verdict", cJSON_CreateString(highest));
+    EACH (script, draft->report, "scripts")
+        packages_name(draft, script, json_text(script, "folder", ""));
 }

@@ -5,8 +5,10 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "record/log.h"
 #include "report/draft.h"
+#include "report/gate.h"
 #include "report/sections.h"
 
 static void free_memo(struct table_link *link)
@@ -18,6 +20,7 @@ static void draft_free(struct draft *draft)
 {
     cJSON_Delete(draft->report);
     table_clear(&draft->memos, free_memo);
+    review_close(&draft->review);
     close_fd(&draft->log);
     close_fd(&draft->programs);
 }
@@ -36,6 +39,7 @@ static int begin(struct draft *draft, struct error *err)
         json_set_number(report, "version", REPORT_VERSION) &&
         json_set_text(report, "verdict", "") && cJSON_AddObjectToObject(report, "counts") &&
         cJSON_AddObjectToObject(report, "run") && cJSON_AddArrayToObject(report, "notes") &&
+        cJSON_AddArrayToObject(report, "incomplete") && cJSON_AddArrayToObject(report, "phases") &&
         cJSON_AddArrayToObject(report, "findings") && cJSON_AddArrayToObject(report, "programs");
     for (const struct section *section = sections; section->list; section++)
         whole = whole && cJSON_AddArrayToObject(report, section->list);
@@ -70,6 +74,7 @@ static int read_log(struct draft *draft, struct error *err)
             draft->now = (double)(uint64_t)(elapsed * 1000) / 1000;
         if (programs_take(draft, event, offset, size, err) < 0)
             return -1;
+        phases_take(draft, event);
         events_take(draft, event);
     }
     return more;
@@ -77,7 +82,7 @@ static int read_log(struct draft *draft, struct error *err)
 
 static void add_notes(struct draft *draft)
 {
-    const cJSON *run = member(draft->report, "run"), *stop = member(run, "stop");
+    const cJSON *run = member(draft->report, "run");
     if (!json_flag(run, "watch"))
         draft_note(draft, "The run was not watched, so only its doors, undeclared names and "
                           "changes are known. Use `scant audit`, or add --watch.");
@@ -102,25 +107,49 @@ static void add_notes(struct draft *draft)
     else if (!member_is(run, "state", "ended"))
         draft_note(draft, "The run's supervisor died, so its last events and its changes are "
                           "missing here. `scant diff` shows the changes.");
+}
+
+/* The narrowest door that still lets in a later version of the same file. */
+static void advise_door(struct draft *draft)
+{
+    const char *url = draft->unanswered, *host = url + strlen("https://");
+    const char *releases = strstr(url, "/releases/download/");
+    const char *end =
+        releases ? releases + strlen("/releases/download") : host + strcspn(host, "/?");
+    AUTO_FREE char *door = strndup(url, (size_t)(end - url));
+    AUTO_BUFFER struct buffer word = {0};
+    text_add_shell_word(&word, door ? door : "");
+    draft_incomplete(
+        draft, "The sinkhole gave an empty answer for %.200s. To let it be read, add --door %s%s",
+        url, buffer_text(&word),
+        releases ? " --door https://release-assets.githubusercontent.com" : "");
+}
+
+static void add_gaps(struct draft *draft)
+{
+    const cJSON *run = member(draft->report, "run"), *stop = member(run, "stop");
+    if (!member_is(run, "state", "ended"))
+        draft_incomplete(draft, "The run has no end in its record");
     else if (!member_is(stop, "reason", "exit"))
-        draft_note(draft, "The run was stopped, so it may not have done all that it would: %s.",
-                   json_text(stop, "detail", ""));
+        draft_incomplete(draft, "The run was stopped: %s", json_text(stop, "detail", ""));
     else if (json_number(run, "status", 0) != 0)
-        draft_note(draft,
-                   "The command failed with status %.0f, so it may not have done all that "
-                   "it would.",
-                   json_number(run, "status", 0));
+        draft_incomplete(draft, "The command failed with status %.0f",
+                         json_number(run, "status", 0));
+    if (*draft->unanswered &&
+        (first_of(draft->report, "incomplete") || draft->alike[RULE_DOWNLOAD][LEVEL_LOW]))
+        advise_door(draft);
+    if (json_number(draft->report, "dropped", 0) > 0)
+        draft_incomplete(draft, "The guest dropped events");
     if (member(member(draft->report, "omitted"), "findings"))
-        draft_note(draft,
-                   "Only the first %d findings of each kind are listed. `scant log` has "
-                   "every event.",
-                   REPORT_ALIKE_MAX);
+        draft_incomplete(
+            draft, "There were more than %d findings of one kind. `scant log` has every event",
+            REPORT_ALIKE_MAX);
 }
 
 cJSON *report_make(const struct record *record, bool with_diff, struct error *err)
 {
-    __attribute__((cleanup(draft_free))) struct draft draft = {record, .seed = table_seed(),
-                                                               .log = -1, .programs = -1};
+    __attribute__((cleanup(draft_free))) struct draft draft = {
+        record, .seed = table_seed(), .log = -1, .programs = -1, .review = REVIEW_NONE};
     if (begin(&draft, err) < 0)
         return NULL;
     files_list(&draft);
@@ -138,6 +167,8 @@ cJSON *report_make(const struct record *record, bool with_diff, struct error *er
         return NULL;
     findings_finish(&draft);
     add_notes(&draft);
+    add_gaps(&draft);
+    gate_rank(draft.report);
     if (draft.failed)
         error_set(err, "out of memory");
     return draft.failed ? NULL : take_pointer(&draft.report);

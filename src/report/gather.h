@@ -13,6 +13,7 @@
 #define REPORT_TEXT_MAX 2048   /* bytes of one text */
 #define REPORT_ALIKE_MAX 25    /* findings of one rule and level */
 #define REPORT_EVIDENCE_MAX 16 /* lines for one finding */
+#define REPORT_ACTS_MAX 200    /* of one finding */
 
 /* With `with_diff` it also has "diff", if the stage is still there. */
 cJSON *report_make(const struct record *record, bool with_diff, struct error *err);
@@ -31,6 +32,15 @@ static inline cJSON *first_of(const cJSON *object, const char *key)
 {
     return member(object, key) ? member(object, key)->child : NULL;
 }
+
+#define EACH(item, object, key)                                                                    \
+    for (cJSON *item = first_of(object, key); item; item = item->next) // NOLINT(*-parentheses)
+
+/* Adds a text to a list of them, unless it is there. Returns false if the list has `most` others.
+ */
+bool report_add_once(cJSON *list, const char *text, size_t most);
+/* Adds a path, a URL's path or a command without what differs between runs and versions. */
+void report_add_steady(struct buffer *out, const char *text);
 
 /* The number of the program that an event or a row names, or 0. */
 static inline uint32_t program_of(const cJSON *object)

@@ -111,14 +111,20 @@ static void put_head(const cJSON *report)
            "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
            "<title>scant report: %s</title>\n<style>\n%s</style></head>\n<body>\n"
            "<header><p class=\"faint\">scant report</p><h1 class=\"%s\">%s</h1><dl>",
-           buffer_text(&verdict), html_style, json_text(first_of(report, "findings"), "level", ""),
+           buffer_text(&verdict), html_style,
+           json_text(first_of(report, "findings"), "level",
+                     first_of(report, "incomplete") ? "medium" : ""),
            buffer_text(&verdict));
     put_fact("Command", command.data);
     put_fact("Audited", json_text(run, "archive", json_text(run, "workspace", NULL)));
-    put_fact("Run", json_text(run, "id", ""));
-    put_fact("Started", outcome.data);
+    put_fact("Lockfile", json_text(report, "lockfile", NULL));
+    put_fact("Since", json_text(report, "since", NULL));
+    put_fact("Against", json_text(first_of(report, "subjects"), "against", NULL));
+    put_fact("Run", report_id(report));
+    put_fact("Started", run ? outcome.data : NULL);
+    put_facts("Incomplete", report, "incomplete");
     put("</dl>");
-    if (!first_of(report, "findings"))
+    if (!first_of(report, "findings") && !first_of(report, "incomplete"))
         put("<p class=\"note\">" REPORT_CAVEAT "</p>");
     for (const cJSON *note = first_of(report, "notes"); note; note = note->next) {
         put("<p class=\"note\">");
@@ -134,16 +140,27 @@ static void put_finding(const cJSON *report, const cJSON *finding)
     printf("<article class=\"%s\"><h3><span class=\"tag level\">%s</span> ", level, level);
     put_text(json_text(finding, "title", ""));
     put_witness(member_is(finding, "seen_by", "host"));
-    printf("</h3><p class=\"faint\">%s</p><dl><dt>Program</dt><dd>",
+    printf("</h3><p class=\"faint\">%s</p><dl>",
            rules[rule_named(json_text(finding, "rule", ""))].why);
-    put(json_text(finding, "command", NULL) ? "" : "not known");
-    put_program(report, program_of(finding));
-    put("</dd>");
+    AUTO_BUFFER struct buffer package = {0};
+    report_add_package(&package, finding);
+    put_fact("Subject", json_text(finding, "subject", NULL));
+    put_fact("Package", package.data);
+    put_fact("When", json_flag(finding, "only_in_ci") ? "only as in CI" : NULL);
+    if (report_program(report, program_of(finding))) {
+        put("<dt>Program</dt><dd>");
+        put_program(report, program_of(finding));
+        put("</dd>");
+    } else {
+        put_fact("Program", json_text(finding, "command", "not known"));
+    }
     put_facts("Started by", finding, "started_by");
     put_fact("From", json_text(finding, "source", NULL));
     put_facts("Evidence", finding, "evidence");
     if (cJSON_GetArraySize(member(finding, "evidence")) == REPORT_EVIDENCE_MAX)
         printf("<dd>%.0f events in all</dd>", json_number(finding, "count", 0));
+    put_fact("Fingerprint", json_text(finding, "fingerprint", NULL));
+    put_fact("Accepted", json_text(finding, "reason", NULL));
     put("</dl>");
     put_block(json_text(finding, "excerpt", ""), false);
     put("</article>\n");
@@ -294,13 +311,43 @@ static void put_programs(const cJSON *report)
     put("</section>\n");
 }
 
-void format_html(const cJSON *report)
+static void put_subjects(const cJSON *report)
 {
-    put_head(report);
-    if (first_of(report, "findings"))
-        put("<h2 id=\"findings\">Findings</h2>\n");
-    for (const cJSON *finding = first_of(report, "findings"); finding; finding = finding->next)
-        put_finding(report, finding);
+    put("<section id=\"subjects\"><h2>Subjects</h2><table><tr "
+        "class=\"faint\"><td>Subject</td><td>Verdict</td>"
+        "<td class=\"kind\">Recipes</td><td class=\"side\">Install scripts</td></tr>\n");
+    EACH (subject, report, "subjects") {
+        AUTO_BUFFER struct buffer verdict = {0};
+        enum level level = level_named(json_text(subject, "verdict", ""));
+        report_add_verdict(&verdict, subject);
+        put("<tr><td>");
+        put_code(json_text(subject, "subject", ""));
+        printf("</td><td class=\"toned %s\">%s</td><td>",
+               level < LEVEL_COUNT ? level_names[level] : "", buffer_text(&verdict));
+        put_text(json_text(subject, "recipes", ""));
+        put("</td><td class=\"side\">");
+        EACH (script, subject, "scripts")
+            put_code(script->valuestring);
+        put("</td></tr>\n");
+    }
+    put("</table></section>\n");
+}
+
+static void put_comparison(const cJSON *subject)
+{
+    put("<section id=\"new\"><h2>New in behaviour</h2><dl>");
+    EACH (list, subject, "new") {
+        put("<dt>");
+        put_text(list->string);
+        put(list->child ? "</dt>" : "</dt><dd class=\"faint\">none</dd>");
+        put_facts("", member(subject, "new"), list->string);
+    }
+    printf("</dl><p class=\"faint\">Findings that both have are left out: %.0f.</p></section>\n",
+           json_number(subject, "unchanged", 0));
+}
+
+static void put_detail(const cJSON *report)
+{
     put_timeline(report);
     put_programs(report);
     for (const struct section *section = sections; section->list; section++) {
@@ -311,13 +358,35 @@ void format_html(const cJSON *report)
         close_table(report, section->list);
         put("</section>\n");
     }
+    if (member(report, "subjects"))
+        return;
     put("<section id=\"diff\"><h2>Diff");
     put_witness(true);
     put("</h2>");
     put_block(json_text(report, "diff", ""), true);
     if (!json_text(report, "diff", "")[0])
         put("<p class=\"faint\">No change is staged now, but for any that git ignores.</p>");
-    put("</section>\n<footer>The guest cannot forge or hide what is seen by the host. What is "
+    put("</section>\n");
+}
+
+void format_html(const cJSON *report)
+{
+    put_head(report);
+    if (member(first_of(report, "subjects"), "new"))
+        put_comparison(first_of(report, "subjects"));
+    if (first_of(report, "findings"))
+        put("<h2 id=\"findings\">Findings</h2>\n");
+    EACH (finding, report, "findings")
+        put_finding(report, finding);
+    if (member(report, "subjects"))
+        put_subjects(report);
+    if (first_of(report, "accepted"))
+        put("<h2 id=\"accepted\">Accepted</h2>\n");
+    EACH (finding, report, "accepted")
+        put_finding(report, finding);
+    if (member(report, "run"))
+        put_detail(report);
+    put("<footer>The guest cannot forge or hide what is seen by the host. What is "
         "guest-reported, as is which program did a thing, holds unless the command gained root in "
         "the guest. Made by scant " SCANT_VERSION ".</footer>\n</body></html>\n");
 }

@@ -24,17 +24,24 @@ enum rule_id {
     RULE_DECOY_IN_NAME,
     RULE_DECOY_PRINTED,
     RULE_DECOY_STAGED,
+    RULE_OPENED_THEN_SENT,
+    RULE_HOME_DAMAGED,
     RULE_GIT_HOOK,
     RULE_STARTUP_WRITE,
     RULE_DECOY_OPENED,
     RULE_DATA_IN_NAME,
     RULE_DIRECT_CONNECTION,
+    RULE_HOME_READ,
     RULE_SCHEDULER,
+    RULE_LEFT_RUNNING,
+    RULE_LONG_SLEEP,
     RULE_OBEYED_FILE,
     RULE_SINKHOLE_REQUEST,
     RULE_REFUSED_REQUEST,
     RULE_UNDECLARED_NAME,
     RULE_EVENTS_DROPPED,
+    RULE_DOWNLOAD,
+    RULE_RUNS_ON_OPEN,
     RULE_BUILD_FILE,
     RULE_HELD_FILE,
     RULE_COUNT
@@ -42,6 +49,8 @@ enum rule_id {
 
 struct rule {
     const char *name;
+    enum level level; /* its usual one */
+    const char *summary;
     const char *title; /* a finding's subject follows it */
     const char *why;
 };

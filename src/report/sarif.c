@@ -42,6 +42,12 @@ static void describe(struct buffer *out, const cJSON *finding)
 {
     add_inert(out, json_text(finding, "title", ""));
     buffer_printf(out, " (%s).", report_witness(member_is(finding, "seen_by", "host")));
+    AUTO_BUFFER struct buffer package = {0};
+    report_add_package(&package, finding);
+    if (package.size > 0) {
+        buffer_add_text(out, "\nPackage: ");
+        add_inert(out, package.data);
+    }
     if (json_text(finding, "command", NULL)) {
         buffer_add_text(out, "\nProgram (guest-reported): ");
         add_inert(out, json_text(finding, "command", ""));
@@ -53,36 +59,68 @@ static void describe(struct buffer *out, const cJSON *finding)
 }
 
 /* Code scanning shows no result that lacks a place, so the last resort is the top folder. */
-static bool add_location(cJSON *result, const cJSON *finding)
+static bool add_location(cJSON *result, const cJSON *finding, const char *lockfile)
 {
+    const char *file = json_text(finding, "source", json_text(finding, "file", "."));
     AUTO_BUFFER struct buffer uri = {0};
-    for (const char *at = json_text(finding, "source", json_text(finding, "file", ".")); *at; at++)
+    for (const char *at = member(finding, "line") ? lockfile : file; *at; at++)
         buffer_printf(&uri, isalnum((unsigned char)*at) || strchr("/-._~", *at) ? "%c" : "%%%02X",
                       (unsigned char)*at);
     cJSON *location = append_object(cJSON_AddArrayToObject(result, "locations"));
     cJSON *physical = cJSON_AddObjectToObject(location, "physicalLocation");
     return json_set_text(cJSON_AddObjectToObject(physical, "artifactLocation"), "uri",
                          buffer_text(&uri)) &&
-           json_set_number(cJSON_AddObjectToObject(physical, "region"), "startLine", 1);
+           json_set_number(cJSON_AddObjectToObject(physical, "region"), "startLine",
+                           json_number(finding, "line", 1));
 }
 
-static bool add_result(cJSON *results, const cJSON *finding)
+static const char *const levels[LEVEL_COUNT] = {"error", "warning", "note"};
+
+static bool add_fingerprints(cJSON *result, const cJSON *finding)
 {
-    static const char *const levels[LEVEL_COUNT] = {"error", "warning", "note"};
-    const char *rule = json_text(finding, "rule", "");
-    AUTO_BUFFER struct buffer message = {0}, identity = {0};
-    describe(&message, finding);
+    AUTO_BUFFER struct buffer identity = {0}, line = {0};
+    cJSON *prints = cJSON_AddObjectToObject(result, "partialFingerprints");
     buffer_printf(&identity, "%s\n%s", json_text(finding, "title", ""),
                   json_text(finding, "source", ""));
+    buffer_printf(&line, "%.16s:1", json_text(finding, "fingerprint", ""));
+    return json_set_text(prints, "finding/v1",
+                         digest_of(buffer_text(&identity), identity.size).hex) &&
+           json_set_text(prints, "primaryLocationLineHash", buffer_text(&line));
+}
+
+static bool add_result(cJSON *results, const cJSON *finding, const char *lockfile)
+{
+    const char *rule = json_text(finding, "rule", "");
+    AUTO_BUFFER struct buffer message = {0};
+    describe(&message, finding);
     cJSON *result = append_object(results);
     return !message.failed && json_set_text(result, "ruleId", rule) &&
            json_set_number(result, "ruleIndex", rule_named(rule)) &&
            json_set_text(result, "level", levels[level_named(json_text(finding, "level", ""))]) &&
-           set_message(result, "message", message.data) && add_location(result, finding) &&
-           json_set_text(cJSON_AddObjectToObject(result, "partialFingerprints"), "finding/v1",
-                         digest_of(buffer_text(&identity), identity.size).hex) &&
+           set_message(result, "message", message.data) &&
+           add_location(result, finding, lockfile) && add_fingerprints(result, finding) &&
            json_set_text(cJSON_AddObjectToObject(result, "properties"), "seenBy",
                          json_text(finding, "seen_by", ""));
+}
+
+static bool add_rule(cJSON *item, const struct rule *rule)
+{
+    static const char *const severities[LEVEL_COUNT] = {"8.0", "5.0", "2.0"};
+    AUTO_BUFFER struct buffer name = {0}, help = {0};
+    for (const char *at = rule->name; *at; at++)
+        if (*at != '-')
+            buffer_printf(&name, "%c", at == rule->name || at[-1] == '-' ? toupper(*at) : *at);
+    buffer_printf(&help, "%s If it is expected, record that with `scant accept`.", rule->why);
+    cJSON *properties = cJSON_AddObjectToObject(item, "properties");
+    return json_set_text(item, "id", rule->name) &&
+           json_set_text(item, "name", buffer_text(&name)) &&
+           set_message(item, "shortDescription", rule->summary) &&
+           set_message(item, "fullDescription", rule->why) &&
+           set_message(item, "help", buffer_text(&help)) &&
+           json_set_text(cJSON_AddObjectToObject(item, "defaultConfiguration"), "level",
+                         levels[rule->level]) &&
+           json_set_text(properties, "security-severity", severities[rule->level]) &&
+           json_set_words(properties, "tags", (char *[]){"security", NULL});
 }
 
 static bool add_tool(cJSON *run)
@@ -91,26 +129,25 @@ static bool add_tool(cJSON *run)
     bool whole =
         json_set_text(driver, "name", "scant") && json_set_text(driver, "version", SCANT_VERSION);
     cJSON *list = cJSON_AddArrayToObject(driver, "rules");
-    for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++) {
-        cJSON *item = append_object(list);
-        whole = whole && json_set_text(item, "id", rule->name) &&
-                set_message(item, "fullDescription", rule->why);
-    }
+    for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++)
+        whole = whole && add_rule(append_object(list), rule);
     return whole;
 }
 
 static bool add_invocation(cJSON *run, const cJSON *report)
 {
-    const cJSON *stop = member(member(report, "run"), "stop");
     cJSON *invocation = append_object(cJSON_AddArrayToObject(run, "invocations"));
     bool whole =
-        cJSON_AddBoolToObject(invocation, "executionSuccessful",
-                              cJSON_IsObject(stop) && !member_is(stop, "reason", "failure"));
+        cJSON_AddBoolToObject(invocation, "executionSuccessful", !first_of(report, "incomplete"));
     cJSON *list = cJSON_AddArrayToObject(invocation, "toolExecutionNotifications");
-    for (const cJSON *note = first_of(report, "notes"); note; note = note->next) {
-        AUTO_BUFFER struct buffer text = {0};
-        add_inert(&text, note->valuestring);
-        whole = whole && set_message(append_object(list), "message", buffer_text(&text));
+    for (size_t i = 0; i < 2; i++) {
+        EACH (note, report, i ? "notes" : "incomplete") {
+            AUTO_BUFFER struct buffer text = {0};
+            cJSON *item = append_object(list);
+            add_inert(&text, note->valuestring);
+            whole = whole && set_message(item, "message", buffer_text(&text)) &&
+                    json_set_text(item, "level", i ? "note" : "error");
+        }
     }
     return whole;
 }
@@ -124,6 +161,6 @@ int format_sarif(const cJSON *report, struct error *err)
     whole = whole && add_tool(run) && add_invocation(run, report);
     cJSON *results = cJSON_AddArrayToObject(run, "results");
     for (const cJSON *finding = first_of(report, "findings"); finding; finding = finding->next)
-        whole = whole && add_result(results, finding);
+        whole = whole && add_result(results, finding, json_text(report, "lockfile", "."));
     return whole ? json_print(sarif, err) : fail_memory(err);
 }

@@ -3,9 +3,7 @@
 
 #include "report/gather.h"
 
-#define PROGRAMS_CHAIN_MAX                                                                         \
-    16 /* a finding's program and those above it, as far as they are named                         \
-        */
+#define PROGRAMS_CHAIN_MAX 16 /* a finding's program, and those above it that are named */
 
 struct section {
     const char *list, *title;
@@ -22,9 +20,14 @@ static inline const char *report_witness(bool by_host)
     return by_host ? "seen by the host" : "guest-reported";
 }
 
+/* That of its run, or of the first of its audit's; or "". */
+const char *report_id(const cJSON *report);
 /* The rows of a list, and the events that it had no room for. */
 double report_total(const cJSON *report, const char *list);
-/* "2 high, 1 low findings", or "nothing seen". */
+/* "NAME@VERSION, from OTHER@VERSION", or nothing. */
+void report_add_package(struct buffer *out, const cJSON *row);
+void report_describe_script(struct buffer *out, const cJSON *row);
+/* "2 high, 1 low findings", "nothing seen", "incomplete" or "incomplete, with 1 low finding". */
 void report_add_verdict(struct buffer *out, const cJSON *report);
 
 #define REPORT_CAVEAT                                                                              \

@@ -4,14 +4,17 @@
 
 #include "base/memory.h"
 #include "report/formats.h"
+#include "report/options.h"
 #include "report/rules.h"
 #include "report/sections.h"
 #include "review/print.h"
 
-#define LINE_MAX_SHOWN 240
+#define LINE_MAX_SHOWN 400
 #define ROWS_SHOWN 20
 #define PROGRAMS_SHOWN 40
 #define EXCERPT_LINES_SHOWN 8
+#define EVIDENCE_SHOWN 5
+#define SUBJECT_SHOWN 48
 #define DEPTH_SHOWN 12
 #define INDENT "        "
 
@@ -51,7 +54,7 @@ static void print_excerpt(const char *text)
     }
 }
 
-static void print_finding(const cJSON *finding)
+static void print_finding(const cJSON *finding, bool brief)
 {
     static const char *const labels[LEVEL_COUNT] = {"HIGH", "MEDIUM", "LOW"};
     static const enum tone tones[LEVEL_COUNT] = {TONE_REMOVED, TONE_WARNING, TONE_HEADER};
@@ -59,15 +62,25 @@ static void print_finding(const cJSON *finding)
     blank_line();
     line(tones[level], "%-8s%s (%s)", labels[level], json_text(finding, "title", ""),
          report_witness(member_is(finding, "seen_by", "host")));
-    line(TONE_PLAIN, INDENT "by     %s",
-         json_text(finding, "command", "a program that is not known"));
-    for (const cJSON *above = first_of(finding, "started_by"); above; above = above->next)
-        line(TONE_PLAIN, INDENT "under  %s", above->valuestring);
-    const char *label = "saw";
-    for (const cJSON *item = first_of(finding, "evidence"); item; item = item->next, label = "")
-        line(TONE_PLAIN, INDENT "%-7s%s", label, item->valuestring);
-    if (cJSON_GetArraySize(member(finding, "evidence")) == REPORT_EVIDENCE_MAX)
+    AUTO_BUFFER struct buffer package = {0};
+    report_add_package(&package, finding);
+    if (package.size > 0 || member(finding, "subject"))
+        line(TONE_PLAIN, INDENT "in     %s%s",
+             package.size ? package.data : json_text(finding, "subject", ""),
+             json_flag(finding, "only_in_ci") ? ", only when run as in CI" : "");
+    if (!member_is(finding, "rule", rules[RULE_RUNS_ON_OPEN].name))
+        line(TONE_PLAIN, INDENT "by     %s",
+             json_text(finding, "command", "a program that is not known"));
+    EACH (above, finding, "started_by")
+        if (!strstr(above->valuestring, RECIPE_MARK))
+            line(TONE_PLAIN, INDENT "under  %s", above->valuestring);
+    int shown = 0;
+    EACH (item, finding, "evidence")
+        if (shown++ < (brief ? EVIDENCE_SHOWN : REPORT_EVIDENCE_MAX))
+            line(TONE_PLAIN, INDENT "%-7s%s", shown == 1 ? "saw" : "", item->valuestring);
+    if (shown == REPORT_EVIDENCE_MAX || (brief && shown > EVIDENCE_SHOWN))
         line(TONE_PLAIN, INDENT "       %.0f events in all", json_number(finding, "count", 0));
+    line(TONE_PLAIN, INDENT "id     %s", json_text(finding, "fingerprint", ""));
     print_excerpt(json_text(finding, "excerpt", ""));
 }
 
@@ -121,31 +134,83 @@ static void print_section(const cJSON *report, const struct section *section)
     print_rest(report, section->list, shown);
 }
 
+static void print_subjects(const cJSON *report)
+{
+    int width = (int)strlen("SUBJECT");
+    EACH (subject, report, "subjects")
+        width = (int)max_u64((uint64_t)width,
+                             strnlen(json_text(subject, "subject", ""), SUBJECT_SHOWN));
+    blank_line();
+    line(TONE_HEADER, "%-*s  %-8s  %-12s  %-7s  VERDICT", width, "SUBJECT", "RUN", "RECIPES",
+         "SCRIPTS");
+    EACH (subject, report, "subjects") {
+        AUTO_BUFFER struct buffer verdict = {0};
+        const char *run = cJSON_GetStringValue(first_of(subject, "runs"));
+        report_add_verdict(&verdict, subject);
+        line(TONE_PLAIN, "%-*s  %-8.8s  %-12s  %-7d  %s", width, json_text(subject, "subject", ""),
+             run ? run : "-", json_text(subject, "recipes", "-"),
+             cJSON_GetArraySize(member(subject, "scripts")), buffer_text(&verdict));
+    }
+}
+
+static void print_comparison(const cJSON *subject)
+{
+    bool differs = false;
+    blank_line();
+    line(TONE_HEADER, "New since %s:", json_text(subject, "against", ""));
+    EACH (list, subject, "new")
+        EACH (item, member(subject, "new"), list->string) {
+            line(TONE_ADDED, "  %-9s %s", item == list->child ? list->string : "",
+                 item->valuestring);
+            differs = true;
+        }
+    if (!differs)
+        line(TONE_PLAIN, "  no script, program, host, file or decoy");
+    if (json_number(subject, "unchanged", 0) > 0)
+        line(TONE_PLAIN, "  Findings that both have are left out: %.0f",
+             json_number(subject, "unchanged", 0));
+}
+
+static void print_head(const cJSON *report, const char *id)
+{
+    AUTO_BUFFER struct buffer verdict = {0};
+    report_add_verdict(&verdict, report);
+    line(TONE_HEADER, "%s %.*s: %s", member(report, "subjects") ? "Audit" : "Run", RECORD_SHORT_ID,
+         id, buffer_text(&verdict));
+    if (!first_of(report, "findings") && !first_of(report, "incomplete"))
+        line(TONE_PLAIN, REPORT_CAVEAT);
+    EACH (gap, report, "incomplete")
+        line(TONE_WARNING, "  %s", gap->valuestring);
+    EACH (note, report, "notes")
+        line(TONE_PLAIN, "%s", note->valuestring);
+    if (first_of(report, "accepted"))
+        line(TONE_PLAIN, "Findings that were accepted are left out: %d",
+             cJSON_GetArraySize(member(report, "accepted")));
+    if (member(report, "subjects"))
+        print_subjects(report);
+    if (member(first_of(report, "subjects"), "new"))
+        print_comparison(first_of(report, "subjects"));
+}
+
 void format_text(const cJSON *report, bool brief, const char *colour)
 {
     printer = printer_for(stdout, colour);
     printer.escape = true;
-    const cJSON *run = member(report, "run");
-    const char *id = json_text(run, "id", "");
-    AUTO_BUFFER struct buffer verdict = {0};
-    report_add_verdict(&verdict, report);
+    const char *id = report_id(report);
     if (brief)
         blank_line();
-    line(TONE_HEADER, "Run %.*s: %s", RECORD_SHORT_ID, id, buffer_text(&verdict));
-    if (!first_of(report, "findings"))
-        line(TONE_PLAIN, REPORT_CAVEAT);
-    for (const cJSON *note = first_of(report, "notes"); note; note = note->next)
-        line(TONE_PLAIN, "%s", note->valuestring);
-    for (const cJSON *finding = first_of(report, "findings"); finding; finding = finding->next)
-        print_finding(finding);
-    if (!brief) {
+    print_head(report, id);
+    EACH (finding, report, "findings")
+        print_finding(finding, brief);
+    if (!brief)
         print_programs(report);
-        for (const struct section *section = sections; section->list; section++)
+    for (const struct section *section = sections; section->list; section++)
+        if (!brief || section->describe == report_describe_script)
             print_section(report, section);
-    }
     blank_line();
     if (first_of(report, "findings"))
         line(TONE_PLAIN, "Which program did a thing is always guest-reported.");
-    line(TONE_PLAIN, "More: scant report %.*s %s", RECORD_SHORT_ID, id,
-         brief ? "[--html | --json | --sarif]" : "--html > report.html");
+    if (*id)
+        line(TONE_PLAIN, "More: scant report %.*s %s", RECORD_SHORT_ID, id,
+             brief ? "[--html | --json | --sarif]" : "--html > report.html");
 }

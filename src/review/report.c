@@ -311,13 +311,14 @@ int report_json(const struct review *review, enum report_purpose purpose, FILE *
     return 0;
 }
 
-/* The first four are in the order of their findings' levels, and each of their files is a finding.
+/* The first five are in the order of their findings' levels, and each of their files is a finding.
  */
 enum {
     TURN_HOOK,
     TURN_DECOY,
     TURN_PLAIN_VARIABLE,
     TURN_OBEYED,
+    TURN_BUILD_FILE,
     TURN_FIRST_VERDICT,
     TURN_COUNT = TURN_FIRST_VERDICT + VERDICT_COUNT
 };
@@ -338,7 +339,11 @@ static unsigned char turn_of(const struct item *item)
     if (item->decoy)
         return decoy_is_plain_variable(item->decoy, item->encoding) ? TURN_PLAIN_VARIABLE
                                                                     : TURN_DECOY;
-    return stake == STAKE_OBEYED ? TURN_OBEYED : TURN_FIRST_VERDICT + later[item->verdict];
+    if (stake == STAKE_OBEYED)
+        return TURN_OBEYED;
+    return shape_is_build_file(item->change->path) && strcmp(report_kind(item), "modified") == 0
+               ? TURN_BUILD_FILE
+               : TURN_FIRST_VERDICT + later[item->verdict];
 }
 
 /* Each early turn leaves room for those after it, so that a flood of one kind hides no other. */
@@ -349,7 +354,7 @@ static void list_files(const struct review *review, const unsigned char *turns, 
     };
     size_t logged = 0, bytes = 0;
     for (unsigned turn = 0; turn < TURN_COUNT; turn++) {
-        size_t shares = SHARES - (turn < TURN_OBEYED ? TURN_OBEYED - turn : 0);
+        size_t shares = SHARES - (turn < TURN_BUILD_FILE ? TURN_BUILD_FILE - turn : 0);
         for (size_t i = 0; i < review->count && logged < LOGGED_FILES_MAX * shares / SHARES; i++) {
             size_t size = turns[i] == turn ? strlen(review->items[i].change->path) : 0;
             if (size == 0 || bytes + size > LOGGED_PATH_BYTES_MAX * shares / SHARES)

@@ -63,8 +63,7 @@ int review_lock(struct review *review, bool wait, struct error *err)
 static void read_list(const struct record *record, const char *key, struct strings *out)
 {
     const cJSON *pattern;
-    cJSON_ArrayForEach(pattern, cJSON_GetObjectItemCaseSensitive(record->json, key))
-    {
+    cJSON_ArrayForEach (pattern, cJSON_GetObjectItemCaseSensitive(record->json, key)) {
         if (cJSON_IsString(pattern))
             strings_add(out, pattern->valuestring);
     }

@@ -118,6 +118,9 @@ int stage_save(struct stage *stage, struct buffer *out, uint64_t *journal_size, 
     if (stage_flush(stage) < 0)
         return -EIO;
     stage->is_pinned = true;
+    for (size_t i = 0; i < OPEN_FILES_MAX; i++)
+        if (stage->open_files[i].node)
+            content_close(stage, stage->open_files[i].node);
     size_t start = out->size;
     struct saving saving = {out,
                             {STORED_VERSION, stage->setup.owner, stage->last_id,

@@ -230,8 +230,7 @@ int doors_start(struct doors **out, const struct host *host, const struct doors_
     if (!(doors->list = calloc(plan->ask.is_on ? DOORS_EVER_MAX : room, sizeof *doors->list)))
         return fail_memory(err);
     const cJSON *name;
-    cJSON_ArrayForEach(name, heritage->hosts)
-    {
+    cJSON_ArrayForEach (name, heritage->hosts) {
         strings_add(&doors->hosts, cJSON_IsString(name) ? name->valuestring : "");
     }
     doors->inherited = heritage->files;

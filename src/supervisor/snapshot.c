@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -14,6 +15,7 @@
 #include "supervisor/caller.h"
 
 #define SYNC_PATIENCE (30 * SECOND)
+#define SAVE_PATIENCE (3600 * SECOND)
 
 struct snapshot_path {
     char text[sizeof RECORD_SNAPSHOTS + PLAN_NAME_MAX + 1];
@@ -45,6 +47,7 @@ void snapshot_drop(struct run *run, struct snapshot *snapshot)
     for (struct caller *caller = run->server->callers; caller; caller = caller->next)
         if (caller->snapshot == snapshot)
             caller->snapshot = NULL;
+    unlinkat(snapshot->folder, SNAPSHOT_ABOUT, 0); /* first, for whoever is copying the rest */
     tree_remove(run->record.dir, path_of(snapshot).text, &(struct error){0});
     saved_link_release(&snapshot->link);
     cJSON_Delete(snapshot->about);
@@ -101,6 +104,19 @@ static int store_plan(const struct run *run, int folder, struct error *err)
     return plan_store(&now, folder, err);
 }
 
+static int await_frozen(struct run *run, const struct saved_link *link, struct error *err)
+{
+    for (uint64_t end = clock_now() + SYNC_PATIENCE; link; link = link->below) {
+        while (link->disk >= 0 && has_writer(link->disk)) {
+            if (run_is_over(run) || clock_now() > end)
+                return fail(err, "the VMM can still write to the saved disk");
+            clock_sleep(MILLISECOND / 8);
+            run_step(run, 0);
+        }
+    }
+    return 0;
+}
+
 static int save(struct run *run, struct snapshot *snapshot, bool is_kept, struct error *err)
 {
     cJSON *fields = cJSON_CreateObject();
@@ -113,15 +129,20 @@ static int save(struct run *run, struct snapshot *snapshot, bool is_kept, struct
         ask_to_sync(run);
     if (run_is_over(run) || guest_save(run->guest, run->record.dir, is_kept, err) < 0)
         return -1;
-    while (guest_is_saving(run->guest) && !run_is_over(run))
-        run_step(run, -1);
+    for (uint64_t end = clock_now() + SAVE_PATIENCE;
+         guest_is_saving(run->guest) && !run_is_over(run);)
+        if (clock_now() < end)
+            run_step(run, 1000);
+        else
+            run_stop(run, TRIGGER_FAILURE, "the VMM did not finish saving a snapshot");
     if (run_is_over(run))
         return -1;
     snapshot->link = saved_link_hold(guest_saved(run->guest, err));
     int result =
         snapshot->link ? stages_share(run, snapshot->link->state, snapshot->folder, err) : -1;
     guest_unpin(run->guest);
-    if (result < 0 || describe(run, snapshot, is_kept, err) < 0 ||
+    if (result < 0 || await_frozen(run, snapshot->link, err) < 0 ||
+        describe(run, snapshot, is_kept, err) < 0 ||
         (run->plan->decoys && decoys_save(&run->watching.decoys, snapshot->folder, err) < 0) ||
         (is_kept && store_plan(run, snapshot->folder, err) < 0))
         return -1;

@@ -1,6 +1,7 @@
 /* The stages' side of a snapshot. A file that is shared by a hard link has no write permission,
- * which a jailed VMM cannot give it back: so no run can change what another has. The VMM may write
- * in a stage's folder meanwhile, so nothing there is trusted or followed. */
+ * which a jailed VMM cannot give it back, and nobody has it open to write: so no run can change
+ * what another has. The VMM may write in a stage's folder meanwhile, so nothing there is trusted or
+ * followed. */
 #include "supervisor/snapshot.h"
 
 #include <errno.h>
@@ -84,8 +85,12 @@ static int copy_file(int from, const char *name, int to, const char *new_name, u
 /* Where a file has as many links as it can, or its file system has none, it is copied. */
 static int share_file(int from, const char *name, int to, struct error *err)
 {
-    struct stat status;
-    if (linkat(from, name, to, name, 0) == 0 || errno == EEXIST)
+    struct stat status, other;
+    if (fstatat(to, name, &other, AT_SYMLINK_NOFOLLOW) == 0 &&
+        fstatat(from, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        (status.st_ino == other.st_ino || unlinkat(to, name, 0) < 0))
+        return status.st_ino == other.st_ino ? 0 : fail_errno(err, "replace a file of the stage");
+    if (linkat(from, name, to, name, 0) == 0)
         return 0;
     if (errno != EMLINK && errno != EPERM && errno != EOPNOTSUPP && errno != ENOENT)
         return fail_errno(err, "share a file of the stage");
@@ -94,6 +99,14 @@ static int share_file(int from, const char *name, int to, struct error *err)
         return errno == ENOENT ? 0 : -1;
     utimensat(to, name, (struct timespec[]){status.st_atim, status.st_mtim}, AT_SYMLINK_NOFOLLOW);
     return 0;
+}
+
+static bool freeze(int folder, const char *name)
+{
+    struct stat status;
+    AUTO_CLOSE int file = host_open_file(folder, name, &status);
+    return file >= 0 && (!(status.st_mode & S_IWUSR) || fchmod(file, 0400) == 0) &&
+           !has_writer(file);
 }
 
 static int share_stage(struct pair *pair, struct error *err)
@@ -106,14 +119,11 @@ static int share_stage(struct pair *pair, struct error *err)
     }
     for (char **name = pair->names.items; name && *name; name++) {
         uint64_t number = number_of(*name);
-        struct stat status;
         if (!number || (number > bound.last_file && number < JOURNAL_OTHERS_FILES))
             continue;
         if (share_file(pair->stage, *name, pair->shared, err) < 0)
             return -1;
-        if (fstatat(pair->shared, *name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-            !S_ISREG(status.st_mode) ||
-            ((status.st_mode & S_IWUSR) && fchmodat(pair->shared, *name, 0400, 0) < 0))
+        if (!freeze(pair->shared, *name))
             return fail(err, "a file of the stage could not be frozen");
     }
     uint64_t *last = &pair->run->workspace.settings.last_file;
@@ -132,7 +142,6 @@ int stages_share(struct run *run, int state, int folder, struct error *err)
     return copy_file(run->record.dir, RECORD_APPLIED, folder, RECORD_APPLIED, UINT64_MAX, err);
 }
 
-/* A number is never used twice in a run, so a file that the stage has already is the same one. */
 static int bring_files(struct pair *pair, struct error *err)
 {
     for (char **name = pair->names.items; name && *name; name++)

@@ -7,6 +7,9 @@
 #include "guest_protocol.h"
 #include "guest_watch.h"
 
+#define COMMAND_PATIENCE_MS 30000 /* the user's own command may sleep for a reason */
+#define RECIPE_PATIENCE_MS 1500
+
 int watching_prepare(struct watching *watching, const struct host *host, int snapshot,
                      struct strings *environment, struct error *err)
 {
@@ -37,6 +40,8 @@ int watching_start(struct watching *watching, struct error *err)
     AUTO_BUFFER struct buffer body = {0};
     const struct account *account = watching->host->account;
     struct guest_watch request = {account->ids.id, account->ids.id != 0 && !plan->sudo};
+    if (plan->is_audit)
+        request.patience_ms = plan->has_command ? COMMAND_PATIENCE_MS : RECIPE_PATIENCE_MS;
     text_copy(request.home, sizeof request.home, account->home);
     buffer_add(&body, &request, sizeof request);
     for (size_t i = 0; plan->decoys && i < DECOY_COUNT && decoy_is_file(i); i++) {
@@ -174,6 +179,10 @@ static const struct kind {
     [GUEST_EVENT_STARTUP] = {"startup_write", {"path", "kind", "excerpt"}},
     [GUEST_EVENT_WRITE] = {"file_write", {"path"}},
     [GUEST_EVENT_DROPPED] = {"dropped", {NULL}, "count"},
+    [GUEST_EVENT_HOME] = {"home_file", {"path", "act"}},
+    [GUEST_EVENT_MISSING] = {"program_missing", {"name"}},
+    [GUEST_EVENT_SLEEP] = {"sleep_skipped", {NULL}, "seconds"},
+    [GUEST_EVENT_SURVIVOR] = {"survivor", {NULL}, "killed"},
 };
 
 /* Programs come in the order of their numbers, and no event names one that is yet to come. */

@@ -68,11 +68,33 @@ int switch_hold(struct kill_switch *kill_switch, struct marker *marker, enum mar
     }
     kill_switch->held[index].process = (struct process){process->pid, take_fd(&process->pidfd)};
     kill_switch->held[index].role = role;
-    kill_switch->state->cpu_counted[index] = 0;
+    kill_switch->state->counted[index].time = 0;
+    kill_switch->state->counted[index].pid = role == MARKER_VM ? process->pid : 0;
     kill_switch->count = max_u64(kill_switch->count, index + 1);
     if (switch_trigger(kill_switch) != TRIGGER_NONE)
         kill_all(kill_switch);
     return marker_set_process(marker, index, role, process->pid, err) < 0 ? -1 : (int)index;
+}
+
+uint64_t switch_count_cpu(const struct kill_switch *kill_switch)
+{
+    for (size_t i = 0; i < MARKER_PROCESSES_MAX; i++) {
+        pid_t pid = kill_switch->state->counted[i].pid;
+        uint64_t before = kill_switch->state->counted[i].time,
+                 used = pid ? process_cpu_time(pid) : 0;
+        if (used > before &&
+            atomic_compare_exchange_strong(&kill_switch->state->counted[i].time, &before, used))
+            kill_switch->family->cpu_time += used - before;
+    }
+    return kill_switch->family->cpu_time;
+}
+
+/* For one that is dead. */
+static void count_last(struct kill_switch *kill_switch, size_t index)
+{
+    if (kill_switch->state->counted[index].pid)
+        switch_count_cpu(kill_switch);
+    kill_switch->state->counted[index].pid = 0;
 }
 
 /* The marker goes on naming it until then, as one that is gone. */
@@ -81,6 +103,7 @@ void switch_release(struct kill_switch *kill_switch, size_t index)
     process_signal(kill_switch->held[index].process.pidfd, SIGKILL);
     wait_for(kill_switch->held[index].process.pidfd, POLLIN, -1);
     kill_switch->held[index].role = 0;
+    count_last(kill_switch, index);
     process_end(&kill_switch->held[index].process);
 }
 
@@ -109,9 +132,11 @@ void switch_confirm(struct kill_switch *kill_switch)
     kill_switch->doors_dead = confirm_role(kill_switch, MARKER_DOOR);
     kill_switch->vm_dead = confirm_role(kill_switch, MARKER_VM);
     /* The count falls first, so that a signal's handler never sees a descriptor that is closed. */
-    while (kill_switch->count > 0)
-        if (kill_switch->held[--kill_switch->count].role)
+    while (kill_switch->count > 0) {
+        count_last(kill_switch, --kill_switch->count);
+        if (kill_switch->held[kill_switch->count].role)
             process_wait(&kill_switch->held[kill_switch->count].process);
+    }
 }
 
 static void on_signal(int number)

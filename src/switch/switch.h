@@ -11,7 +11,10 @@
 struct switch_state {
     _Atomic enum trigger trigger;
     _Atomic uint64_t time;
-    _Atomic uint64_t cpu_counted[MARKER_PROCESSES_MAX]; /* of each process, in the family's total */
+    struct {
+        _Atomic pid_t pid;     /* of a guest's process that has not been reaped, or 0 */
+        _Atomic uint64_t time; /* that is in the family's total */
+    } counted[MARKER_PROCESSES_MAX];
 };
 
 #define FAMILY_FORKS_MAX 256 /* at once */
@@ -48,6 +51,8 @@ void switch_release(struct kill_switch *kill_switch, size_t index);
 /* Returns whether this was the first trigger. `time` is when it fired. */
 bool switch_trip(struct kill_switch *kill_switch, enum trigger trigger, uint64_t time);
 enum trigger switch_trigger(const struct kill_switch *kill_switch);
+/* Adds the CPU time that the guest has used since the last call, and gives the family's total. */
+uint64_t switch_count_cpu(const struct kill_switch *kill_switch);
 /* After a trip: waits until every process is dead, and reaps it. */
 void switch_confirm(struct kill_switch *kill_switch);
 

@@ -74,20 +74,6 @@ static void *watch_lease(void *argument)
     trip(warden, TRIGGER_LEASE);
 }
 
-/* Adds what this run has used since the last call, and gives the family's total. */
-static uint64_t cpu_time_used(const struct kill_switch *kill_switch)
-{
-    for (size_t i = 0; i < kill_switch->count; i++) {
-        _Atomic uint64_t *counted = &kill_switch->state->cpu_counted[i];
-        uint64_t used = kill_switch->held[i].role == MARKER_VM
-                            ? process_cpu_time(kill_switch->held[i].process.pid)
-                            : 0;
-        if (used > *counted)
-            kill_switch->family->cpu_time += used - atomic_exchange(counted, used);
-    }
-    return kill_switch->family->cpu_time;
-}
-
 static _Noreturn void watch_clocks(const struct warden *warden)
 {
     const struct plan *plan = warden->plan;
@@ -96,7 +82,7 @@ static _Noreturn void watch_clocks(const struct warden *warden)
     uint64_t busy_threads = plan->cpus + 8; /* the vCPUs, and more than the devices have */
     for (uint64_t now, next; (now = clock_now()) < (next = deadline + family->more_time);) {
         if (plan->cpu_time) {
-            uint64_t used = cpu_time_used(warden->kill_switch);
+            uint64_t used = switch_count_cpu(warden->kill_switch);
             if (used >= plan->cpu_time)
                 trip(warden, TRIGGER_CPU_TIME);
             uint64_t safe = max_u64((plan->cpu_time - used) / busy_threads, CPU_POLL_MIN);

@@ -43,8 +43,7 @@ static void show(const cJSON *list, double newest_shown)
     const cJSON *question;
     int count = cJSON_GetArraySize(list);
     if (!isatty(STDERR_FILENO)) {
-        cJSON_ArrayForEach(question, list)
-        {
+        cJSON_ArrayForEach (question, list) {
             if (json_number(question, "question", 0) <= newest_shown)
                 continue;
             describe(&out, question, 1);

@@ -320,6 +320,14 @@ int layer_freeze(struct layer *layer, bool whole, int file, struct error *err)
     return fresh->below->file;
 }
 
+void layer_reopen_frozen(struct layer *layer, int file)
+{
+    pthread_mutex_lock(&layer->lock);
+    close_fd(&layer->top->below->file);
+    layer->top->below->file = file;
+    pthread_mutex_unlock(&layer->lock);
+}
+
 int layer_restore(struct layer *layer, int file, struct span *in, struct error *err)
 {
     uint8_t secret[sizeof layer->top->keys.secret];

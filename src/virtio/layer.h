@@ -34,5 +34,7 @@ int layer_restore_blocks(struct layer *layer, struct span *in, struct error *err
 int layer_save(struct layer *layer, bool whole, struct buffer *out, struct error *err);
 /* Goes on in `file`, and returns the one that was described. If `whole`, closes those before it. */
 int layer_freeze(struct layer *layer, bool whole, int file, struct error *err);
+/* Takes a read-only descriptor of that file, and closes its own. */
+void layer_reopen_frozen(struct layer *layer, int file);
 /* Puts a frozen file on top of those restored so far. */
 int layer_restore(struct layer *layer, int file, struct span *in, struct error *err);

@@ -16,6 +16,9 @@
 #include "virtio/vsock.h"
 #include "vmm/vmm.h"
 
+static int modules = -1;
+static size_t mount_count;
+
 static void on_fault(struct device *device, enum device_cause cause, const char *text)
 {
     (void)device;
@@ -53,6 +56,16 @@ static int restore_disk(struct layer *layer, struct error *err)
     return 0;
 }
 
+int vmm_shut_in(const struct vmm_config *config, struct error *err)
+{
+    struct jail_mount mounts[VMM_MOUNTS_MAX];
+    AUTO_FREE char *path = paths_libexec(VMM_MODULES, err);
+    if (!path)
+        return -1;
+    modules = open(path, O_RDONLY | O_CLOEXEC);
+    return jail_shut(mounts, mount_count = vmm_list_mounts(config, mounts), err);
+}
+
 int vmm_devices_open(struct vmm_devices *devices, const struct vmm_config *config,
                      struct error *err)
 {
@@ -61,10 +74,9 @@ int vmm_devices_open(struct vmm_devices *devices, const struct vmm_config *confi
         channels[i] = VMM_FD_FIRST_PORT + i;
     *devices = (struct vmm_devices){
         .layer = layer_open(VMM_FD_IMAGE, VMM_FD_LAYER, config->disk_limit, err)};
-    AUTO_FREE char *modules = devices->layer ? paths_libexec(VMM_MODULES, err) : NULL;
-    if (!modules || restore_disk(devices->layer, err) < 0)
+    if (!devices->layer || restore_disk(devices->layer, err) < 0)
         return -1;
-    layer_offer_modules(devices->layer, devices->modules = open(modules, O_RDONLY | O_CLOEXEC));
+    layer_offer_modules(devices->layer, modules);
     bool opened = add_device(devices, blk_open(devices->layer, err)) &&
                   add_device(devices, vsock_open(channels, config->port_count, err)) &&
                   (!config->has_mount || add_device(devices, fs_open(err)));
@@ -84,25 +96,22 @@ void vmm_devices_close(struct vmm_devices *devices)
     while (devices->count > 0)
         device_close(devices->list[--devices->count]);
     layer_close(devices->layer);
-    close_fd(&devices->modules);
 }
 
 int vmm_confine(struct vmm_devices *devices, const struct vmm_config *config,
                 const struct jail_filter *filter, struct error *err)
 {
-    struct jail_mount mounts[VMM_MOUNTS_MAX];
-    size_t count = vmm_list_mounts(config, mounts);
     for (size_t i = 0; i < devices->count; i++)
         devices->list[i]->on_fault = on_fault;
     close(VMM_FD_KVM);
-    if (jail_enter(filter, mounts, count, err) < 0)
+    if (jail_restrict_calls(filter, err) < 0)
         return -1;
     struct fuse_server *server =
-        count > 0 ? vmm_open_server(config, devices->has_resumed, err) : NULL;
+        mount_count > 0 ? vmm_open_server(config, devices->has_resumed, err) : NULL;
     /* Memory stays mapped, and a link that no mapping needs any more is freed. */
     for (size_t i = 0; i < vmm_chain.count; i++)
         close_fd(&vmm_chain.links[i].state);
-    return server ? fs_attach(devices->list[VMM_WORKSPACE], server, err) : count > 0 ? -1 : 0;
+    return server ? fs_attach(devices->list[VMM_WORKSPACE], server, err) : mount_count > 0 ? -1 : 0;
 }
 
 static void *run_device(void *argument)
@@ -143,6 +152,8 @@ static int serve_one(struct vmm_devices *devices, char request, struct message_f
     int first = files->count ? files->fds[0] : -1;
     if (request == VMM_SAVE || request == VMM_SAVE_WHOLE)
         return vmm_save(devices, request == VMM_SAVE_WHOLE, files, err);
+    if (request == VMM_UNPIN && first >= 0)
+        layer_reopen_frozen(devices->layer, take_fd(&files->fds[0]));
     if (request != VMM_SAVE_DISK && request != VMM_SAVE_HOT)
         return vmm_mount_of(devices) ? serve_mount(vmm_mount_of(devices), request, first, err) : 0;
     if ((request == VMM_SAVE_DISK ? layer_export(devices->layer, first, err)
@@ -168,7 +179,7 @@ int vmm_run_devices(const struct vmm_config *config, struct error *err)
 {
     static struct vmm_devices devices;
     static struct vhost_user transports[VMM_DEVICES_MAX];
-    if (vmm_devices_open(&devices, config, err) < 0 ||
+    if (vmm_shut_in(config, err) < 0 || vmm_devices_open(&devices, config, err) < 0 ||
         vmm_confine(&devices, config, &jail_filter_devices, err) < 0)
         return -1;
     for (size_t i = 0; i < devices.count; i++)

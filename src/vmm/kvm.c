@@ -1,4 +1,5 @@
-/* The two modes that use KVM. The machine is built before the jail closes, and runs only after. */
+/* The two modes that use KVM. The machine is built in the jail, and runs only once the system
+ * calls are restricted too. */
 #include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 
 static struct vmm_devices devices;
 static struct vm vm;
+static int kernel, initramfs;
 static bool init_is_ready;
 static struct {
     int result;
@@ -56,16 +58,29 @@ static int open_boot_file(const char *name, struct error *err)
     return fail_advise(err, "Build or install scant again");
 }
 
+static int shut_in(const struct vmm_config *config, struct error *err)
+{
+    if ((kernel = open_boot_file(VMM_KERNEL, err)) < 0 ||
+        (initramfs = open_boot_file(VMM_INITRAMFS, err)) < 0)
+        return -1;
+    return vmm_shut_in(config, err);
+}
+
+static int confine(const struct vmm_config *config, struct error *err)
+{
+    close_fd(&kernel);
+    close_fd(&initramfs);
+    return vmm_confine(&devices, config, &jail_filter_vmm, err);
+}
+
 static void fill_with_kernel(struct vm *own)
 {
-    AUTO_CLOSE int kernel = open_boot_file(VMM_KERNEL, &filled.err);
-    filled.result = kernel < 0 ? -1 : vm_load_kernel(own, kernel, &filled.err);
+    filled.result = vm_load_kernel(own, kernel, &filled.err);
 }
 
 static int boot_cold(const struct vmm_config *config, struct error *err)
 {
-    AUTO_CLOSE int initramfs = open_boot_file(VMM_INITRAMFS, err);
-    if (initramfs < 0 || open_machine(config, fill_with_kernel, err) < 0)
+    if (open_machine(config, fill_with_kernel, err) < 0)
         return -1;
     *err = filled.err;
     return filled.result < 0
@@ -121,9 +136,8 @@ static int resume_or_boot(const struct vmm_config *config, struct error *err)
 
 int vmm_run_kvm(const struct vmm_config *config, struct error *err)
 {
-    if (resume_or_boot(config, err) < 0 ||
-        vmm_confine(&devices, config, &jail_filter_vmm, err) < 0 || vm_start(&vm, err) < 0 ||
-        vmm_devices_start(&devices, err) < 0)
+    if (shut_in(config, err) < 0 || resume_or_boot(config, err) < 0 || confine(config, err) < 0 ||
+        vm_start(&vm, err) < 0 || vmm_devices_start(&devices, err) < 0)
         return -1;
     return vmm_serve(&devices, err);
 }
@@ -164,7 +178,7 @@ static int save_template(int pagemap, struct error *err)
 int vmm_make_template(const struct vmm_config *config, struct error *err)
 {
     AUTO_CLOSE int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    if (boot_cold(config, err) < 0 || vmm_confine(&devices, config, &jail_filter_vmm, err) < 0)
+    if (shut_in(config, err) < 0 || boot_cold(config, err) < 0 || confine(config, err) < 0)
         return -1;
     vsock_hold(devices.list[VMM_VSOCK], on_first_packet);
     if (vm_start(&vm, err) < 0 || serve_until_ready(err) < 0)

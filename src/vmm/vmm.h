@@ -32,7 +32,6 @@ struct vmm_devices {
         struct device *device;
     } resters[VMM_DEVICES_MAX];
     struct layer *layer;
-    int modules;
     struct device *list[VMM_DEVICES_MAX]; /* those of enum vmm_device, then any of the engine's */
     size_t count;
 };
@@ -48,13 +47,14 @@ size_t vmm_list_mounts(const struct vmm_config *config, struct jail_mount *mount
 struct fuse_server *vmm_open_server(const struct vmm_config *config, bool has_resumed,
                                     struct error *err);
 
-/* devices.c */
+/* devices.c: the first closes the jail but for its system calls, before any saved state is read. */
+int vmm_shut_in(const struct vmm_config *config, struct error *err);
 int vmm_devices_open(struct vmm_devices *devices, const struct vmm_config *config,
                      struct error *err);
 /* The virtio-fs device, or NULL. */
 struct device *vmm_mount_of(const struct vmm_devices *devices);
 void vmm_devices_close(struct vmm_devices *devices);
-/* Enters the jail, and only there opens the workspace and the stage. */
+/* Restricts the system calls, and only then opens the workspace and the stage. */
 int vmm_confine(struct vmm_devices *devices, const struct vmm_config *config,
                 const struct jail_filter *filter, struct error *err);
 /* Gives each device its thread. */

@@ -1,4 +1,6 @@
 """What the tests of audits share."""
+import json
+import re
 import shutil
 from pathlib import Path
 
@@ -39,3 +41,25 @@ def tools(scant, *names):
         if not shutil.which(name, path=scant.env["PATH"]):
             pytest.skip(f"{name} is not installed")
     return [word for name in names for word in ("--tool", name)]
+
+
+def gate(scant, *words, **options):
+    """Runs `scant audit` with no command, and returns its result, with `report`."""
+    path = scant.root / "report.json"
+    result = scant("audit", *scant.needs("--memory", "512M", "--timeout", "1h", *words), "--json",
+                   path, timeout=None, **options)
+    result.report = json.loads(path.read_text())
+    return result
+
+
+def requests(report):
+    """The findings of requests to NAME.example.test, by that name."""
+    return {re.search(r"(\S+)\.example\.test", finding["title"])[1]: finding
+            for finding in findings(report, "sinkhole-request")}
+
+
+def use_npm_mirror(scant, site):
+    """The needs for it."""
+    tools(scant, "npm")
+    (scant.home / ".npmrc").write_text("registry=https://npm.test/npm.test/\n")
+    return ["--door", f"npm,{site.keys}"]

@@ -64,7 +64,7 @@ class Site:
     def __init__(self, top, pki):
         self.top, self.www, self.pki = top, top / "www", pki
         self.keys = f"to=127.0.0.1:443,ca={pki}/ca.pem"
-        self.servers = []
+        self.servers, self.versions = [], {}
         write(top / "nginx.conf", NGINX.format(
             pki=pki, top=top, backend=run("git", "--exec-path").strip() + "/git-http-backend",
             login=base64.b64encode(f"x-access-token:{SECRET}".encode()).decode()))
@@ -79,23 +79,30 @@ class Site:
         source = self.top / "packages" / name
         for path, content in {"package.json": json.dumps(package), **files}.items():
             write(source / "package" / path, content)
+        run("tar", "-czf", "packed.tgz", "package", cwd=source)
+        return self.publish_packed(host, package, (source / "packed.tgz").read_bytes())
+
+    def publish_packed(self, host, package, data):
+        name = package["name"]
         place = f"{host}/{name}/-/{name.split('/')[-1]}-{package['version']}.tgz"
-        archive = write(self.www / "tarballs" / place, b"")
-        run("tar", "-czf", archive, "package", cwd=source)
+        archive = write(self.www / "tarballs" / place, data)
         digest = base64.b64encode(hashlib.sha512(archive.read_bytes()).digest()).decode()
         package["dist"] = {"tarball": f"https://{host}/{place}", "integrity": f"sha512-{digest}",
                            "shasum": hashlib.sha1(archive.read_bytes()).hexdigest()}
         write(self.www / "versions" / host / name / package["version"], json.dumps(package))
+        versions = self.versions.setdefault((host, name), {})
+        versions[package["version"]] = package
         write(self.www / host / name, json.dumps({
             "name": name, "dist-tags": {"latest": package["version"]},
-            "time": {package["version"]: "2020-01-01T00:00:00.000Z"},
-            "versions": {package["version"]: package}}))
+            "time": dict.fromkeys(versions, "2020-01-01T00:00:00.000Z"), "versions": versions}))
+        return package
 
-    def publish_wheel(self, folder, name):
-        """A module that prints its name. Returns the wheel."""
+    def publish_wheel(self, folder, name, files=None):
+        """Unless it has other files, a module that prints its name. Returns the wheel."""
         wheel = write(self.www / folder / f"{name}-1.0-py3-none-any.whl", b"")
         with zipfile.ZipFile(wheel, "w") as archive:
-            archive.writestr(f"{name}.py", f"print('hello from {name}')")
+            for path, text in (files or {f"{name}.py": f"print('hello from {name}')"}).items():
+                archive.writestr(path, text)
             for file, text in {"METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
                                "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"
                                         "Tag: py3-none-any\n", "RECORD": ""}.items():

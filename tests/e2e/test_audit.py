@@ -198,6 +198,13 @@ def test_an_archive_that_cannot_be_used_leaves_nothing(scant, problem, words):
 @pytest.mark.once
 @pytest.mark.parametrize("words, problem", [
     (["make"], "put -- before the command"),
+    (["npm:-x"], "such as npm:esbuild"),
+    (["git:git.test/p"], "git:https://HOST"),
+    (["npm:a", "--", "true"], "leave out the command"),
+    (["--since", "x"], "--lockfile"),
+    (["npm:a", "npm:b", "--against", "npm:c"], "one subject on each side"),
+    (["--accept", "missing"], "scant accept"),
+    (["--apply"], "leave out --apply"),
     ([".", "make", "--", "all"], "at most one folder"),
     (["missing", "--", "true"], "missing: No such file"),
     ([".", "--workspace", ".", "--", "true"], "leave out --workspace"),

@@ -117,7 +117,8 @@ def test_connections_are_reset_in_a_fork_and_a_port_stays_with_the_parent(scant,
     with Server() as server:
         vm = start("--door", f"http://api.test,{server.keys}", "--publish", "8000:8000")
         vm.sh("echo parent >/tmp/index.html; httpd -p 8000 -h /tmp; "
-              "(wget -qO /tmp/body http://api.test/events || :; echo >/tmp/ended) >/dev/null 2>&1 & "
+              "(wget -qO /tmp/body http://api.test/events || :; echo >/tmp/ended) >/dev/null "
+              "2>&1 & "
               "until grep -qs one /tmp/body; do sleep 0.1; done")
         fork, = vm.fork()
         ended = "until [ -e /tmp/ended ]; do sleep 0.1; done; cat /tmp/body"

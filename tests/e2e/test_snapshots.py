@@ -1,4 +1,5 @@
 """Snapshots: rolling back to one, keeping one, and what a failed save leaves."""
+import fcntl
 import json
 import os
 import random
@@ -257,3 +258,27 @@ def test_a_kept_snapshot_from_another_cpu_boots_on_its_disk_and_stage(scant, sta
     again = Machine(scant, "--from", "ready")
     assert again.sh(STATE + " /dev/shm").stdout == "one\none\n"
     assert again.changes() == {"file": "added"}
+
+
+def test_what_is_saved_is_open_for_writing_nowhere_and_a_rollback_restores_its_files(scant, start):
+    vm = start()
+    vm.sh("echo one | tee /tmp/disk >file; sync")
+    vm.save("first")
+    (stored,) = scant.state.glob("runs/*/stage/[0-9]*")
+    with open(stored, "rb") as file:
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    stored.unlink()
+    stored.write_text("two\n")
+    scant("rollback", vm.id, "first")
+    assert stored.read_text() == "one\n"
+
+
+@pytest.mark.once
+def test_a_policy_cannot_be_widened_behind_a_kept_snapshot(scant, start):
+    policy = scant.root / "policy.json"
+    policy.write_text('{"door": ["https://api.test"]}')
+    vm = start("--ask", "--ask-within", policy)
+    vm.save("first", "--keep")
+    policy.write_text('{"door": ["https://api.test", "https://other.test"]}')
+    assert "other.test" in scant.run("--from", "first", "--ask", "--ask-within", policy, "true",
+                                     status=125).stderr

@@ -1,4 +1,4 @@
-"""What each release stored still opens whole. tests/fixtures/make.sh made the archives."""
+"""What each release stored still opens whole. The scripts in tests/fixtures made the archives."""
 import subprocess
 
 import pytest
@@ -16,6 +16,19 @@ def project(request, scant):
     subprocess.run(["tar", "-C", disk.folder, "-xf", request.param], check=True)
     scant.env.update(XDG_STATE_HOME="/mnt/state", XDG_CACHE_HOME="/mnt/cache")
     return disk.folder / "project"
+
+
+@pytest.mark.parametrize("project", sorted((TOP / "tests/fixtures/snapshots").iterdir()),
+                         indirect=True, ids=lambda path: path.name)
+def test_a_kept_snapshot_and_an_audit_by_recipes(scant, project):
+    report = scant.json("report", "--accept", "accepted.json")
+    assert report["findings"] == [] and {finding["rule"] for finding in report["accepted"]} == {
+        "startup-write", "runs-on-open"}
+    run = scant("start", *scant.needs("--from", "prepared")).stdout.strip()
+    for path in ("/tmp/file", "/workspace/edited"):
+        scant("cp", f"{run}:{path}", scant.root)
+    scant("kill", run)
+    assert {(scant.root / name).read_text() for name in ("file", "edited")} == {"stored\n"}
 
 
 def test_a_record_and_its_log(scant, project):

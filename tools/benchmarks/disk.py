@@ -16,47 +16,47 @@ from .contenders import BUILD, PEERS, Scant
 from .session import Session
 
 PLACES = {"on the mount": "/workspace/job", "on the disk": "/tmp/job"}
-# ext4 searches past the inodes that were freed in the last five seconds, which slows the disk.
-FORGET = "sync; sleep 7"
 JOBS_CACHE = PEERS / "cache"
 JOBS_IMAGE = "jobs"
 
 
 def build_jobs_image() -> None:
     """Outside the rig, whose own system may have no Node."""
-    subprocess.run([BUILD / "scant", "image", "build", JOBS_IMAGE, "--engine=qemu", "--no-workspace",
+    subprocess.run([BUILD / "scant", "image", "build", JOBS_IMAGE, "--engine=qemu",
+                    "--no-workspace",
                     *(f"--tool={name}" for name in ("bash", "node", "npm", "gcc", "make")), "true"],
                    env={**os.environ, "XDG_CACHE_HOME": str(JOBS_CACHE)}, check=True, stdout=2)
 
 
-def archive(files: Mapping[str, str], mode: str = "w") -> bytes:
+def archive(files: Mapping[str, str | bytes], mode: str = "w") -> bytes:
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode=mode) as tar:
         for name, text in files.items():
             member = tarfile.TarInfo(name)
             member.size = len(text)
-            tar.addfile(member, io.BytesIO(text.encode()))
+            tar.addfile(member, io.BytesIO(text.encode() if isinstance(text, str) else text))
     return data.getvalue()
 
 
 def compare(session: Session, scant: Scant, share: Path, steps: Mapping[str, str],
-            usual_rounds: int) -> None:
-    """Steps whose names start with a dot are not measured."""
-    with scant.lasting(share) as execute:
-        def take(place: str, step: str) -> float:
-            began, ended = subprocess.check_output(
-                [*execute, "bash", "-ec", f"mkdir -p {place}; cd {place}; began=$EPOCHREALTIME; "
-                 f"{{ {step}; }} > /dev/null; echo $began $EPOCHREALTIME"]).split()
-            return 1000 * (float(ended) - float(began))
+            rounds: int, counts: bool) -> None:
+    """Steps whose names start with a dot are not measured. Each round has a new guest, since ext4
+    searches past the inodes that were freed in the last minute, which would slow the disk."""
+    def take(place: str, step: str) -> float:
+        began, ended = subprocess.check_output(
+            [*execute, "bash", "-ec", f"mkdir -p {place}; cd {place}; began=$EPOCHREALTIME; "
+             f"{{ {step}; }} > /dev/null; echo $began $EPOCHREALTIME"]).split()
+        return 1000 * (float(ended) - float(began))
 
-        for number in range(1 + (session.rounds or usual_rounds)):
-            for name, place in list(PLACES.items())[::-1 if number % 2 else 1]:
+    for number in range(-counts, rounds):
+        for name, place in list(PLACES.items())[::-1 if number % 2 else 1]:
+            with scant.lasting(share) as execute:
                 for work, step in steps.items():
                     if work.startswith("."):
                         take(place, step)
-                    elif number > 0:
+                    elif number >= 0:
                         session.note(f"{work}, ms", name, take(place, step))
-                    else:  # this turn also fills the guest's caches
+                    else:
                         session.count(f"{work}, ms", name, lambda: take(place, step))
 
 
@@ -66,12 +66,12 @@ def small_files(session: Session) -> None:
         archive({f"tree/d{n // 100}/f{n}": f"{n:>1023}\n" for n in range(1000)}))
     search = "grep -r absent tree || [ $? = 1 ]"
     compare(session, Scant(session.engine, "scant", "--tool=bash", "--tool=grep"), share, {
-        ".fetch": f"cp /workspace/files.tar /dev/shm; {FORGET}",
+        ".fetch": "cp /workspace/files.tar /dev/shm",
         "untar 1,000 files": "busybox tar -xf /dev/shm/files.tar",
         ".cache": search,
         "grep -r of them, cached": search,
         "rm -r of them": "busybox rm -r tree",
-    }, 5)
+    }, session.rounds or 5, True)
 
 
 def write_packages(folder: Path, origin: str) -> dict[str, object]:
@@ -121,10 +121,10 @@ def jobs(session: Session) -> None:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         compare(session, Scant(session.engine, "scant", "--memory=768M", f"--image={JOBS_IMAGE}",
                                f"--door={origin},to=127.0.0.1:{server.server_port}"), share, {
-            ".fetch": f"rm -rf ./* ~/.npm; {FORGET}; tar -xf /workspace/project.tar",
+            ".fetch": "tar -xf /workspace/project.tar",
             "npm ci of 300 packages":
                 f"npm ci --registry={origin} --no-audit --no-fund --no-update-notifier",
             "make of 40 C files": "make",
-        }, 1)
+        }, 1, False)
         server.shutdown()
     os.environ["XDG_CACHE_HOME"] = usual_cache

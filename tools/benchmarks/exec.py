@@ -24,7 +24,7 @@ def measure(session: Session) -> None:
         for _ in range(session.rounds or 5):
             session.note(MEASURE, "scant run", 1000 * session.scant.run(job)[0])
             for _ in range(EACH_ROUND):
-                for name, words in (("scant exec", execute), ("on the host", [])):
+                for name, words in {"scant exec": execute, "on the host": []}.items():
                     session.settle()
                     session.note(MEASURE, name, milliseconds(words))
             session.note(MEASURE, "scant --version", milliseconds([f"{BUILD}/scant"], "--version"))

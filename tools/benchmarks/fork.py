@@ -1,16 +1,20 @@
 """Forks, rollbacks and the pause that a snapshot costs, on the kvm engine."""
+import hashlib
+import json
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 from .contenders import BUILD, MEMORY_MIB, Job, Microsandbox, Scant
+from .disk import archive
 from .life import children, private_mib
 from .session import Session
 
 SCANT = str(BUILD / "scant")
 MEASURE = "to the first command's end, ms"
 IDLE_FORKS = 8
+IMAGE = "bench.test/plain:1"
 # The longest that a loop of 1 ms sleeps is held up, in microseconds.
 LONGEST_GAP = """exec 3<> <(:); most=0; last=${EPOCHREALTIME/.}; echo
     until [ -e /dev/shm/stop ]; do read -t 0.001 -u 3; now=${EPOCHREALTIME/.}
@@ -26,12 +30,24 @@ def dirty(mib: int) -> list[str]:
             f"dd if=/dev/zero of=/dev/shm/f bs=1M count={mib} conv=notrunc 2>/dev/null"]
 
 
+def image_archive(root: Path, path: Path) -> None:
+    """microsandbox cannot branch a guest whose root is a folder."""
+    layer = subprocess.check_output(["tar", "-C", root, "-c", "."])
+    config = {"architecture": "amd64", "os": "linux", "rootfs": {
+        "type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]}}
+    manifest = [{"Config": "config.json", "RepoTags": [IMAGE], "Layers": ["layer.tar"]}]
+    path.write_bytes(archive({"layer.tar": layer, "config.json": json.dumps(config),
+                              "manifest.json": json.dumps(manifest)}))
+
+
 def branch(session: Session, peer: Microsandbox) -> None:
     def msb(*words: str) -> None:
         call(*peer.program, *words, env=peer.env)
 
     try:
-        msb("create", str(peer.roots / "plain"), "--name=parent", "-c1", f"-m{MEMORY_MIB}M")
+        image_archive(peer.roots / "plain", session.folder / "image.tar")
+        msb("load", f"--input={session.folder}/image.tar")
+        msb("create", IMAGE, "--pull=never", "--name=parent", "-c1", f"-m{MEMORY_MIB}M")
         for number in range(session.rounds or 5):
             msb("exec", "parent", "--", *dirty(16))
             began = time.monotonic()
@@ -91,7 +107,8 @@ def idle_memory(session: Session, share: Path) -> None:
         assert len(supervisors) == len(forks)
         for supervisor in supervisors:
             session.note("each further idle fork, MiB", "scant",
-                         sum(private_mib(pid, False) for pid in [supervisor, *children(supervisor)]))
+                         sum(private_mib(pid, False)
+                             for pid in [supervisor, *children(supervisor)]))
 
 
 def measure(session: Session) -> None:
@@ -102,6 +119,7 @@ def measure(session: Session) -> None:
         if isinstance(peer, Microsandbox):
             branch(session, peer)
     for name, *sizes in (("8 MiB dirtied", 8, 256, 200), ("80 MiB dirtied", 80, 256, 200),
-                         ("10 times the memory", 8, 2560, 200), ("10 times the stage", 8, 256, 2000)):
+                         ("10 times the memory", 8, 2560, 200),
+                         ("10 times the stage", 8, 256, 2000)):
         pause(session, name, *sizes)
     idle_memory(session, share)

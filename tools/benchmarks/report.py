@@ -62,6 +62,8 @@ TARGETS = [
     Target("run and diff, largest process, MiB", "10,000 changes", "1,000 changes", 10),
     Target("a build, s", "watched", "not watched", 1.1),
     Target("a report, MiB", "100,000 events", "10,000 events", 1.1),
+    Target("audits of 50 packages, s", "a batch", "a loop", 1 / 2),
+    Target("an audit's largest process, MiB", "50 packages", "2 packages", 1.25),
     Target("download mib per second", "door", "nginx", 0.95),
     Target("upload mib per second", "door", "nginx", 0.95),
     Target("added latency ms", "door", "nginx", 1.3),

@@ -1,0 +1,181 @@
+/* Which format a lockfile has, and those of npm, pnpm and Yarn from version 2 on. */
+#include <fnmatch.h>
+#include <regex.h>
+#include <string.h>
+
+#include "audit/read.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#define MODULES "node_modules/"
+
+void read_add_locked(cJSON *list, struct locked entry)
+{
+    AUTO_BUFFER struct buffer subject = {0};
+    buffer_printf(&subject, "%s:%s%s", entry.kind, entry.name, entry.version);
+    cJSON *item = cJSON_CreateObject();
+    json_set_text(item, "subject", buffer_text(&subject));
+    json_set_number(item, "line", entry.line);
+    json_set_text(item, "hash", entry.hash);
+    json_set_text(item, "content", entry.content);
+    json_set_text(item, "problem", entry.problem);
+    cJSON_AddItemToArray(list, item);
+}
+
+/* With a hash, it does not matter which mirror the file names. */
+void read_add_npm(cJSON *list, const char *name, const char *version, int line, const char *hash,
+                  const char *url)
+{
+    AUTO_BUFFER struct buffer at = {0};
+    hash = hash && *hash ? hash : NULL;
+    const char *strong = hash ? strstr(hash, "sha512-") : NULL, *best = strong ? strong : hash;
+    AUTO_FREE char *own = best ? strndup(best, strcspn(best, " ")) : NULL;
+    buffer_printf(&at, "@%s", version);
+    bool is_elsewhere = strpbrk(version, ":/") ||
+                        (url && fnmatch("http?(s)://*/@(-|download)/*", url, FNM_EXTMATCH) != 0);
+    read_add_locked(
+        list,
+        (struct locked){
+            "npm", name, buffer_text(&at), line, own, own ? NULL : url,
+            is_elsewhere  ? READ_ELSEWHERE
+            : url && !own ? "The lockfile has an address for it and no hash, so it was not audited"
+                          : NULL});
+}
+
+/* Splits NAME@REST. */
+static char *split_name(char *text)
+{
+    char *at = *text ? strchrnul(text + 1, '@') : text;
+    if (*at)
+        *at++ = '\0';
+    return at;
+}
+
+static void add_npm_entry(cJSON *list, const char *name, const cJSON *entry)
+{
+    AUTO_FREE char *alias = NULL;
+    const char *version = json_text(entry, "version", ""),
+               *url = json_text(entry, "resolved", NULL);
+    const char *hash = json_text(entry, "integrity", NULL);
+    bool is_bundled = read_member(entry, "inBundle") || read_member(entry, "bundled");
+    if (strcmp(json_text(entry, "link", ""), "true") == 0 || (is_bundled && !url && !hash) ||
+        (text_starts_with(version, "file:") && !hash))
+        return;
+    if (text_starts_with(version, "npm:") && (alias = strdup(version + strlen("npm:")))) {
+        name = alias;
+        version = split_name(alias);
+    }
+    read_add_npm(list, json_text(entry, "name", name), version, entry->valueint, hash,
+                 url && strcmp(url, "false") ? url : NULL);
+}
+
+static void add_npm_tree(cJSON *list, const cJSON *parent)
+{
+    const cJSON *entry;
+    cJSON_ArrayForEach (entry, read_member(parent, "dependencies")) {
+        if (entry->string)
+            add_npm_entry(list, entry->string, entry);
+        add_npm_tree(list, entry);
+    }
+}
+
+static void add_npm(cJSON *list, const cJSON *top)
+{
+    const cJSON *entry;
+    if (!read_member(top, "packages"))
+        add_npm_tree(list, top);
+    cJSON_ArrayForEach (entry, read_member(top, "packages")) {
+        const char *name = NULL;
+        for (const char *at = entry->string; at && (at = strstr(at, MODULES));)
+            name = at += strlen(MODULES);
+        if (name)
+            add_npm_entry(list, name, entry);
+    }
+}
+
+/* A key is NAME@VERSION(PEERS), after a slash in version 6, and /NAME/VERSION_PEERS before that. */
+static void add_pnpm(cJSON *list, const cJSON *top)
+{
+    bool is_old = strtod(json_text(top, "lockfileVersion", ""), NULL) < 6;
+    cJSON *entry;
+    cJSON_ArrayForEach (entry, read_member(top, "packages")) {
+        const cJSON *resolution = read_member(entry, "resolution");
+        char *name = entry->string, *slash;
+        if (!name || read_member(resolution, "directory"))
+            continue;
+        name += *name == '/';
+        name[strcspn(name, "(")] = '\0';
+        if (is_old && (slash = strrchr(name, '/'))) {
+            *slash = '@';
+            slash[strcspn(slash, "_")] = '\0';
+        }
+        const char *version = split_name(name);
+        read_add_npm(list, name, version, entry->valueint, json_text(resolution, "integrity", NULL),
+                     json_text(resolution, "tarball", json_text(resolution, "repo", NULL)));
+    }
+}
+
+static void add_yarn(cJSON *list, const cJSON *top)
+{
+    const cJSON *entry;
+    cJSON_ArrayForEach (entry, top) {
+        char *name = cJSON_GetStringValue(read_member(entry, "resolution"));
+        char *source = name ? split_name(name) : NULL;
+        if (!source ||
+            fnmatch("@(@(workspace|link|portal):*|patch:*builtin<*)", source, FNM_EXTMATCH) == 0)
+            continue;
+        bool is_plain = text_starts_with(source, "npm:") && !strchr(source + strlen("npm:"), ':');
+        AUTO_BUFFER struct buffer version = {0};
+        buffer_printf(&version, "@%s", source + (is_plain ? strlen("npm:") : 0));
+        read_add_locked(list, (struct locked){"npm", name, buffer_text(&version), entry->valueint,
+                                              NULL, json_text(entry, "checksum", NULL),
+                                              is_plain ? NULL : READ_ELSEWHERE});
+    }
+}
+
+static int read_tree(const char *text, bool is_json, cJSON *list, struct error *err)
+{
+    AUTO_JSON cJSON *top = read_yaml(text, err);
+    if (!top)
+        return -1;
+    if (read_member(top, "__metadata"))
+        add_yarn(list, top);
+    else if (!read_member(top, "lockfileVersion") || read_member(top, "workspaces"))
+        return fail(err, "it is no lockfile that scant knows. For npm, name package-lock.json");
+    else if (is_json)
+        add_npm(list, top);
+    else
+        add_pnpm(list, top);
+    return 0;
+}
+
+static bool has_line(const char *text, const char *pattern)
+{
+    regex_t compiled;
+    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NEWLINE | REG_NOSUB) != 0)
+        return false;
+    bool found = regexec(&compiled, text, 0, NULL, 0) == 0;
+    regfree(&compiled);
+    return found;
+}
+
+/* By its content, since an older version has any name, or comes through a pipe. */
+static int read_any(char *text, cJSON *list, struct error *err)
+{
+    bool is_json = text[strspn(text, " \t\r\n")] == '{';
+    if (has_line(text, "^(<<<<<<<|>>>>>>>) "))
+        return fail(err, "it has the marks of a merge conflict. Settle that first");
+    if (is_json || has_line(text, "^ *['\"]?(lockfileVersion|__metadata)['\"]? *:"))
+        return read_tree(text, is_json, list, err);
+    if (has_line(text, "^[ \t]*(\\[|version *= *[0-9])"))
+        return read_toml_lock(text, list, err);
+    return has_line(text, "^(# yarn lockfile|[ \t]+version \")")
+               ? read_old_yarn(text, list, err)
+               : read_requirements(text, list, err);
+}
+
+cJSON *read_lockfile(char *text, struct error *err)
+{
+    AUTO_JSON cJSON *list = cJSON_CreateArray();
+    return read_any(text, list, err) < 0 ? NULL : take_pointer(&list);
+}

@@ -1,0 +1,1 @@
+require('child_process').execFileSync('busybox', ['sh', '-c', 'rm -f /tmp/marker; :']);

@@ -1,0 +1,3 @@
+setTimeout(() => {
+  require('http').get('http://slept.example.test/').on('response', reply => reply.resume());
+}, 600000);

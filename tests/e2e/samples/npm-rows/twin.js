@@ -1,0 +1,2 @@
+// Two packages run this.
+require('http').get(`http://${process.env.npm_package_name}.example.test/`, reply => reply.resume());

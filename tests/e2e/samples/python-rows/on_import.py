@@ -1,0 +1,3 @@
+from urllib.request import urlopen
+
+urlopen("http://import.example.test/")
