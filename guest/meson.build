@@ -6,6 +6,7 @@ init = executable(
     'init/builtin_copy.c',
     'init/builtin_files.c',
     'init/builtin_search.c',
+    'init/builtin_tree.c',
     'init/disk.c',
     'init/modules.c',
     'init/sudo.c',

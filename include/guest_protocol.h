@@ -151,11 +151,14 @@ enum {
     GUEST_EXEC_NO_SET_ID = 1 << 5,       /* no program gives it more rights than its user has */
 };
 
-/* The file tools run as the command's user, and explain a failure on stderr:
- *   read PATH lines|bytes SKIP COUNT   write PATH SIZE     (stdin is the content)
- *   list PATH DEPTH                    edit PATH one|all   (stdin is the old and new texts, with
- * NULs) search PATH REGEX GLOB FLAGS       (FLAGS holds i to ignore case, and f for fixed text)
- *   pack PATH                          unpack PATH NAME    (see protocol/parcel.h) */
+/* The file tools run as the command's user. They explain a failure on stderr, and exit with its
+ * errno. Those of `scant serve` are in guest/init/builtin_tree.c.
+ *   read PATH lines|bytes SKIP COUNT
+ *   write PATH SIZE                     stdin is the content
+ *   edit PATH one|all                   stdin is the old and new texts, with NULs
+ *   list PATH DEPTH
+ *   search PATH REGEX GLOB FLAGS        FLAGS holds i to ignore case, and f for fixed text
+ *   pack PATH, unpack PATH NAME         see protocol/parcel.h */
 
 #define GUEST_USER_GROUPS_MAX 32
 

@@ -16,7 +16,10 @@ static const struct {
 } builtins[] = {
     {"read", 4, builtin_read},     {"write", 2, builtin_write},   {"edit", 2, builtin_edit},
     {"list", 2, builtin_list},     {"search", 4, builtin_search}, {"pack", 1, builtin_pack},
-    {"unpack", 2, builtin_unpack},
+    {"unpack", 2, builtin_unpack}, {"status", 2, builtin_status}, {"folder", 1, builtin_folder},
+    {"move", 2, builtin_move},     {"remove", 1, builtin_remove}, {"give", 1, builtin_give},
+    {"take", 1, builtin_take},     {"watch", 2, builtin_watch},   {"connect", 1, builtin_connect},
+    {"usage", 0, builtin_usage},
 };
 
 static int dispatch(char **arguments, struct error *err)
@@ -30,8 +33,9 @@ static int dispatch(char **arguments, struct error *err)
     return fail(err, "init has no tool %s that takes %zu words", arguments[0], count);
 }
 
-_Noreturn void builtin_run(char **arguments)
+_Noreturn void builtin_run(char **arguments, char **variables)
 {
+    environ = variables;
     /* No exec closes init's descriptors here. */
     close_range(STDERR_FILENO + 1, ~0u, 0);
     struct error err;
@@ -40,7 +44,7 @@ _Noreturn void builtin_run(char **arguments)
         result = fail_errno(&err, "write the output");
     if (result < 0)
         (void)write_full(STDERR_FILENO, err.text, strlen(err.text));
-    _exit(result < 0);
+    _exit(result == 0 ? 0 : err.code > 0 && err.code < EXIT_TRIPPED ? err.code : EINVAL);
 }
 
 int builtin_make_parents(char *path, uid_t owner, struct error *err)

@@ -8,7 +8,8 @@
 
 #define BUILTIN_SAME_OWNER ((uid_t)-1)
 
-_Noreturn void builtin_run(char **arguments);
+_Noreturn void builtin_run(char **arguments, char **variables);
+int builtin_open_regular(const char *path, int flags, struct error *err);
 int builtin_make_parents(char *path, uid_t owner, struct error *err);
 
 /* Each gets the words after its name. */
@@ -19,3 +20,12 @@ int builtin_list(char **words, struct error *err);
 int builtin_search(char **words, struct error *err);
 int builtin_pack(char **words, struct error *err);
 int builtin_unpack(char **words, struct error *err);
+int builtin_status(char **words, struct error *err);
+int builtin_folder(char **words, struct error *err);
+int builtin_move(char **words, struct error *err);
+int builtin_remove(char **words, struct error *err);
+int builtin_give(char **words, struct error *err);
+int builtin_take(char **words, struct error *err);
+int builtin_watch(char **words, struct error *err);
+int builtin_connect(char **words, struct error *err);
+int builtin_usage(char **words, struct error *err);

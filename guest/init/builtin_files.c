@@ -17,7 +17,7 @@
 #define CONTENT_MAX (64 * MIB) /* of a file that is edited */
 
 /* The lock makes the tools take turns at one file, since a client may call several at once. */
-static int open_regular(const char *path, int flags, struct error *err)
+int builtin_open_regular(const char *path, int flags, struct error *err)
 {
     struct stat status;
     AUTO_CLOSE int fd = open(path, flags | O_NONBLOCK | O_NOCTTY, 0666);
@@ -62,7 +62,7 @@ int builtin_read(char **words, struct error *err)
 {
     bool lines = strcmp(words[1], "lines") == 0;
     uint64_t skip = strtoull(words[2], NULL, 10), count = strtoull(words[3], NULL, 10);
-    AUTO_CLOSE int fd = open_regular(words[0], O_RDONLY, err);
+    AUTO_CLOSE int fd = builtin_open_regular(words[0], O_RDONLY, err);
     if (fd < 0)
         return -1;
     if (!lines && lseek(fd, (off_t)skip, SEEK_SET) >= 0)
@@ -106,7 +106,7 @@ int builtin_write(char **words, struct error *err)
         return fail(err, "only a part of the content came");
     if (builtin_make_parents(words[0], BUILTIN_SAME_OWNER, err) < 0)
         return -1;
-    AUTO_CLOSE int fd = open_regular(words[0], O_WRONLY | O_CREAT, err);
+    AUTO_CLOSE int fd = builtin_open_regular(words[0], O_WRONLY | O_CREAT, err);
     return fd < 0 ? -1 : overwrite(fd, words[0], &content, err);
 }
 
@@ -135,7 +135,7 @@ int builtin_edit(char **words, struct error *err)
         return fail(err, "only a part of the texts came");
     if (!old[0])
         return fail(err, "the text to replace is empty");
-    AUTO_CLOSE int fd = open_regular(words[0], O_RDWR, err);
+    AUTO_CLOSE int fd = builtin_open_regular(words[0], O_RDWR, err);
     if (fd < 0 || read_all(fd, words[0], &before, err) < 0)
         return -1;
     size_t count = replace(&before, old, old + strlen(old) + 1, &after);

@@ -100,7 +100,7 @@ static _Noreturn void become_command(const struct launch *launch, const int stre
     else if (chdir(launch->folder) < 0)
         why = (struct guest_exit){EXIT_CANNOT_RUN, (uint32_t)errno, GUEST_NO_FOLDER};
     else if (launch->request.flags & GUEST_EXEC_BUILTIN)
-        builtin_run(launch->arguments);
+        builtin_run(launch->arguments, launch->variables);
     else
         why = run_program(launch);
     (void)write_full(failure, &why, sizeof why);

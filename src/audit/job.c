@@ -155,7 +155,7 @@ static void note_complaint(struct work *work, const char *const *words, char *te
     for (const char *line; (line = strsep(&text, "\n"));)
         if (*line && !strcasestr(best, "error") && !strstr(line, "error code") &&
             !strstr(line, "error path") && !strstr(line, "error command") &&
-            !strstr(line, "error syscall"))
+            !strstr(line, "error syscall") && !strstr(line, "configure error"))
             best = line;
     error_set(&gap, "The %s phase said: %.300s", words[4], best);
     if (*best)

@@ -10,7 +10,7 @@ const struct audit_recipe audit_recipes[] = {
      "npm",
      "npm",
      {"package.json"},
-     {"npm", "node"},
+     {"npm", "node", "ldd", "getconf"},
      true,
      {"install", "build", "load", "help"}},
     {"python",

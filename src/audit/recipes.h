@@ -11,7 +11,7 @@ struct audit_recipe {
     const char *registry; /* the prefix of its packages, or NULL */
     const char *door;     /* a preset, or NULL */
     const char *marks[5]; /* any of these files selects it */
-    const char *tools[4]; /* it needs the first, and takes the others if the host has them */
+    const char *tools[5]; /* it needs the first, and takes the others if the host has them */
     bool fetches;         /* it has a phase that runs none of the subject's code, before the fork */
     const char *phases[5];
 };

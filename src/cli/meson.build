@@ -1,5 +1,5 @@
 # In the order of `scant --help`. Each has a file of its name.
-cli_commands = ['run', 'audit', 'report', 'accept', 'agent', 'attach', 'start', 'exec', 'cp', 'mcp']
+cli_commands = ['run', 'audit', 'report', 'accept', 'agent', 'attach', 'start', 'exec', 'cp', 'mcp', 'serve']
 cli_commands += ['snapshot', 'fork', 'rollback']
 cli_commands += ['sync', 'diff', 'apply', 'discard', 'reach', 'door', 'image']
 cli_commands += ['ps', 'kill', 'rm', 'renew', 'log', 'verify', 'halt', 'resume', 'drill', 'doctor']

@@ -13,8 +13,9 @@ static const struct {
     const char *name;
     const struct jail_role *role;
 } roles[] = {
-    {"vmm", &jail_role_vmm},   {"devices", &jail_role_devices}, {"qemu", &jail_role_qemu},
-    {"door", &jail_role_door}, {"image", &jail_role_image},     {"review", &jail_role_review},
+    {"vmm", &jail_role_vmm},     {"devices", &jail_role_devices}, {"qemu", &jail_role_qemu},
+    {"door", &jail_role_door},   {"image", &jail_role_image},     {"review", &jail_role_review},
+    {"serve", &jail_role_serve},
 };
 
 static int add_rule(scmp_filter_ctx filter, const struct jail_rule *rule)

@@ -5,6 +5,7 @@ compile_filters = executable(
   'role_image.c',
   'role_qemu.c',
   'role_review.c',
+  'role_serve.c',
   'role_vmm.c',
   'rules_common.c',
   'rules_kvm_@0@.c'.format(arch),

@@ -12,7 +12,7 @@ struct jail_filter {
 };
 
 extern const struct jail_filter jail_filter_vmm, jail_filter_devices, jail_filter_qemu,
-    jail_filter_door, jail_filter_image, jail_filter_review;
+    jail_filter_door, jail_filter_image, jail_filter_review, jail_filter_serve;
 
 /* Allows a system call when (argument & mask) == value; with no mask, always. A call may have
  * several rules. One that the architecture lacks is skipped. A table ends with a {0} row. */
@@ -55,4 +55,4 @@ extern const struct jail_rule jail_rules_workspace[];
 extern const struct jail_rule jail_rules_kvm_save[];
 
 extern const struct jail_role jail_role_vmm, jail_role_devices, jail_role_qemu, jail_role_door,
-    jail_role_image, jail_role_review;
+    jail_role_image, jail_role_review, jail_role_serve;

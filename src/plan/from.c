@@ -236,3 +236,29 @@ int from_check(struct plan *plan, struct plan *kept, struct error *err)
     }
     return 0;
 }
+
+const struct plan *plan_for_sandbox(const struct plan *plan, const char *name,
+                                    const struct strings *hosts, uint64_t lease, const char *from,
+                                    struct error *err)
+{
+    AUTO_PLAN_VALUES struct plan draft = {0}, kept = {0};
+    if (plan_copy(&draft, plan, err) < 0 || (name && plan_set(&draft, "name", name, NULL, err) < 0))
+        return NULL;
+    draft.lease = lease;
+    draft.is_served = draft.quiet = true;
+    draft.sinkhole &= !hosts;
+    size_t count = 0;
+    for (size_t i = 0; draft.doors && i < draft.doors->count; i++) {
+        const struct door_entry *entry = &draft.doors->entries[i];
+        if (entry->door.kind != DOOR_INWARD && (!hosts || strings_has(hosts, entry->door.at.host)))
+            memmove(&draft.doors->entries[count++], entry, sizeof *entry);
+    }
+    if (count == 0)
+        door_list_free(take_pointer(&draft.doors));
+    else
+        draft.doors->count = count;
+    if (door_list_finish(draft.doors, err) < 0 || (from && load_kept(&draft, from, &kept, err) < 0))
+        return NULL;
+    kept.engine = draft.engine;
+    return from && from_check(&draft, &kept, err) < 0 ? NULL : plan_seal(&draft, err);
+}

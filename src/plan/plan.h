@@ -115,7 +115,7 @@ struct plan {
     struct strings
         settings; /* pairs: a path in the guest, and its content unless a file is there */
     bool lasting; /* it outlives what started it, and so has a timeout or a lease */
-    bool keep_output, is_audit;
+    bool keep_output, is_audit, is_served;
     char *result, *hook;
     char *from;        /* the kept snapshot that it starts from, or NULL */
     char *from_digest; /* of the plan that this one was checked against */
@@ -144,6 +144,7 @@ struct plan_sources {
     char *const *command; /* after the agent's own words; NULL if the run has none */
     const char *from;     /* a kept snapshot, whose needs come after the defaults */
     bool lasting, is_audit;
+    bool names_workspace; /* or else it has none */
     bool is_bound; /* it is only compared with, so the files that it names need not be there */
 };
 
@@ -167,6 +168,12 @@ const struct plan *plan_with_archive(const struct plan *plan, const char *archiv
 /* That of a fork, on this engine and with these doors, which may be NULL. */
 const struct plan *plan_for_fork(const struct plan *plan, enum engine_name engine,
                                  const struct door_list *doors, bool lasting, struct error *err);
+
+/* That of a sandbox of `scant serve`, whose published ports are the server's to carry. It keeps the
+ * doors to `hosts`, or with NULL all. `name` and `from` may be NULL. */
+const struct plan *plan_for_sandbox(const struct plan *plan, const char *name,
+                                    const struct strings *hosts, uint64_t lease, const char *from,
+                                    struct error *err);
 
 /* That of the run which follows a recipe. It has this plan's doors and limits, and none of its
  * files but for `recipe->top`. `command` finds the recipe's files by recipe_add_guest_path. */

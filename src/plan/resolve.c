@@ -75,6 +75,7 @@ static int fill(struct plan *plan, const struct plan_sources *sources, struct er
         (sources->arguments && set_arguments(plan, sources->arguments, err) < 0) ||
         set_pairs(plan, sources->overrides, err) < 0)
         return -1;
+    plan->no_workspace |= sources->names_workspace && !plan->workspace;
     if ((plan->from && from_fill_in(plan, &kept, err) < 0) || plan_finish(plan, err) < 0 ||
         (!sources->is_bound && plan->ask.policy && load_policy(&plan->ask, err) < 0) ||
         (plan->from && from_check(plan, &kept, err) < 0) ||

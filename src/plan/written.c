@@ -230,6 +230,7 @@ static void pass_plan(struct passage *passage, struct plan *plan)
     FLAG(plan, lasting);
     FLAG(plan, keep_output);
     FLAG(plan, is_audit);
+    FLAG(plan, is_served);
     TEXT(plan, result, false);
     TEXT(plan, hook, true);
     TEXT(plan, from, false);

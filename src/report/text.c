@@ -14,6 +14,7 @@
 #define PROGRAMS_SHOWN 40
 #define EXCERPT_LINES_SHOWN 8
 #define EVIDENCE_SHOWN 5
+#define STARTERS_SHOWN 3
 #define SUBJECT_SHOWN 48
 #define DEPTH_SHOWN 12
 #define INDENT "        "
@@ -62,6 +63,7 @@ static void print_finding(const cJSON *finding, bool brief)
     blank_line();
     line(tones[level], "%-8s%s (%s)", labels[level], json_text(finding, "title", ""),
          report_witness(member_is(finding, "seen_by", "host")));
+    int shown = 0;
     AUTO_BUFFER struct buffer package = {0};
     report_add_package(&package, finding);
     if (package.size > 0 || member(finding, "subject"))
@@ -72,9 +74,9 @@ static void print_finding(const cJSON *finding, bool brief)
         line(TONE_PLAIN, INDENT "by     %s",
              json_text(finding, "command", "a program that is not known"));
     EACH (above, finding, "started_by")
-        if (!strstr(above->valuestring, RECIPE_MARK))
+        if (!strstr(above->valuestring, RECIPE_MARK) && (!brief || shown++ < STARTERS_SHOWN))
             line(TONE_PLAIN, INDENT "under  %s", above->valuestring);
-    int shown = 0;
+    shown = 0;
     EACH (item, finding, "evidence")
         if (shown++ < (brief ? EVIDENCE_SHOWN : REPORT_EVIDENCE_MAX))
             line(TONE_PLAIN, INDENT "%-7s%s", shown == 1 ? "saw" : "", item->valuestring);

@@ -7,6 +7,8 @@
 #include "base/walk.h"
 #include "guest_protocol.h"
 
+#define SERVED_HOME "/home/user" /* which code that was written for E2B counts on */
+
 struct copying {
     const struct host *host;
     const char *destination;
@@ -104,6 +106,12 @@ int copies_send(const struct host *host, struct error *err)
         if (walk_tree(pairs->items[i], send_place, &copying, err) < 0)
             return fail_within(err, "--copy");
     }
+    const char *home = host->account->home;
+    if (host->plan->is_served &&
+        send_file(host, SERVED_HOME,
+                  (struct guest_file){S_IFLNK | 0777, .flags = GUEST_FILE_IF_MISSING}, home,
+                  strlen(home), err) < 0)
+        return -1;
     pairs = &host->plan->settings;
     for (size_t i = 0; i + 1 < pairs->count; i += 2)
         if (send_setting(host, pairs->items[i], pairs->items[i + 1], err) < 0)

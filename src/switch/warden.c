@@ -14,6 +14,7 @@
 #define KILL_FILE_POLL (50 * MILLISECOND)
 #define CPU_POLL_MIN (10 * MILLISECOND)
 #define CPU_POLL_MAX SECOND /* others of the family go by this run's count */
+#define LEASE_POLL (SECOND / 2)
 #define NEVER (UINT64_C(1) << 62)
 
 struct warden {
@@ -63,14 +64,17 @@ static void *watch_kill_file(void *argument)
     trip(warden, TRIGGER_KILL_FILE);
 }
 
+/* A fork can have a lease of its own too, and either can be shortened. */
 static void *watch_lease(void *argument)
 {
     const struct warden *warden = argument;
-    struct marker_content content;
+    struct marker_content founders, own;
     struct error ignored;
-    while (marker_read(&warden->founders, &content, &ignored) == 0 &&
-           clock_now() < content.lease_end)
-        sleep_until(content.lease_end);
+    for (uint64_t end;
+         marker_read(&warden->founders, &founders, &ignored) == 0 &&
+         marker_read(warden->marker, &own, &ignored) == 0 &&
+         clock_now() < (end = min_u64(founders.lease_end, own.lease ? own.lease_end : NEVER));)
+        sleep_until(min_u64(end, clock_now() + LEASE_POLL));
     trip(warden, TRIGGER_LEASE);
 }
 

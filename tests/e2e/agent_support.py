@@ -101,7 +101,7 @@ def is_dead(pid):
     return state_of(pid) in (None, "Z")
 
 
-def npm_package(name, version):
+def npm_package(name, version, *others):
     """A prefix, with bin and lib/node_modules, that the package is installed in once."""
     folder = BUILD / "test-npm" / f"{name.replace('/', '-')}-{version}"
     if not (folder / "installed").exists():
@@ -113,7 +113,7 @@ def npm_package(name, version):
         with open(folder / "lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--global", "--prefix",
-                            folder, f"{name}@{version}"], check=True, timeout=3 * PATIENCE)
+                            folder, f"{name}@{version}", *others], check=True, timeout=3 * PATIENCE)
         (folder / "installed").touch()
     return folder
 

@@ -125,3 +125,4 @@ class Scant:
             for stream in (process.stdin, process.stdout, process.stderr):
                 if stream:
                     stream.raw.close()
+        self.started.clear()

@@ -13,7 +13,7 @@ pytest_plugins = ["door_support", "site_support"]
 
 WITH_SCRIPTS = """esbuild@0.21.5 core-js@3.38.1 core-js-pure@3.38.1 husky@4.3.8 protobufjs@7.4.0
     better-sqlite3@11.3.0 bcrypt@5.1.1 sharp@0.33.5 es5-ext@0.10.64 @swc/core@1.7.26
-    bufferutil@4.0.8 utf-8-validate@6.0.4 @parcel/watcher@2.4.1 msgpackr-extract@3.0.3
+    bufferutil@4.0.8 utf-8-validate@6.0.4 leveldown@6.1.1 msgpackr-extract@3.0.3
     vue-demi@0.14.10""".split()
 OTHERS = """lodash@4.17.21 react@18.3.1 express@4.21.0 chalk@5.3.0 axios@1.7.7 commander@12.1.0
     debug@4.3.7 uuid@10.0.0 dayjs@1.11.13 semver@7.6.3 yargs@17.7.2 dotenv@16.4.5 zod@3.23.8

@@ -61,7 +61,7 @@ def test_hostile_text_stays_text_in_every_format(scant, network):
     for name, text in {**printed, "audit": result.stderr}.items():
         assert not set(text) & set("\x1b\x07\x9b\u202e\0"), name
     assert f"{MARKUP}\\x1b]0;title\\x07" in printed["text"]
-    assert sum(line.startswith("HIGH") for line in printed["text"].splitlines()) == 3
+    assert sum(line.startswith("HIGH") for line in printed["text"].splitlines()) == 4
     assert only(json.loads(printed["json"]), "git-hook")["file"] == f".git/hooks/{HOSTILE}"
 
     (run,) = json.loads(printed["sarif"])["runs"]
@@ -101,11 +101,10 @@ def extend_log(scant, events):
 
 
 def test_a_quiet_run_is_nothing_seen_and_fail_on_goes_by_the_level(scant):
-    result = audit_sh(scant, "exit 3", "--fail-on", "low", status=3)
+    result = audit_sh(scant, "true", "--fail-on", "low,incomplete")
     assert result.report["verdict"] == "nothing seen"
     for text in (result.stderr, scant("report").stdout, scant("report", "--html").stdout):
         assert "nothing seen" in text and "no proof of safety" in text
-        assert "failed with status 3" in text
     assert json.loads(scant("report", "--sarif").stdout)["runs"][0]["results"] == []
     extend_log(scant, [{"event": "dropped", "count": 12}] * 2)
     for level, status in {"high": 0, "medium": 123, "low": 123}.items():

@@ -91,7 +91,8 @@ def test_decoys_are_new_for_each_run_and_are_kept_from_a_copy_and_a_branch(scant
         scant("kill", run)
     assert "value of a decoy" in scant("apply", run, "--branch", "b", status=125).stderr
     assert os.listdir(scant.workspace) == []
-    assert only(scant.json("report", run), "decoy-opened")["command"] == "sh -c 'cp ~/.env loot'"
+    assert only(scant.json("report", run), "decoy-opened")["started_by"] == [
+        "sh -c 'cp ~/.env loot'"]
     scant.sh("cat ~/.env; sleep 1000", "--decoys", "--tripwire", status=124)
     first, second = scant.records()
     assert second["stop"]["reason"] == "tripwire" and "~/.env" in second["stop"]["detail"]

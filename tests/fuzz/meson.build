@@ -16,6 +16,9 @@ fuzz_targets = {
   'mcp': {'needs': mcp, 'wraps': ['thread_start', 'pthread_detach']},
   'door_spec': {'needs': plan},
   'manifest': {'needs': plan},
+  'control': {'needs': protocol},
+  'survey': {'needs': survey_dependencies, 'sources': survey_sources},
+  'serve': {'needs': front, 'wraps': ['link_call', 'thread_start', 'pthread_detach']},
 }
 
 fuzz_support = static_library(
@@ -35,6 +38,7 @@ foreach name, target : fuzz_targets
   program = executable(
     name,
     name + '.c',
+    target.get('sources', []),
     link_with: fuzz_support,
     link_args: link_args,
     dependencies: target['needs'],

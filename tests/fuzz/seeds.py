@@ -155,6 +155,65 @@ def mcp():
         yield start + request("tools/call", name=name, arguments=arguments) + "\1" + answer
 
 
+def control():
+    yield b"\0" + struct.pack("<IIIIQ16xQ", 1, 2, 0, 1, 0, 4) + b"a\0b\0"
+    yield "\1cpus=2\nmemory=268435456\nimage=base\ntools=git\nlasting=1\n\nenvironment=A=b\n"
+    yield b"\2" + struct.pack("<IIQ", 0o100644, 1, 1) + b"ab" + bytes(16)
+
+
+def survey():
+    yield ('{"lockfileVersion": 3, "packages": {"node_modules/a": {"version": "npm:b@1", '
+           '"integrity": "sha512-a", "resolved": "https://a.test/a/-/a"}}}')
+    yield '{"lockfileVersion": 1, "dependencies": {"a": {"dependencies": {"b": {"link": true}}}}}'
+    yield "lockfileVersion: 5\npackages:\n  /a/1_b: {resolution: {tarball: x}}\n---\npackages: {}"
+    yield '__metadata: {}\n"a@npm:1": {resolution: "a@npm:1", checksum: c}'
+    yield '# yarn lockfile\n"a@npm:b@1", c:\n  version "1"\n  resolved "x"\n  integrity y\n'
+    yield '[[package]]\nname = "a"\nversion = "1"\nsource = "x"\n[package.source]\ntype = "git"'
+    yield "a[b]==1 ; c \\\n --hash=sha256:0 # d\n-r e\n-e .\n"
+    yield ('.vscode/tasks.json\0{"tasks": [{"label": "a", "script": "s", "dependsOn": ["a"], '
+           '"runOptions": {"runOn": "folderOpen"}, "command": "${workspaceFolder}/x", '
+           '"args": [{"value": "b"}], "env": {"A": "b"}}]}\0.envrc\0x\0a.toml\0command\0')
+    yield 'package.json\0{"gitHooks": {"a": ["b"]}}\0a.yml\0a: {run: b}\0.huskyrc\0{\0'
+
+
+def serve():
+    def request(line, body="", output="", **headers):
+        headers = {"Host": "a.test", "X-Access-Token": "t", "Content-Type": "application/json",
+                   "Content-Length": len(body), **headers}
+        head = "".join(f"{name.replace('_', '-')}: {value}\r\n" for name, value in headers.items())
+        return f"{line} HTTP/1.1\r\n{head}\r\n{body}\1{output}".encode("latin-1")
+
+    def framed(*messages):
+        return "".join("\0\0\0\0" + chr(len(text)) + text for text in map(json.dumps, messages))
+
+    entry, process = "33188 1 2 3 0 0\0/a\0b\0", {"process": {"pid": 1}}
+    yield request("POST /v2/sandboxes", json.dumps({
+        "timeout": 5, "metadata": {"a": "b"}, "envVars": {"A": "b"},
+        "network": {"denyOut": ["0.0.0.0/0"], "allowOut": ["a"]}}))
+    yield request("GET /v2/sandboxes?metadata=a%3Db&limit=1&state=running&nextToken=2&order=desc")
+    for line in ("GET /snapshots", "GET /sandboxes/a/metrics", "DELETE /sandboxes/a", "GET /health",
+                 "GET /files?path=a&username=root", *(f"POST /sandboxes/a/{action}" for action in (
+                     "fork", "snapshots", "pause", "connect", "timeout"))):
+        yield request(line, output="1 2 3 4 5 6")
+    yield request("POST /process.Process/Start", framed({
+        "process": {"cmd": "a", "args": ["b"], "envs": {}}, "pty": {"size": {"rows": 2}},
+        "tag": "t"}), "out", Authorization="Basic cm9vdDo=")
+    yield request("POST /process.Process/StreamInput", framed({"start": process}, {"data": {}}))
+    yield request("POST /process.Process/Connect", framed(process))
+    for name in ("List", "Update", "SendInput", "SendSignal", "CloseStdin"):
+        yield request(f"POST /process.Process/{name}", json.dumps(process))
+    yield request("POST /filesystem.Filesystem/WatchDir", framed({"path": "a"}), "\0ca\0wb\0")
+    for name in ("Stat", "ListDir", "MakeDir", "Move", "Remove", "CreateWatcher"):
+        yield request(f"POST /filesystem.Filesystem/{name}", "{}", entry)
+    yield request("POST /files?path=a", gzip.compress(b"ab", mtime=0).decode("latin-1"), entry,
+                  Content_Encoding="gzip")
+    yield request("POST /files", '--bb\r\nContent-Disposition: form-data; name="file"; '
+                  'filename="a"\r\n\r\nx\r\n--bb--\r\n', entry,
+                  **{"Content-Type": "multipart/form-data; boundary=bb"})
+    yield request("PUT /a", "b", "HTTP/1.0 200 OK\r\nA: b\r\n\r\nc", Host="80-a.a.test",
+                  Origin="http://80-a.a.test")
+
+
 if __name__ == "__main__":
     for number, seed in enumerate(globals()[sys.argv[1]]()):
         content = seed.encode() if isinstance(seed, str) else seed

@@ -64,6 +64,9 @@ TARGETS = [
     Target("a report, MiB", "100,000 events", "10,000 events", 1.1),
     Target("audits of 50 packages, s", "a batch", "a loop", 1 / 2),
     Target("an audit's largest process, MiB", "50 packages", "2 packages", 1.25),
+    Target("create to first output, ms", "with a pool", "scant run", 1 / 4, in_amd_rig=False),
+    *(Target(f"a file's {way}, MiB per second", "the server", "scant cp", 0.7)
+      for way in ("upload", "download")),
     Target("download mib per second", "door", "nginx", 0.95),
     Target("upload mib per second", "door", "nginx", 0.95),
     Target("added latency ms", "door", "nginx", 1.3),

@@ -26,6 +26,13 @@ configure_file(
   install_dir: data_dir / 'scant',
 )
 
+configure_file(
+  input: 'scant-serve.service.in',
+  output: 'scant-serve.service',
+  configuration: {'BIN': get_option('prefix') / get_option('bindir')},
+  install_dir: 'lib/systemd/user',
+)
+
 install_subdir('../../../images', install_dir: data_dir / 'scant')
 install_subdir('../../../docs', install_dir: data_dir / 'doc/scant', strip_directory: true)
 install_data('copyright', install_dir: data_dir / 'doc/scant')
