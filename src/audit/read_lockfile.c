@@ -66,7 +66,7 @@ static void add_npm_entry(cJSON *list, const char *name, const cJSON *entry)
         version = split_name(alias);
     }
     read_add_npm(list, json_text(entry, "name", name), version, entry->valueint, hash,
-                 url && strcmp(url, "false") ? url : NULL);
+                 url && strcmp(url, "false") != 0 ? url : NULL);
 }
 
 static void add_npm_tree(cJSON *list, const cJSON *parent)

@@ -15,7 +15,7 @@ static const struct option_spec options[] = {
 
 static int run(const struct arguments *arguments, struct error *err)
 {
-    struct scant_vm *forks[FAMILY_FORKS_MAX];
+    struct scant_vm *forks[FAMILY_FORKS_MAX] = {0};
     const char *wanted = arguments_value(arguments, "count");
     uint64_t count = 1;
     if (wanted && text_parse_count(wanted, 1, FAMILY_FORKS_MAX, &count, err) < 0)

@@ -61,8 +61,9 @@ static int forward(struct exchange *exchange, struct error *err)
     command_send(command.streams[0], request.data, request.size, err);
     if (read_head(exchange, &command, &answer, err) < 0)
         return -1;
-    size_t size = (size_t)(strstr(answer.data, "\r\n\r\n") - answer.data);
-    AUTO_FREE char *head = strndup(answer.data, size);
+    const char *text = buffer_text(&answer);
+    size_t size = (size_t)(strstr(text, "\r\n\r\n") - text);
+    AUTO_FREE char *head = strndup(text, size);
     unsigned long status = head && fnmatch("HTTP/1.? [2-5][0-9][0-9]*", head, 0) == 0
                                ? strtoul(head + strlen("HTTP/1.0"), NULL, 10)
                                : 0;

@@ -199,7 +199,7 @@ static struct MHD_Response *make_response(struct exchange *exchange, enum form f
     if (form == FORM_STREAM)
         frame_add_end(&body, problem);
     else if (is_text)
-        buffer_add_text(&body, json->valuestring);
+        buffer_add_text(&body, cJSON_GetStringValue(json));
     else if (json)
         json_format(&body, json);
     struct MHD_Response *response =

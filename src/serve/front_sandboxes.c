@@ -254,7 +254,7 @@ static int list_page(struct exchange *exchange, bool of_snapshots, struct error 
     size_t i = 0;
     for (limit = min_u64(limit, PAGE_MAX); i < order.count && limit > 0; i++) {
         const char *place = order.items[way > 0 ? i : order.count - 1 - i];
-        if (*after && way * strcmp(place, after) <= 0)
+        if (*after && (way > 0 ? strcmp(place, after) : strcmp(after, place)) <= 0)
             continue;
         for (entry = entries->child; entry->next && !is(entry, "id", strchr(place, '_') + 1);)
             entry = entry->next;

@@ -34,7 +34,7 @@ static void open_guest(struct run *run, struct peer *peer)
     struct error err;
     int console[2];
     struct guest *guest = run->guest =
-        guest_open(&engine, run->plan, -1, NULL, &run->listener, &err);
+        guest_open(&engine, run->plan, -1, NULL, (struct guest_origin){0}, &run->listener, &err);
     require(guest && pipe2(console, O_NONBLOCK) == 0);
     peer->console = console[1];
     struct member *vmm = &guest->members[guest->count++];

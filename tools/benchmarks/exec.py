@@ -21,10 +21,11 @@ def measure(session: Session) -> None:
     job = Job(session.new_folder("exec"))
     with session.scant.lasting(job.share) as execute:
         milliseconds(execute)
+        ways: dict[str, list[str]] = {"scant exec": execute, "on the host": []}
         for _ in range(session.rounds or 5):
             session.note(MEASURE, "scant run", 1000 * session.scant.run(job)[0])
             for _ in range(EACH_ROUND):
-                for name, words in {"scant exec": execute, "on the host": []}.items():
+                for name, words in ways.items():
                     session.settle()
                     session.note(MEASURE, name, milliseconds(words))
             session.note(MEASURE, "scant --version", milliseconds([f"{BUILD}/scant"], "--version"))
