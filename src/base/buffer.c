@@ -181,3 +181,44 @@ void strings_set_variable(struct strings *list, const char *assignment)
     }
     strings_add(list, assignment);
 }
+
+static int compare_names(const char *one, const char *other)
+{
+    return strncmp(one, other, strcspn(one, "=") + 1);
+}
+
+static int compare_places(const void *a, const void *b)
+{
+    char **one = *(char **const *)a, **other = *(char **const *)b;
+    int order = compare_names(*one, *other);
+    return order ? order : (one > other) - (one < other);
+}
+
+void strings_merge_variables(struct strings *list)
+{
+    char ***places = calloc(list->count + 1, sizeof *places);
+    list->failed |= !places;
+    if (!places)
+        return;
+    for (size_t i = 0; i < list->count; i++)
+        places[i] = &list->items[i];
+    qsort(places, list->count, sizeof *places, compare_places);
+    for (size_t first = 0, i = 1; i < list->count; i++) {
+        if (compare_names(*places[first], *places[i]) != 0) {
+            first = i;
+            continue;
+        }
+        free(*places[first]);
+        *places[first] = *places[i];
+        *places[i] = NULL;
+    }
+    free(places);
+    size_t count = list->count;
+    list->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        char *assignment = list->items[i];
+        list->items[i] = NULL;
+        if (assignment)
+            list->items[list->count++] = assignment;
+    }
+}

@@ -46,3 +46,5 @@ size_t strings_first_from(const struct strings *list, const char *text);
 size_t strings_find_sorted(const struct strings *list, const char *text);
 /* Adds NAME=VALUE to an environment, replacing an entry of the same name. */
 void strings_set_variable(struct strings *list, const char *assignment);
+/* Makes of a list of assignments what setting each in turn would. */
+void strings_merge_variables(struct strings *list);

@@ -1,9 +1,6 @@
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/fd.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "record/record.h"
@@ -14,26 +11,14 @@ static const struct option_spec options[] = {
     {0},
 };
 
-/* Those files are all that can finish or undo an apply that was cut off. */
-static bool is_half_applied(const struct record *record)
-{
-    AUTO_CLOSE int folder = open(record->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_STRINGS struct strings names = {0};
-    struct error ignored;
-    folder_list(folder, &names, &ignored);
-    for (size_t i = 0; i < names.count; i++)
-        if (text_starts_with(names.items[i], RECORD_APPLY_PREFIX))
-            return true;
-    return false;
-}
-
 static int remove_one(struct record *record, bool force, struct error *err)
 {
     char id[RECORD_SHORT_ID + 1];
     text_copy(id, sizeof id, record->id);
     if (record_is_running(record))
         return fail(err, "run %s is still running. Stop it first: scant kill %s", id, id);
-    if (is_half_applied(record))
+    /* Its files are all that can finish or undo that apply. */
+    if (record_is_half_applied(record))
         return fail(err,
                     "run %s is kept: an apply of it has not finished. Run `scant apply %s` or "
                     "`scant discard %s` first",

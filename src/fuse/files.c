@@ -62,6 +62,12 @@ ssize_t fuse_lseek(struct request *request)
 
 ssize_t fuse_sync(struct request *request)
 {
+    return stage_persist(request->stage, request->node);
+}
+
+/* init sends one after each command, so it does not wait for the host's disk. */
+ssize_t fuse_sync_all(struct request *request)
+{
     return fuse_flush(request->server);
 }
 

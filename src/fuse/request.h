@@ -88,7 +88,7 @@ fuse_operation fuse_lookup, fuse_forget, fuse_batch_forget, fuse_getattr, fuse_s
     fuse_readdir;
 /* files.c */
 fuse_operation fuse_read, fuse_write, fuse_readlink, fuse_fallocate, fuse_lseek, fuse_sync,
-    fuse_statfs, fuse_setxattr, fuse_getxattr, fuse_listxattr, fuse_removexattr;
+    fuse_sync_all, fuse_statfs, fuse_setxattr, fuse_getxattr, fuse_listxattr, fuse_removexattr;
 
 /* Points `parts` at `size` bytes from `skip` on. Returns how many it took, or -1 if the bytes are
  * not all there or are in more than FUSE_PARTS_MAX pieces. */

@@ -90,7 +90,7 @@ static const struct operation {
     [FUSE_RELEASE] = {fuse_agree, 0, "", NO_NODE},
     [FUSE_FSYNC] = {fuse_sync, 0, ""},
     [FUSE_FSYNCDIR] = {fuse_sync, 0, ""},
-    [OPCODE_SYNCFS] = {fuse_sync, 0, "", NO_NODE},
+    [OPCODE_SYNCFS] = {fuse_sync_all, 0, "", NO_NODE},
     [FUSE_STATFS] = {fuse_statfs, 0, "", NO_NODE},
     [FUSE_SETXATTR] = {fuse_setxattr, SETXATTR_IN_SIZE, "t", IN_HALL},
     [FUSE_GETXATTR] = {fuse_getxattr, IN(getxattr), "t", IN_HALL},

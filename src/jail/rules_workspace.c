@@ -12,6 +12,8 @@ const struct jail_rule jail_rules_workspace[] = {
     {"ftruncate"},
     {"fallocate"},
     {"copy_file_range"},
+    {"fdatasync"},
+    {"fsync"},
     {"unlinkat"},
     /* Following the host */
     {"inotify_init1"},

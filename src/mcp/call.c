@@ -31,10 +31,10 @@ static cJSON *text_result(const char *text, size_t size, bool failed)
 static cJSON *carry_out(struct call *call)
 {
     struct error err;
-    int status =
-        call->request.has_nul
-            ? fail(&err, "a string holds a NUL. Send binary data with write_file, as base64")
-            : tool_check(call->tool, call->arguments, &err);
+    int status = call->request.flaw
+                     ? fail(&err, "a string holds %s. Send binary data with write_file, as base64",
+                            call->request.flaw)
+                     : tool_check(call->tool, call->arguments, &err);
     if (status < 0 || call->tool->run(call, &err) < 0)
         return text_result(err.text, strlen(err.text), true);
     cJSON *result =
@@ -57,7 +57,7 @@ static void conclude(struct call *call, cJSON *result)
         cJSON_Delete(result);
     else
         wire_result(&call->request, result);
-    cJSON_Delete(call->request.json);
+    wire_release(&call->request);
     cJSON_Delete(call->block);
     cJSON_Delete(call->structured);
     buffer_free(&call->text);
@@ -79,7 +79,7 @@ void calls_start(struct wire_request *request, const struct tool *tool)
     }
     *call = (struct call){cJSON_GetObjectItemCaseSensitive(request->params, "arguments"),
                           .request = *request, .tool = tool, .started = clock_now()};
-    request->json = NULL;
+    *request = (struct wire_request){0};
     pthread_mutex_lock(&lock);
     LIST_INSERT_HEAD(&calls, call, link);
     bool has_room = ++call_count <= CALLS_MAX;

@@ -12,6 +12,7 @@
 
 #define META_VERSION "io.modelcontextprotocol/protocolVersion"
 #define META_CAPABILITIES "io.modelcontextprotocol/clientCapabilities"
+#define VERSION_WITH_BATCHES "2025-03-26"
 #define TICK_MS 500
 #define CACHE_MS 3600000
 
@@ -58,13 +59,14 @@ static void on_initialize(struct wire_request *request)
 {
     const char *wanted = json_text(request->params, "protocolVersion", NULL);
     if (!wanted) {
-        wire_error(request->id, WIRE_INVALID_PARAMS, NULL, "initialize needs a protocolVersion");
+        wire_error(request, WIRE_INVALID_PARAMS, NULL, "initialize needs a protocolVersion");
         return;
     }
     cJSON *result = introduction();
     json_set_text(result, "protocolVersion", find_version(wanted) > 0 ? wanted : versions[1]);
     json_set(result, "serverInfo", wire_server_info());
     initialized = true;
+    wire_allow_batches(strcmp(wanted, VERSION_WITH_BATCHES) == 0);
     wire_result(request, result);
 }
 
@@ -84,7 +86,7 @@ static void on_ping(struct wire_request *request)
 static void on_list(struct wire_request *request)
 {
     if (json_text(request->params, "cursor", NULL)) {
-        wire_error(request->id, WIRE_INVALID_PARAMS, NULL, "the list has one page, and no cursor");
+        wire_error(request, WIRE_INVALID_PARAMS, NULL, "the list has one page, and no cursor");
         return;
     }
     cJSON *result = cJSON_CreateObject();
@@ -98,9 +100,9 @@ static void on_call(struct wire_request *request)
     const cJSON *arguments = cJSON_GetObjectItemCaseSensitive(request->params, "arguments");
     const struct tool *tool = tool_find(name);
     if (!tool)
-        wire_error(request->id, WIRE_INVALID_PARAMS, NULL, "there is no tool \"%.100s\"", name);
+        wire_error(request, WIRE_INVALID_PARAMS, NULL, "there is no tool \"%.100s\"", name);
     else if (arguments && !cJSON_IsObject(arguments) && !cJSON_IsNull(arguments))
-        wire_error(request->id, WIRE_INVALID_PARAMS, NULL, "the arguments must be an object");
+        wire_error(request, WIRE_INVALID_PARAMS, NULL, "the arguments must be an object");
     else
         calls_start(request, tool);
 }
@@ -126,14 +128,14 @@ static bool settle_version(struct wire_request *request)
         cJSON *data = cJSON_CreateObject();
         json_set(data, "supported", list_versions());
         json_set_text(data, "requested", version);
-        wire_error(request->id, WIRE_UNSUPPORTED_VERSION, data, "unsupported protocol version");
+        wire_error(request, WIRE_UNSUPPORTED_VERSION, data, "unsupported protocol version");
         return false;
     }
     request->stateless = version != NULL;
     if (version ? cJSON_IsObject(cJSON_GetObjectItemCaseSensitive(meta, META_CAPABILITIES))
                 : initialized)
         return true;
-    wire_error(request->id, WIRE_INVALID_PARAMS, NULL,
+    wire_error(request, WIRE_INVALID_PARAMS, NULL,
                "put " META_VERSION " and " META_CAPABILITIES " in _meta, or initialize first");
     return false;
 }
@@ -152,7 +154,7 @@ static void take(struct wire_request *request)
             method->answer(request);
         return;
     }
-    wire_error(request->id, WIRE_NO_METHOD, NULL, "there is no method \"%.100s\"", request->method);
+    wire_error(request, WIRE_NO_METHOD, NULL, "there is no method \"%.100s\"", request->method);
 }
 
 _Noreturn void mcp_serve(const struct plan *plan)

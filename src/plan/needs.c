@@ -123,10 +123,25 @@ static int add_tool(const struct setting *s, struct error *err)
     return add_to_list(&(struct setting){.field = s->field, .value = path}, err);
 }
 
+/* Spaces of every width, and the marks that come along with pasted text. */
+static bool has_unseen(const char *text, size_t size)
+{
+    for (size_t at = 0, length; at < size; at += length ? length : 1) {
+        uint32_t c;
+        if ((length = text_decode(text + at, size - at, &c)) &&
+            (c <= ' ' || c == 0xa0 || (c >= 0x2000 && c <= 0x200f) || c == 0x202f || c == 0x2060 ||
+             c == 0x3000 || c == 0xfeff || !text_is_harmless(c)))
+            return true;
+    }
+    return false;
+}
+
 static int add_variable(const struct setting *s, struct error *err)
 {
     if (s->value[0] == '=')
         return fail(err, "the variable has no name. Write NAME=VALUE, or NAME to copy the host's");
+    if (has_unseen(s->value, strcspn(s->value, "=")))
+        return fail(err, "the variable's name has a space or another unseen character. Remove it");
     AUTO_BUFFER struct buffer assignment = {0};
     buffer_add_text(&assignment, s->value);
     if (!strchr(s->value, '=')) {
@@ -136,7 +151,7 @@ static int add_variable(const struct setting *s, struct error *err)
                         s->value);
         buffer_printf(&assignment, "=%s", value);
     }
-    strings_set_variable(&s->plan->environment, buffer_text(&assignment));
+    strings_add(&s->plan->environment, buffer_text(&assignment));
     return assignment.failed || s->plan->environment.failed ? fail_memory(err) : 0;
 }
 

@@ -169,6 +169,9 @@ int plan_finish(struct plan *plan, struct error *err)
     if (plan->ask.is_on && !plan->ask.wait &&
         plan_set(plan, "ask-wait", PLAN_ASK_WAIT, NULL, err) < 0)
         return -1;
+    strings_merge_variables(&plan->environment);
+    if (plan->environment.failed)
+        return fail_memory(err);
     plan->watch |= plan->decoys;
     plan->sudo |= plan->containers;
     plan->memory = round_up(plan->memory, PLAN_MEMORY_UNIT);

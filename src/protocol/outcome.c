@@ -49,6 +49,11 @@ bool run_explain_exit(const struct guest_exit *how, const char *program, struct 
     else if (how->start_errno == ENOENT)
         error_set(out, "%s: no such file in the guest, where the workspace is " GUEST_WORKSPACE,
                   program);
+    else if (how->start_errno == E2BIG)
+        error_set(out,
+                  "%s: cannot be run, since Linux takes no argument or variable over 128 KiB. Pass "
+                  "the data in a file or on stdin",
+                  program);
     else if (how->start_errno)
         error_set(out, "%s: cannot be run: %s. Check its mode and its #! line", program, cause);
     else if (how->flags & GUEST_OUT_OF_MEMORY)

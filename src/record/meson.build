@@ -3,6 +3,7 @@ record = declare_dependency(
     'record',
     'drill.c',
     'find.c',
+    'index.c',
     'kept.c',
     'log.c',
     'questions.c',

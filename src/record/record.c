@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <uuid.h>
 
@@ -16,9 +17,10 @@
 #include "base/text.h"
 #include "switch/marker.h"
 
-#define FOLDER "runs"
 #define FILE_NAME "record.json"
 #define FILE_MAX (64 * MIB)
+/* Spaces after a running record, so that its end can be written on a full disk. */
+#define END_ROOM (2 * KIB)
 
 void record_close(struct record *record)
 {
@@ -32,7 +34,7 @@ int record_set_id(struct record *record, const char *id, struct error *err)
 {
     char name[64];
     text_copy(record->id, sizeof record->id, id);
-    snprintf(name, sizeof name, FOLDER "/%s", record->id);
+    snprintf(name, sizeof name, RECORDS_FOLDER "/%s", record->id);
     return (record->path = paths_state(name, err)) ? 0 : -1;
 }
 
@@ -83,12 +85,41 @@ bool record_set_state(struct record *record, enum record_state state)
     return whole;
 }
 
+static void pad_line(struct buffer *text, size_t size)
+{
+    buffer_printf(text, "%*s\n", size > text->size ? (int)(size - text->size - 1) : 0, "");
+}
+
+/* This takes no new block. What can be long is left out, and the log has it if anything does. */
+static bool overwrite(const struct record *record)
+{
+    struct stat status;
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_JSON cJSON *brief = cJSON_Duplicate(record->json, true);
+    AUTO_CLOSE int fd = openat(record->dir, FILE_NAME, O_WRONLY | O_CLOEXEC);
+    if (!brief || fd < 0 || fstat(fd, &status) < 0)
+        return false;
+    for (enum record_part part = RECORD_DOORS; part <= RECORD_OUTPUT; part++)
+        cJSON_DeleteItemFromObjectCaseSensitive(brief, record_part_name(part));
+    json_format(&text, brief);
+    pad_line(&text, (size_t)status.st_size);
+    return !text.failed && text.size == (size_t)status.st_size &&
+           write_full(fd, text.data, text.size) == 0;
+}
+
 int record_save(struct record *record, struct error *err)
 {
+    AUTO_BUFFER struct buffer text = {0};
     read_members(record);
-    if (json_write_file(record->dir, FILE_NAME, record->json, err) < 0)
-        return fail_within(err, "%s", record->path);
-    return 0;
+    json_format(&text, record->json);
+    pad_line(&text, record_is_running(record) ? text.size + END_ROOM : 0);
+    if (text.failed)
+        return fail_memory(err);
+    if (file_replace(record->dir, FILE_NAME, text.data, text.size, err) == 0 ||
+        (record->state == RECORD_ENDED && (err->code == ENOSPC || err->code == EDQUOT) &&
+         overwrite(record)))
+        return 0;
+    return fail_within(err, "%s", record->path);
 }
 
 bool record_is_running(const struct record *record)
@@ -107,6 +138,18 @@ bool record_has_stage(const struct record *record)
 {
     return record_has_stage_in(record, ".") ||
            (record->repository && record_has_stage_in(record, RECORD_REPOSITORY));
+}
+
+bool record_is_half_applied(const struct record *record)
+{
+    AUTO_CLOSE int folder = open(record->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_STRINGS struct strings names = {0};
+    struct error ignored;
+    folder_list(folder, &names, &ignored);
+    for (size_t i = 0; i < names.count; i++)
+        if (text_starts_with(names.items[i], RECORD_APPLY_PREFIX))
+            return true;
+    return false;
 }
 
 bool record_read_heir(const struct record *record, struct buffer *id)
@@ -158,6 +201,7 @@ static void remove_leftovers(const struct record *record)
             strcmp(names.items[i], RECORD_SOCKET) == 0)
             unlinkat(record->dir, names.items[i], 0);
     tree_remove(record->dir, RECORD_SNAPSHOTS, &ignored);
+    unlinkat(record->dir, RECORD_LINK_DRAFT, 0);
     unlinkat(record->dir, RECORD_STAGE, AT_REMOVEDIR);
 }
 
@@ -189,7 +233,8 @@ int record_open(struct record *record, const char *id, struct error *err)
 
 int record_remove_unpacked(const char *path, struct error *err)
 {
-    AUTO_FREE char *runs = paths_state(FOLDER, err), *real = runs ? realpath(runs, NULL) : NULL;
+    AUTO_FREE char *runs = paths_state(RECORDS_FOLDER, err),
+                   *real = runs ? realpath(runs, NULL) : NULL;
     const char *below = real ? path_below(path, real) : NULL;
     if (!below || below[0] != '/' || strspn(below + 1, "0123456789abcdef-") != RECORD_ID_SIZE - 1 ||
         strcmp(below + RECORD_ID_SIZE, "/" RECORD_UNPACKED) != 0)
@@ -204,6 +249,7 @@ int record_remove(struct record *record, struct error *err)
     if (record->archive && record->workspace && !record->parent &&
         record_remove_unpacked(record->workspace, err) < 0)
         return -1;
+    record_unindex(record);
     return tree_remove(AT_FDCWD, record->path, err);
 }
 
@@ -258,15 +304,34 @@ int records_open(struct records *records, const struct strings *ids, struct erro
     return 0;
 }
 
+int records_list(struct strings *ids, struct error *err)
+{
+    AUTO_FREE char *path = paths_state(RECORDS_FOLDER, err);
+    AUTO_CLOSE int folder = path ? folder_make(AT_FDCWD, path, err) : -1;
+    return folder < 0 ? -1 : folder_list(folder, ids, err);
+}
+
 int records_read(struct records *records, struct error *err)
 {
     *records = (struct records){0};
     AUTO_STRINGS struct strings running = {0}, ids = {0};
-    AUTO_FREE char *path = paths_state(FOLDER, err);
-    AUTO_CLOSE int folder = path ? folder_make(AT_FDCWD, path, err) : -1;
-    if (folder < 0 || records_settle(&running, err) < 0 || folder_list(folder, &ids, err) < 0)
+    if (records_settle(&running, err) < 0 || records_list(&ids, err) < 0)
         return -1;
     return records_open(records, &ids, err);
+}
+
+int records_read_staged(struct records *records, struct error *err)
+{
+    *records = (struct records){0};
+    AUTO_STRINGS struct strings ids = {0}, staged = {0};
+    if (records_list(&ids, err) < 0)
+        return -1;
+    for (size_t i = 0; i < ids.count; i++) {
+        AUTO_RECORD struct record record = RECORD_NONE;
+        if (record_set_id(&record, ids.items[i], err) == 0 && record_has_stage_in(&record, "."))
+            strings_add(&staged, ids.items[i]);
+    }
+    return records_open(records, &staged, err);
 }
 
 void records_free(struct records *records)

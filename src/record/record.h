@@ -23,9 +23,8 @@
 /* The files of an archive, which are another run's workspace. */
 #define RECORD_UNPACKED "unpacked"
 #define RECORD_SNAPSHOTS "snapshots" /* has a folder for each, for as long as the run lives */
-#define RECORD_AUDIT                                                                               \
-    "audit.json" /* the report of an audit by recipes, which the run was part of                   \
-                  */
+/* The report of an audit by recipes, which the run was part of. */
+#define RECORD_AUDIT "audit.json"
 #define RECORD_SOCKET "control"
 
 enum record_state {
@@ -113,6 +112,14 @@ int record_end(struct record *record, int status, uint64_t log_lines, const char
 /* For an audit, once the run has ended: why it may not have seen all. */
 int record_note_incomplete(struct record *record, const cJSON *reasons, struct error *err);
 
+enum record_key {
+    RECORD_BY_NAME,
+    RECORD_BY_PLACE, /* its workspace, or where it was started */
+    RECORD_BY_APPLY, /* the workspace that it was applied to */
+};
+/* index.c: makes this the latest run of that key. `text` may be NULL. */
+void record_index(const struct record *record, enum record_key kind, const char *text);
+
 /* record.c */
 const char *record_state_text(enum record_state state);
 /* Opens a record by its whole id. One whose supervisor has died is settled as "lost". */
@@ -131,6 +138,10 @@ struct history_name {
 struct history_name record_history_name(const char *guest_path);
 /* Whether this folder of the record, or "." for its own, has a stage. */
 bool record_has_stage_in(const struct record *record, const char *folder);
+/* Whether it has the files of an apply that is under way or was cut off. */
+bool record_is_half_applied(const struct record *record);
+/* Fails if another run's apply to this one's workspace was cut off. */
+int record_check_workspace(const struct record *record, struct error *err);
 /* Whether it was continued. If so, adds the id of the run that did. */
 bool record_read_heir(const struct record *record, struct buffer *id);
 /* If the run audited an archive, this also removes the run that unpacked that. */
@@ -149,5 +160,7 @@ struct records {
 /* The records of these ids, or of all runs. */
 int records_open(struct records *records, const struct strings *ids, struct error *err);
 int records_read(struct records *records, struct error *err);
+/* Only those that have a stage of their workspace. */
+int records_read_staged(struct records *records, struct error *err);
 void records_free(struct records *records);
 #define AUTO_RECORDS __attribute__((cleanup(records_free)))

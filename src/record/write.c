@@ -66,6 +66,8 @@ int record_create(struct record *record, struct marker *marker, const struct rec
         return -1;
     if (!add_start(record, start))
         return fail_memory(err);
+    if (!start->parent && record_check_workspace(record, err) < 0)
+        return -1;
     /* The marker comes first, so that whatever a kill leaves half made is found and swept. */
     if (marker_create(marker, record->id, start->parent, err) < 0 ||
         (record->dir = folder_make(AT_FDCWD, record->path, err)) < 0)
@@ -76,7 +78,13 @@ int record_create(struct record *record, struct marker *marker, const struct rec
 int record_publish(struct record *record, struct marker *marker, bool serves, struct error *err)
 {
     json_set(record->json, "serves", cJSON_CreateBool(serves));
-    return record_save(record, err) < 0 ? abandon(record, marker, err) : 0;
+    if (record_save(record, err) < 0)
+        return abandon(record, marker, err);
+    record_index(record, RECORD_BY_NAME, record->name);
+    record_index(record, RECORD_BY_PLACE, record->directory);
+    if (!text_same(record->workspace, record->directory))
+        record_index(record, RECORD_BY_PLACE, record->workspace);
+    return 0;
 }
 
 void record_lose_template(struct record *record, const char *why)

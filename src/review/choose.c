@@ -109,7 +109,7 @@ static int ask_of_file(const struct review *review, struct item *item,
     AUTO_GIT(git_patch) patch = NULL;
     AUTO_BUFFER struct buffer question = {0};
     bool is_edit = S_ISREG(item->mode) && S_ISREG(item->now.mode) && !item->conflict &&
-                   item->outcome == OUTCOME_GUESTS;
+                   !item->host_closed && item->outcome == OUTCOME_GUESTS;
     if (patch_print(review, item, printer, err) < 0 ||
         (is_edit &&
          (side_of_host(review, item, &old, err) < 0 || side_of_guest(review, item, &new, err) < 0)))

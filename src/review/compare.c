@@ -2,6 +2,7 @@
 #include "review/review.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -85,7 +86,9 @@ static const char *find_conflict(const struct review *review, const struct item 
     if (item->host_hidden)
         return "the host has a file there that is hidden from the guest";
     if (item->unreadable)
-        return "the host's file that it was made from can no longer be read";
+        return item->change->content
+                   ? "its content did not reach the disk"
+                   : "the host's file that it was made from can no longer be read";
     if (host_state_same(before, &item->now) || host_has_base(review, item))
         return NULL;
     return !before->mode     ? "the host has made one too"
@@ -116,6 +119,8 @@ static int examine(const struct review *review, struct item *item, struct error 
     /* Two folders of one name are no obstacle, whatever is hidden in the host's. */
     item->host_hidden = item->now.mode && !(S_ISDIR(item->now.mode) && S_ISDIR(change->mode)) &&
                         !view_shows(&review->view, change->path, S_ISDIR(item->now.mode));
+    item->host_closed =
+        S_ISREG(item->now.mode) && faccessat(review->top, change->path, R_OK, 0) < 0;
 
     AUTO_CLOSE int content = -1;
     const char *source = change_source(change);
@@ -123,7 +128,8 @@ static int examine(const struct review *review, struct item *item, struct error 
         item->unreadable = true;
     } else if (S_ISREG(change->mode)) {
         item->unreadable = review_open_content(review, change, &content, &status, err) < 0;
-        if (item->unreadable && !source)
+        /* A power cut can keep the journal's record of a file, and lose the file. */
+        if (item->unreadable && !source && review->record.state != RECORD_LOST)
             return -1;
         item->size = item->unreadable ? 0 : (uint64_t)status.st_size;
         /* A file that was only moved keeps its permissions, whatever the umask. */

@@ -33,7 +33,7 @@ static int judge(const struct review *review, struct item *item, const struct de
     decoy_scan_feed(&scan, change->path, strlen(change->path));
     if (S_ISLNK(change->mode))
         decoy_scan_feed(&scan, change->text, strlen(change->text));
-    if (S_ISREG(change->mode) && change->content) {
+    if (S_ISREG(change->mode) && change->content && !item->unreadable) {
         struct stat status;
         AUTO_CLOSE int fd = -1;
         if (review_open_content(review, change, &fd, &status, err) < 0)

@@ -154,13 +154,11 @@ static void say_no_changes(const struct review *review)
             review_id(review).text, review_id(review).text);
         return;
     }
-    records_read(&all, &ignored);
+    records_read_staged(&all, &ignored);
     for (size_t i = 0; review->workspace && i < all.count; i++) {
         const struct record *record = &all.items[i];
-        char stage[PATH_MAX];
         if (record->workspace && strcmp(record->workspace, review->workspace) == 0 &&
-            strcmp(record->id, review->record.id) != 0 && !record_is_running(record) &&
-            host_path_join(stage, record->path, RECORD_STAGE) == 0 && access(stage, F_OK) == 0)
+            strcmp(record->id, review->record.id) != 0 && !record_is_running(record))
             other = record->id;
     }
     if (other)
@@ -229,6 +227,7 @@ static int run_apply(struct review *review, const struct arguments *arguments, s
                          "--allow or --skip-conflicts, nor to merge or overwrite");
     if (review_lock(review, false, err) < 0 ||
         (options.dry_run ? check_settled(review, err) : transaction_recover(review, err)) < 0 ||
+        (options.dry_run && record_check_workspace(&review->record, err) < 0) ||
         load_judged(review, arguments, (size_t)first_path, err) < 0)
         return -1;
     if (branch && decoys_first_holder(review))
@@ -250,7 +249,7 @@ static int run_discard(struct review *review, const struct arguments *arguments,
     if (review_open(review, arguments->words[0], err) < 0 || check_ended(review, err) < 0 ||
         review_lock(review, false, err) < 0)
         return -1;
-    if (!record_has_stage(&review->record) &&
+    if (!record_has_stage(&review->record) && !record_is_half_applied(&review->record) &&
         faccessat(review->record.dir, RECORD_HISTORIES, F_OK, 0) < 0) {
         say_no_changes(review);
         return 0;
@@ -258,7 +257,7 @@ static int run_discard(struct review *review, const struct arguments *arguments,
     /* With the workspace gone, there is nothing to undo an interrupted apply in. */
     struct error gone;
     if ((review_open_workspace(review, &gone) == 0 && transaction_recover(review, err) < 0) ||
-        review_remove_stage(review, err) < 0 ||
+        review_remove_stage(review, err) < 0 || transaction_forget(review, err) < 0 ||
         tree_remove(review->record.dir, RECORD_REPOSITORY, err) < 0 ||
         tree_remove(review->record.dir, RECORD_HISTORIES, err) < 0)
         return -1;

@@ -12,6 +12,7 @@ review = declare_dependency(
     'finish.c',
     'git.c',
     'ignore.c',
+    'loosen.c',
     'objects.c',
     'patch.c',
     'policy.c',

@@ -10,7 +10,7 @@
 bool patch_can_show(const struct item *item)
 {
     uint32_t old = item->conflict ? item->change->before.mode : item->now.mode;
-    return !item->unreadable && (side_mode(old) || side_mode(item->mode));
+    return !item->unreadable && !item->host_closed && (side_mode(old) || side_mode(item->mode));
 }
 
 /* Against the host's file, a change in conflict would also undo the host's edit. So it is set
@@ -55,6 +55,9 @@ static void print_marks(const struct item *item, const struct printer *printer)
         print_text(printer, TONE_WARNING, "# %s is ignored by git", path);
     if (item->conflict)
         print_text(printer, TONE_WARNING, "# %s is in conflict: %s", path, item->conflict);
+    if (item->host_closed)
+        print_text(printer, TONE_WARNING, "# %s is %s, but you may not read the host's", path,
+                   item->mode ? "replaced" : "removed");
     if (item->is_build_file)
         print_text(printer, TONE_WARNING, "# %s is a build file: a build runs what it says", path);
 }

@@ -20,7 +20,7 @@ struct candidate {
 static bool is_gone(const struct item *item)
 {
     return item && item->selected && !item->mode && S_ISREG(item->now.mode) && !item->conflict &&
-           !item->renamed;
+           !item->host_closed && !item->renamed;
 }
 
 /* Held files are shown in full, since the same content can mean more under a new name. */

@@ -69,9 +69,9 @@ int resolve_by_merging(struct review *review, bool markers, struct error *err)
 {
     for (struct item *item = review->items; item < review->items + review->count; item++) {
         uint32_t before = item->change->before.mode;
-        if (item->selected && item->conflict && !item->host_hidden && !item->unreadable &&
-            S_ISREG(item->mode) && S_ISREG(item->now.mode) && (!before || S_ISREG(before)) &&
-            merge(review, item, markers, err) < 0)
+        if (item->selected && item->conflict && !item->host_hidden && !item->host_closed &&
+            !item->unreadable && S_ISREG(item->mode) && S_ISREG(item->now.mode) &&
+            (!before || S_ISREG(before)) && merge(review, item, markers, err) < 0)
             return -1;
     }
     return 0;
@@ -113,7 +113,7 @@ int resolve_add_folders(struct review *review, struct error *err)
 /* What the guest was never shown goes only if it is named itself, and a folder never does. */
 static bool can_overwrite(const struct review *review, const struct item *item)
 {
-    return !item->unreadable &&
+    return !item->unreadable && !item->host_closed &&
            (!item->now.mode || S_ISREG(item->now.mode) || S_ISLNK(item->now.mode)) &&
            (item->host_hidden ? strings_has(&review->overwrites, item->change->path)
                               : is_overwritten(review, item->change->path));

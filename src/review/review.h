@@ -51,7 +51,8 @@ struct item {
     const char *conflict; /* why it cannot be applied, or NULL */
     const char *decoy, *encoding; /* the first whose value it holds, and how; or NULL */
     bool host_hidden;             /* the guest may not see what the host has there */
-    bool unreadable;              /* the content that it takes from the host cannot be had */
+    bool host_closed;             /* the user may not read what the host has there */
+    bool unreadable;              /* its content cannot be had */
     bool made_obeyed;             /* by core.hooksPath, or by a symlink on the host */
     bool is_build_file;
     bool implied; /* a folder that comes or goes only with what it holds */

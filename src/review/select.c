@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "review/loosen.h"
 #include "stage/glob.h"
 
 /* A relative path starts at the current folder if that is in the workspace, and else at its top. */
@@ -158,6 +159,8 @@ size_t review_settle(struct review *review)
         if (!item->conflict && item->mode &&
             ((above && above->selected && above->conflict) || !will_have_folder(review, item)))
             item->conflict = "the host has no such folder to put it in";
+        if (!item->conflict && !loosen_is_possible(review, item))
+            item->conflict = "the host does not let you write its folder";
         conflicts += item->conflict != NULL;
     }
     return conflicts;

@@ -57,7 +57,7 @@ static int make_list(const struct review *review, const struct files *files, str
     for (size_t i = 0; i < review->count; i++) {
         struct change change = *review->items[i].change;
         if (review->items[i].unreadable) {
-            say("%s is left out, since the host's file that it was made from is gone",
+            say("%s is left out, since its content can no longer be read",
                 print_quote("", change.path));
             change.mode = 0;
             change.content = 0;

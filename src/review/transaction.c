@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "review/loosen.h"
 #include "review/swap.h"
 #include "stage/journal.h"
 
@@ -20,8 +21,8 @@
 #define SWAPPING RECORD_APPLY_PREFIX "swapping"
 #define DONE RECORD_APPLY_PREFIX "done"
 #define REMAINING RECORD_APPLY_PREFIX "remaining" /* becomes REVIEW_PENDING */
-#define WRITTEN                                                                                    \
-    RECORD_APPLY_PREFIX "written" /* in its place while the guest runs; becomes REVIEW_APPLIED */
+/* In its place while the guest runs; becomes REVIEW_APPLIED. */
+#define WRITTEN RECORD_APPLY_PREFIX "written"
 
 #define FLUSH_EACH_MAX 64
 /* The longest that Linux goes on giving one modification time. */
@@ -72,7 +73,7 @@ static int undo(struct review *review, struct changes *steps, struct error *err)
         if (renameat(folder, SWAPPING, folder, PREPARING) < 0)
             return fail_errno(err, "note that the apply is undone");
     }
-    if (each_step(review, steps, false, swap_clean, err) < 0 ||
+    if (each_step(review, steps, false, swap_clean, err) < 0 || loosen_undo(review, err) < 0 ||
         tree_remove(folder, REMAINING, err) < 0 || tree_remove(folder, WRITTEN, err) < 0)
         return -1;
     return tree_remove(folder, PREPARING, err);
@@ -84,7 +85,7 @@ static int finish(struct review *review, struct changes *steps, struct error *er
     if ((renameat(folder, REMAINING, folder, REVIEW_PENDING) < 0 && errno != ENOENT) ||
         (renameat(folder, WRITTEN, folder, REVIEW_APPLIED) < 0 && errno != ENOENT))
         return fail_errno(err, "note what is left to apply");
-    if (each_step(review, steps, false, swap_clean, err) < 0 ||
+    if (each_step(review, steps, false, swap_clean, err) < 0 || loosen_undo(review, err) < 0 ||
         tree_remove(folder, PREPARING, err) < 0)
         return -1;
     return tree_remove(folder, DONE, err);
@@ -107,6 +108,18 @@ int transaction_recover(struct review *review, struct error *err)
         (done ? finish(review, &steps, err) : undo(review, &steps, err)) < 0)
         return fail_within(err, "settle an interrupted apply");
     say("an earlier apply was interrupted, and is now %s", done ? "finished" : "undone");
+    return 0;
+}
+
+int transaction_forget(const struct review *review, struct error *err)
+{
+    AUTO_STRINGS struct strings names = {0};
+    if (folder_list(review->record.dir, &names, err) < 0)
+        return -1;
+    for (size_t i = 0; i < names.count; i++)
+        if (text_starts_with(names.items[i], RECORD_APPLY_PREFIX) &&
+            tree_remove(review->record.dir, names.items[i], err) < 0)
+            return -1;
     return 0;
 }
 
@@ -244,7 +257,8 @@ static int check_room(const struct review *review, struct error *err)
 static int prepare_all(struct review *review, struct changes *steps, struct error *err)
 {
     bool few = steps->count <= FLUSH_EACH_MAX;
-    if (changes_save(steps, review->record.dir, PREPARING, err) < 0)
+    if (changes_save(steps, review->record.dir, PREPARING, err) < 0 ||
+        loosen_folders(review, err) < 0)
         return -1;
     for (size_t i = 0; i < steps->count; i++)
         if (swap_prepare((struct swap){review, steps, i}, review_find(review, steps->items[i].path),
@@ -292,6 +306,9 @@ int transaction_run(struct review *review, struct error *err)
             return -1;
     if (steps.count == 0 || check_room(review, err) < 0)
         return steps.count ? -1 : 0;
+    if (record_check_workspace(&review->record, err) < 0)
+        return -1;
+    record_index(&review->record, RECORD_BY_APPLY, review->record.workspace);
     int result = prepare_all(review, &steps, err);
     put_off_signals();
     if (result < 0 || swap_all(review, &steps, err) < 0) {

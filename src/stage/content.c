@@ -161,6 +161,29 @@ static int recount(struct stage *stage, struct node *node, int fd)
     return 0;
 }
 
+/* The folder comes first, since the journal names its files. */
+static int sync_journal(struct stage *stage)
+{
+    int result = stage_flush(stage);
+    if (result < 0 || stage->journal < 0 || stage->synced_size == stage->journal_size)
+        return result;
+    if ((fsync(stage->setup.folder) < 0 && errno != EINVAL) || fdatasync(stage->journal) < 0)
+        return write_failure(stage, -errno);
+    stage->synced_size = stage->journal_size;
+    return 0;
+}
+
+int stage_persist(struct stage *stage, struct node *node)
+{
+    if (node->content) {
+        int fd = content_open(stage, node);
+        if (fd < 0 || fdatasync(fd) < 0)
+            return fd < 0 ? fd : write_failure(stage, -errno);
+        node->synced = true;
+    }
+    return sync_journal(stage);
+}
+
 int content_adopt(struct stage *stage, struct node *node, uint64_t number, int fd, int result)
 {
     uint64_t former = node->content;
@@ -175,7 +198,7 @@ int content_adopt(struct stage *stage, struct node *node, uint64_t number, int f
     stage->files += node->from_host && !former;
     uint64_t id = node_journal_id(stage, node);
     stage_record(stage, &(struct journal_record){JOURNAL_CONTENT, id, .number = number});
-    if (former && stage_flush(stage) == 0)
+    if (former && (node->synced ? fdatasync(fd) || sync_journal(stage) : stage_flush(stage)) == 0)
         stage_remove_file(stage, former);
     base_forget(stage, node);
     close_fd(&node->held);
@@ -221,7 +244,7 @@ void content_remove(struct stage *stage, struct node *node)
     if (!node->content)
         return;
     /* The journal on disk must never name a file whose content is gone. */
-    if (stage_flush(stage) == 0)
+    if ((node->synced ? sync_journal : stage_flush)(stage) == 0)
         stage_remove_file(stage, node->content);
     stage->bytes -= node->charged;
     stage->files -= node->from_host;

@@ -53,6 +53,14 @@ static int collect(void *context, const char *name, mode_t type)
 
 static int walk_moved(struct walk *walk, const struct past_node *folder, struct error *err);
 
+static int fail_unless_closed(const struct walk *walk, struct error *err)
+{
+    if (errno != EACCES)
+        return fail_errno(err, "look at %s", walk->origin);
+    say("%s cannot be moved, since you may not read it", walk->origin);
+    return 0;
+}
+
 static int add_moved(struct walk *walk, struct error *err)
 {
     struct stat status;
@@ -61,7 +69,7 @@ static int add_moved(struct walk *walk, struct error *err)
     if ((host && host->seen.mode) || changes_find(walk->applied, walk->origin))
         return 0;
     if (host_status(walk->view->top, walk->origin, &status) < 0)
-        return errno == ENOENT ? 0 : fail_errno(err, "look at %s", walk->origin);
+        return errno == ENOENT ? 0 : fail_unless_closed(walk, err);
     if (view_judge(walk->view, walk->origin, S_ISDIR(status.st_mode)) != VIEW_SHOWN)
         return 0;
     if (changes_add(walk->out, &(struct change){walk->origin, host_state_of(&status)}, err) < 0 ||
@@ -78,7 +86,7 @@ static int walk_moved(struct walk *walk, const struct past_node *folder, struct 
     if (fd < 0 && host_is_gone(errno))
         return 0;
     if (fd < 0 || host_list(fd, collect, &names) < 0)
-        return fail_errno(err, "list %s", walk->origin);
+        return fail_unless_closed(walk, err);
     close_fd(&fd);
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];

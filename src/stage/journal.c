@@ -11,6 +11,7 @@
 #define MAGIC "scant stage"
 #define NUMBER_COUNT 10
 #define BODY_MAX (NUMBER_COUNT * sizeof(uint64_t) + 2 * PATH_MAX)
+#define SECTOR 512
 #define READ_STEP (64 * KIB)
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records are stored little-endian");
@@ -112,6 +113,22 @@ static ssize_t take_record(const char *data, size_t size, struct journal_record 
                                                          : -1;
 }
 
+/* What a power cut kept from the disk reads as zeros, from the end of what was there before to the
+ * end of a sector. `at` is where a damaged record starts. */
+static bool was_never_written(int fd, off_t at)
+{
+    static const char zeros[SECTOR];
+    char data[sizeof(struct header) + BODY_MAX + SECTOR];
+    ssize_t got = pread_full(fd, data, sizeof data, at);
+    for (ssize_t from = 0, to; from < got; from = to) {
+        to = (ssize_t)min_u64(round_up((uint64_t)(at + from) + 1, SECTOR) - (uint64_t)at, got);
+        if (to - from >= (ssize_t)sizeof(struct header) &&
+            memcmp(data + from, zeros, (size_t)(to - from)) == 0)
+            return true;
+    }
+    return false;
+}
+
 static int check_start(const struct journal_record *record, struct error *err)
 {
     if (record->type != JOURNAL_START || strcmp(record->text, MAGIC) != 0)
@@ -137,6 +154,8 @@ int journal_read(int fd, int (*visit)(void *context, const struct journal_record
         for (; (size = take_record(chunk + at, (size_t)(got - at), &record)) > 0; at += size)
             if ((start + at ? visit(context, &record, err) : check_start(&record, err)) < 0)
                 return fail_within(err, "at byte %jd", (intmax_t)(start + at));
+        if (size < 0 && was_never_written(fd, start + at))
+            return 0;
         if (size < 0)
             return fail(err, "the record at byte %jd is damaged", (intmax_t)(start + at));
         if (got < (ssize_t)READ_STEP)

@@ -96,6 +96,7 @@ struct node {
     bool orphan : 1;      /* the host has taken its name, so the journal has no place for it */
 
     bool in_journal : 1;
+    bool synced : 1;         /* the guest has asked for its content to be on the disk */
     bool frozen : 1;         /* a snapshot shares its content file, so a write makes another */
     bool copying : 1;        /* an errand is making its content file, and keeps it alive */
     unsigned char open_file; /* where it is in `open_files`, if it is */
@@ -120,7 +121,7 @@ struct stage {
 
     int journal;
     struct buffer unwritten;
-    uint64_t journal_size;
+    uint64_t journal_size, synced_size;
     bool broken, told_secret, told_full, told_stale, told_unwatched;
 
     TAILQ_HEAD(, recollection) recollections; /* oldest first */

@@ -67,6 +67,8 @@ struct stage *stage_open(const struct stage_setup *setup, struct error *err);
 void stage_close(struct stage *stage);
 /* Writes out the journal, after which every change so far outlives this process. */
 int stage_flush(struct stage *stage);
+/* After this the tree so far, and this node's content, outlive a power cut too. */
+int stage_persist(struct stage *stage, struct node *node);
 struct stage_usage stage_usage(const struct stage *stage);
 
 /* Stamps files by a clock that reads this now, unless that is far from the host's. Stamps go back

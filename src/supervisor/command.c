@@ -11,7 +11,8 @@
 void run_set_variables(struct strings *environment, const struct strings *more)
 {
     for (size_t i = 0; more && i < more->count; i++)
-        strings_set_variable(environment, more->items[i]);
+        strings_add(environment, more->items[i]);
+    strings_merge_variables(environment);
 }
 
 static void add_words(struct buffer *body, char *const *words, uint32_t *count)

@@ -175,3 +175,31 @@ def test_the_host_racing_apply_at_each_rename_is_never_overwritten_or_escaped(tr
             assert tracer.returncode in (0, 125) and survey(outside) == untouched
             if race == "edit":
                 assert (scant.workspace / "sub/edit").read_text() == "the user's own\n"
+
+
+def interrupt_apply(scant):
+    write(scant.workspace, {name: "old\n" for name in "abc"})
+    scant.sh("for f in a b c; do echo new > $f; done")
+    scant.prefix = ["strace", "-o", "/dev/null", "-e", "inject=renameat2:signal=KILL:when=2"]
+    scant("apply", status=-signal.SIGKILL)
+    scant.prefix = []
+    return scant.records()[-1]["id"][:8]
+
+
+def test_a_half_applied_workspace_takes_no_other_run_or_apply(scant):
+    scant.sh("echo other > other", "--name", "earlier")
+    run = interrupt_apply(scant)
+    for refused in (scant.sh("true", status=125), scant("apply", "earlier", status=125),
+                    scant("apply", "-n", "earlier", status=125)):
+        assert f"`scant apply {run}` finishes it" in refused.stderr
+    scant("apply", run)
+    scant("apply", "earlier")
+    assert scant.sh("ls -A; cat a b c").stdout == "a\nb\nc\nother\n" + "new\n" * 3
+
+
+def test_a_half_applied_run_can_be_removed_once_its_workspace_is_gone(scant):
+    run = interrupt_apply(scant)
+    shutil.rmtree(scant.workspace)
+    scant("discard", run, cwd=scant.root)
+    scant("rm", run, cwd=scant.root)
+    assert scant.records() == [] and not list(scant.state.glob("index/*"))

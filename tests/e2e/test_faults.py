@@ -1,8 +1,12 @@
 """A host that fails or is odd. Each case ends in success or in one clear message, with nothing lost
 and nothing left behind."""
+import json
 import os
+import re
 import shutil
 import signal
+import uuid
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +39,7 @@ def test_a_full_disk_under_the_state_refuses_or_stops_a_run(scant):
             assert result.returncode in (124, 125), result.stderr
             assert "No space left on device" in only_message(result)
             orphans.assert_empty()
+            assert all("No space left" in record["stop"]["detail"] for record in scant.records())
             disk.empty()
             assert_nothing_left(scant)
     scant.run("true")
@@ -50,10 +55,64 @@ def test_a_state_that_fills_during_a_run_loses_nothing_that_was_written(scant):
     output, said = process.communicate(b"\n\n")
     assert output == b"refused\n" and b"the disk under scant's state folder is full" in said
     helpers.assert_gone()
+    assert [run["state"] for run in scant.json("ps", "-a")] == ["ended"]
     disk.empty()
     assert_nothing_left(scant)
     scant("apply", "early")
     assert (scant.workspace / "early").read_text() == "kept\n"
+
+
+def test_a_guests_fsync_puts_the_content_and_then_the_journal_on_the_disk(scant):
+    trace = scant.root / "trace"
+    scant.prefix = ["strace", "-f", "--seccomp-bpf", "-y", "-o", str(trace),
+                    "-e", "trace=fsync,fdatasync,syncfs"]
+    scant.sh("echo a > plain; echo b | dd of=synced conv=fsync 2> /dev/null")
+    scant.prefix = []
+    synced = re.findall(r"sync\w*\(\d+<[^>]*/([^/>]+)>", trace.read_text())
+    assert synced[:3] == ["2", "stage", "journal"]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("kept", [0, 5, 20])
+def test_a_stage_opens_after_a_power_cut(scant, kept):
+    """What was not synced reads as zeros, or is missing, and the record never got its end."""
+    scant.sh("echo a > a; echo b > b; echo c > c")
+    folder = Path(scant.records()[-1]["folder"])
+    record = json.loads((folder / "record.json").read_text())
+    (folder / "record.json").write_text(json.dumps({**record, "state": "running"}))
+    journal = (folder / "stage/journal").read_bytes()
+    (folder / "stage/journal").write_bytes(journal + journal[-42:][:kept] + bytes(2000))
+    (folder / "stage/2").unlink()
+    assert "its content did not reach the disk" in scant("diff").stdout
+    scant("apply", "--skip-conflicts")
+    assert sorted(survey(scant.workspace)) == ["a", "c"]
+
+
+@pytest.mark.once
+def test_many_old_records_are_not_read_to_find_a_run(scant):
+    scant.sh("echo a > a", "--name", "mine")
+    record = scant.records()[-1]
+    for _ in range(300):
+        shutil.copytree(record["folder"], scant.state / "runs" / str(uuid.uuid4()),
+                        ignore=shutil.ignore_patterns("stage"))
+    scant.prefix = ["strace", "-f", "-o", str(scant.root / "trace"), "-e", "trace=openat"]
+    for words in [], ["mine"], [record["id"][:8]]:
+        assert "+a" in scant("diff", *words).stdout
+        assert (scant.root / "trace").read_text().count("record.json") < 5
+
+
+@pytest.mark.once
+def test_variables_that_are_many_large_or_misnamed(scant):
+    def run_with(variables, *words, status=0):
+        (scant.root / "task.json").write_text(json.dumps({"env": variables}))
+        return scant("run", *scant.needs("--manifest", str(scant.root / "task.json")), "--", *words,
+                     status=status)
+
+    many = [f"V{number % 50000}={number}" for number in range(50001)]
+    assert run_with(many, "printenv", "V0", "V49999").stdout == "50000\n49999\n"
+    assert "128 KiB" in run_with(["BIG=" + "x" * 200_000], "true", status=126).stderr
+    for name in " A", "A ", "\ufeffA", "A\u00a0", "A\tB":
+        assert "unseen character" in run_with([name + "=x"], "true", status=125).stderr
 
 
 def test_a_full_disk_under_the_cache_costs_only_what_would_be_cached(scant):

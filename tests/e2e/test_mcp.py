@@ -2,6 +2,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -117,6 +118,7 @@ def test_bad_messages_get_protocol_errors_and_the_server_goes_on(scant):
             (b'{"id":2,"method":"ping"}', -32600, 2), (ping + b'3,"params":[]}', -32600, 3),
             (b'{"jsonrpc":"2.0","id":4,"method":"apply"}', -32601, 4),
             (b'{"jsonrpc":"2.0","id":5,"method":"tools/list"}', -32602, 5),
+            (ping + b'6,"params":{"a":[' + b"{}," * 5000000 + b"{}]}}", -32600, 6),
             (padded(MESSAGE_MAX + 1), -32600, "big"), (b"x" * 3 * MESSAGE_MAX, -32600, None)]:
         client.write(line)
         answer = client.read()
@@ -140,10 +142,30 @@ def test_bad_messages_get_protocol_errors_and_the_server_goes_on(scant):
             ("run", {"argv": ["ls"], "timeout": 0}, '"timeout"'),
             ("reset", {"door": "https://example.test"}, 'no parameter "door"'),
             ("write_file", {"path": "a", "content": "a\0b"}, "base64"),
+            ("write_file", {"path": "a", "content": "\U0001f600\ud83d"}, "surrogate"),
+            ("write_file", {"path": "\udc00", "content": ""}, "surrogate"),
             ("write_file", {"path": "a", "content": "?", "encoding": "base64"}, "not base64")]:
         assert wanted in client.call(tool, failed=True, **arguments)
-    assert scant.records() == []
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{client.process.pid}/status").read_text())
+    assert scant.records() == [] and int(peak[1]) < 100_000
     assert "--apply" in scant("mcp", "--apply", status=125).stderr
+
+
+@pytest.mark.once
+def test_a_batch_is_answered_as_one_under_the_version_that_has_them(scant):
+    client = Client(scant)
+    client.ask("initialize", meta={}, protocolVersion="2025-03-26")
+    call = {"name": "run", "arguments": {"argv": ["echo", "\U0001f600"]}}
+    notice = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    client.write(json.dumps([notice]).encode())
+    client.write(json.dumps([{"jsonrpc": "2.0", "id": "a", "method": "tools/call", "params": call},
+                             notice, 7, {"jsonrpc": "2.0", "id": "b", "method": "ping"}]).encode())
+    answers = {answer.get("id"): answer for answer in client.read()}
+    assert set(answers) == {"a", "b", None} and answers[None]["error"]["code"] == -32600
+    assert answers["a"]["result"]["structuredContent"]["stdout"] == "\U0001f600\n"
+    for line in b"[]", json.dumps([notice] * 101).encode():
+        client.write(line)
+        assert client.read()["error"]["code"] == -32600
 
 
 def test_the_file_tools_need_no_program_and_say_when_they_cut(scant):

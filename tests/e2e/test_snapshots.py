@@ -227,6 +227,7 @@ def test_random_trees_of_snapshots_forks_and_rollbacks_match_a_model(scant, star
     for member in family:
         member.check(host)
     scant("kill", family[0].vm.id)
+    wait_until(lambda: scant.json("ps") == [], "each member has written its end")
     assert_nothing_left(scant)
 
 

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, TOP
+from harness import TOP
+from users import become_ordinary
 
-ORDINARY_UID = 65534
 MAKEFILE = """\
 size: main.o text.o buffer.o error.o fd.o
 \t$(CC) -o $@ $^ -lm
@@ -24,22 +24,6 @@ int main(void) { return puts(text_size(3 << 20).text) < 0; }
 def snapshot(folder):
     return {path: (path.lstat().st_mtime_ns, path.is_file() and path.read_bytes())
             for path in folder.rglob("*")}
-
-
-def become_ordinary(scant):
-    """Root's tests run scant as nobody, who sees the build and the test's folder under /mnt."""
-    if os.geteuid() != 0:
-        return
-    (BUILD / "test-cache-nobody").mkdir(exist_ok=True)
-    os.chown(BUILD / "test-cache-nobody", ORDINARY_UID, ORDINARY_UID)
-    subprocess.run(["chown", "-R", f"{ORDINARY_UID}:{ORDINARY_UID}", scant.root], check=True)
-    script = f"""mount -t tmpfs -o mode=755 view /mnt; mkdir /mnt/build /mnt/test
-        mount --bind "$0" /mnt/build; mount --bind "$1" /mnt/test; cd /mnt/test/work; shift
-        exec setpriv --reuid {ORDINARY_UID} --regid {ORDINARY_UID} --clear-groups "$@" """
-    scant.prefix = ["unshare", "--mount", "sh", "-ec", script, str(BUILD), str(scant.root)]
-    scant.program = "/mnt/build/scant"
-    scant.env.update(HOME="/mnt/test/home", XDG_STATE_HOME="/mnt/test/state",
-                     XDG_CACHE_HOME="/mnt/build/test-cache-nobody")
 
 
 @pytest.mark.parametrize("user", [

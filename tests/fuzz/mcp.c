@@ -191,8 +191,11 @@ static void check_answers(void)
         struct input line = input_until(&answers, '\n');
         require_harmless((const char *)line.data, line.size);
         AUTO_JSON cJSON *answer = cJSON_ParseWithLength((const char *)line.data, line.size);
-        require(strcmp(json_text(answer, "jsonrpc", ""), "2.0") == 0);
-        require(cJSON_HasObjectItem(answer, "result") != cJSON_HasObjectItem(answer, "error"));
+        const cJSON *part = cJSON_IsArray(answer) ? answer->child : answer;
+        do {
+            require(strcmp(json_text(part, "jsonrpc", ""), "2.0") == 0);
+            require(cJSON_HasObjectItem(part, "result") != cJSON_HasObjectItem(part, "error"));
+        } while ((part = part->next));
     }
 }
 
@@ -214,6 +217,7 @@ void fuzz_one(struct input *in)
     replace_stream(STDIN_FILENO, &text);
     replace_stream(STDOUT_FILENO, &(struct buffer){0});
     initialized = false;
+    wire_allow_batches(false);
     while (wire_read(take))
         continue;
     require(!calls_report_progress());

@@ -70,6 +70,8 @@ static void open_machine(void)
     /* Between pages that cannot be touched, which a mapping out of place would replace. */
     vm.mapping = mmap(NULL, RAM_SIZE + 2 * VM_CHUNK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(vm.mapping != MAP_FAILED);
+    static bool is_mapped[RAM_SIZE / VM_CHUNK + 1];
+    vm.is_mapped = is_mapped;
     vm.ram = vm.mapping + VM_CHUNK;
     require(mprotect(vm.ram, RAM_SIZE, PROT_READ | PROT_WRITE) == 0);
     vm.memory = (struct guest_memory){{{0, RAM_SIZE, vm.ram}}, 1};

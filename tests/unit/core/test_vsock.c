@@ -162,6 +162,7 @@ static void fill_host_socket(void)
 TEST(a_guest_that_ignores_its_credit_is_cut_off)
 {
     AUTO_CLOSE int host = connect_to_agent();
+    assert_true(host >= 0);
     fill_host_socket();
     send_data(CONNECTION_WINDOW - 4096);
     assert_int_equal(receive().op, 0);
