@@ -154,7 +154,9 @@ def test_forks_of_a_repository_commit_apart(scant, start):
 @pytest.mark.kvm
 @pytest.mark.slow_in_rig
 def test_three_forks_of_postgresql_commit_an_open_transaction_differently(scant, start):
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
+    if not programs:
+        pytest.skip("this host has no PostgreSQL; tools/sysroot ARCH postgresql adds it to a rig's")
     needs = ("--tool", "postgresql", "--memory", "384M", "--env", f"PATH={programs}:/usr/bin:/bin",
              "--env", "PGDATABASE=postgres", "--env", "PGDATA=/workspace/db")
     vm = start(*needs)

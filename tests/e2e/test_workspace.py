@@ -70,6 +70,16 @@ def test_a_large_tree_is_walked_with_few_descriptors(scant):
     assert scant.sh("find . -type f | wc -l", timeout=1200).stdout.strip() == "200000"
 
 
+def test_opening_to_create_finds_a_file_that_the_guest_has_not_looked_up(scant):
+    """The guest's kernel asks for a new file first, and looks only if there is one."""
+    write(scant.workspace, {"appended": "host\n", "guarded": "host\n", "target": "host\n"})
+    (scant.workspace / "link").symlink_to("target")
+    assert scant.sh("""echo guest >> appended; echo guest >> link; echo guest > new
+        if (set -C; echo guest > guarded) 2> /dev/null; then exit 1; fi
+        cat appended target guarded new; stat -c %t new""").stdout.split() == [
+        "host", "guest", "host", "guest", "host", "guest", "0"]
+
+
 @pytest.mark.quick
 def test_a_hidden_file_has_no_second_path(scant):
     write(scant.workspace, {"conf/key.pem": "SECRET", "conf/ok": "fine", "vault/a": "SECRET",

@@ -1,5 +1,6 @@
 """The same work on the mount and on the guest's own disk, in one guest, by the guest's clock."""
 import base64
+import contextlib
 import functools
 import hashlib
 import http.server
@@ -106,6 +107,10 @@ def write_projects(folder: Path, locked: Mapping[str, object]) -> None:
 class QuietFiles(http.server.SimpleHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionResetError):
+            super().handle()
+
     def log_message(self, format: str, *args: object) -> None:
         pass
 
@@ -122,6 +127,8 @@ def jobs(session: Session) -> None:
         compare(session, Scant(session.engine, "scant", "--memory=768M", f"--image={JOBS_IMAGE}",
                                f"--door={origin},to=127.0.0.1:{server.server_port}"), share, {
             ".fetch": "tar -xf /workspace/project.tar",
+            # Or else the first guest alone would wait for the host to read the tools from its disk.
+            ".warm": "npm --version; gcc -O1 main.c part0.c -o /dev/null",
             "npm ci of 300 packages":
                 f"npm ci --registry={origin} --no-audit --no-fund --no-update-notifier",
             "make of 40 C files": "make",
