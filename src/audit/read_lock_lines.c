@@ -210,6 +210,9 @@ int read_requirements(char *text, cJSON *list, struct error *err)
 {
     AUTO_BUFFER struct buffer whole = {0};
     int number = 0, first = 0;
+    if (strpbrk(text, "\v\f\x1c\x1d\x1e") || strstr(text, "\xc2\x85") ||
+        strstr(text, "\xe2\x80\xa8") || strstr(text, "\xe2\x80\xa9"))
+        return fail(err, "it has an unseen character at which pip ends a line. Remove that");
     for (char *line; number++, (line = strsep(&text, "\n"));) {
         for (char *at = line; *at; at += *at != '\0')
             if (*at == '#' && (at == line || strchr(GAPS, at[-1])))

@@ -162,6 +162,8 @@ static bool has_line(const char *text, const char *pattern)
 /* By its content, since an older version has any name, or comes through a pipe. */
 static int read_any(char *text, cJSON *list, struct error *err)
 {
+    for (char *at = text; (at = strchr(at, '\r')); at++)
+        *at = at[1] == '\n' ? '\r' : '\n';
     bool is_json = text[strspn(text, " \t\r\n")] == '{';
     if (has_line(text, "^(<<<<<<<|>>>>>>>) "))
         return fail(err, "it has the marks of a merge conflict. Settle that first");

@@ -70,11 +70,15 @@ int subject_parse(struct subject *out, const char *text, struct error *err)
     return 0;
 }
 
-static cJSON *read_locked(const char *path, struct error *err)
+static cJSON *read_locked(const char *path, bool may_be_empty, struct error *err)
 {
     AUTO_MANIFEST_TEXT struct manifest_text file = {0};
     if (manifest_text_read(&file, path, SURVEY_SIZE_MAX, err) < 0)
         return NULL;
+    if (file.text.size == 0 && !may_be_empty) {
+        error_set(err, "%s is empty. Check the command that made it", path);
+        return NULL;
+    }
     cJSON *list = survey(SURVEY_LOCKFILE, buffer_text(&file.text), file.text.size, err);
     if (!list)
         error_prefix(err, "%s", path);
@@ -107,8 +111,8 @@ static cJSON *copy_entry(const cJSON *entry)
 
 cJSON *subjects_of_lockfile(const char *path, const char *since, struct error *err)
 {
-    AUTO_JSON cJSON *now = read_locked(path, err),
-                    *old = now && since ? read_locked(since, err) : NULL;
+    AUTO_JSON cJSON *now = read_locked(path, false, err),
+                    *old = now && since ? read_locked(since, true, err) : NULL;
     AUTO_STRINGS struct strings known = {0}, fresh = {0};
     const cJSON *entry;
     if (!now || (since && !old))

@@ -176,7 +176,7 @@ def test_each_kind_of_lockfile_however_it_was_saved(scant, name):
     text, wanted = LOCKFILES[name]
     write(scant.workspace, {"clean": text})
     for data in (text.encode(), text.replace("\n", "\r\n").encode("utf-8-sig"),
-                 text.encode("utf-16"), text.rstrip().encode()):
+                 text.encode("utf-16"), text.rstrip().encode(), text.replace("\n", "\r").encode()):
         (scant.workspace / "file").write_bytes(data)
         found = locked(scant, "file")
         assert {key: subject["line"] for key, subject in found.items()} == wanted
@@ -200,6 +200,7 @@ def test_a_lockfile_cannot_slip_a_package_past(scant):
         (subject,) = locked(scant, "new", "--since", "old").values()
         assert said in subject["incomplete"][0]
     for text, said in (("{\"name\": \"p\"}", "no lockfile"), ("some words\n", "line 1"),
+                       ("", "is empty"), ("# note\u2028a==1\n", "pip ends a line"),
                        ("<<<<<<< ours\n", "merge conflict"), (npm()[:-9], "line "),
                        ("version = 1\npackage = [{name = 'a'}]\n", "line 2"),
                        ("lockfileVersion: &a 9\npackages: *a\n", "alias"),
