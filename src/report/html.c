@@ -371,14 +371,17 @@ static void put_detail(const cJSON *report)
 
 void format_html(const cJSON *report)
 {
+    bool is_batch = cJSON_GetArraySize(member(report, "subjects")) > 1;
     put_head(report);
+    if (is_batch)
+        put_subjects(report);
     if (member(first_of(report, "subjects"), "new"))
         put_comparison(first_of(report, "subjects"));
     if (first_of(report, "findings"))
         put("<h2 id=\"findings\">Findings</h2>\n");
     EACH (finding, report, "findings")
         put_finding(report, finding);
-    if (member(report, "subjects"))
+    if (member(report, "subjects") && !is_batch)
         put_subjects(report);
     if (first_of(report, "accepted"))
         put("<h2 id=\"accepted\">Accepted</h2>\n");

@@ -43,7 +43,7 @@ def test_the_quick_drill_passes_spares_real_runs_and_opens_the_gate(scant):
 @pytest.mark.slow
 def test_the_whole_drill_passes(scant):
     result = drill(scant, status=None, timeout=3000)
-    assert misses(result) == {} and len(result["scenarios"]) == 19
+    assert misses(result) == {} and len(result["scenarios"]) == 21
     assert sum(row["detached"] for row in result["scenarios"]) == 2
 
 

@@ -123,7 +123,7 @@ def test_no_page_drives_it_and_its_limits_refuse_at_once(scant, serve):
     served.api("GET", "/sandboxes", status=403, Host="evil.test")
     served.api("GET", "/sandboxes", status=403, Origin=served.url)
     served.api("POST", "/sandboxes", b" " * (5 << 20), 413)
-    served.api("POST", "/sandboxes", b'{"a": [' + b"0," * 200000 + b"0]}", 400)
+    assert "values" in served.api("POST", "/sandboxes", {"a": [0] * 200000}, 400)["message"]
     slow = socket.create_connection(("127.0.0.1", served.port), PATIENCE)
     slow.send(b"GET /health HTTP/1.1\r\n")
     box = served.create()
