@@ -29,7 +29,8 @@ cJSON *survey(const char *what, const char *data, size_t size, struct error *err
     if (cJSON_IsArray(result))
         return take_pointer(&result);
     error_set(err, "%s",
-              cJSON_GetStringValue(result) ? cJSON_GetStringValue(result)
-                                     : "reading it takes more time or memory than scant allows");
+              cJSON_GetStringValue(result)
+                  ? cJSON_GetStringValue(result)
+                  : "reading it takes more time or memory than scant allows");
     return NULL;
 }

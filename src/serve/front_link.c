@@ -18,9 +18,9 @@ int link_call(const struct exchange *exchange, struct control_header header, cha
     enum form form = exchange->route->form;
     const char *key = front_header(exchange, "X-API-Key"),
                *bearer = front_header(exchange, "Authorization");
-    strings_add(&call.words, form != FORM_API                            ? ""
+    strings_add(&call.words, form != FORM_API                                 ? ""
                              : *key || strncasecmp(bearer, "Bearer ", 7) != 0 ? key
-                                                                         : bearer + 7);
+                                                                              : bearer + 7);
     strings_add(&call.words,
                 form == FORM_API
                     ? ""

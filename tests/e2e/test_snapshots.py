@@ -216,7 +216,8 @@ def test_random_trees_of_snapshots_forks_and_rollbacks_match_a_model(scant, star
             scant("rollback", member.vm.id, name)
             member.files, member.depth = dict(files), depth
             member.check(host)
-        elif act < 0.3 and name:
+        elif act < 0.3 and name or len(member.snapshots) == 64:
+            name = name or min(member.snapshots)
             scant("snapshot", "rm", member.vm.id, name)
             del member.snapshots[name]
         else:
