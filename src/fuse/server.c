@@ -65,7 +65,7 @@ static const struct operation {
     unsigned flags;
 } operations[] = {
     [FUSE_INIT] = {fuse_init, offsetof(struct fuse_init_in, flags) + 4, "", NO_NODE},
-    [FUSE_DESTROY] = {fuse_sync, 0, "", NO_NODE},
+    [FUSE_DESTROY] = {fuse_sync_all, 0, "", NO_NODE},
     [FUSE_LOOKUP] = {fuse_lookup, 0, "n", IN_HALL},
     [FUSE_FORGET] = {fuse_forget, IN(forget), "", NO_REPLY},
     [FUSE_BATCH_FORGET] = {fuse_batch_forget, IN(batch_forget), "", NO_NODE | NO_REPLY},
