@@ -39,6 +39,7 @@ static const struct {
     {"ca-certificates-java", .file = "/etc/ssl/certs/java/cacerts"},
     {"podman", "aardvark-dns"},
     {"podman", "catatonit"},
+    {"podman", "iptables"}, /* netavark runs it */
     {"podman", "netavark"},
     {"buildah", "crun"},
     {"buildah", "runc"},

@@ -1,6 +1,6 @@
 /* A plan as words, and back. One list of its fields serves both ways, so they cannot drift apart.
- * Kept snapshots store it, so a field that is added must be one that can be absent: a text or a
- * list. */
+ * Kept snapshots store it, so a field that is added must be one that can be absent: a text, a
+ * list or a LATER_FLAG. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -50,6 +50,12 @@ static uint64_t pass_number(struct passage *passage, const char *key, uint64_t v
     return 0;
 }
 
+static void pass_later_flag(struct passage *passage, const char *key, bool *flag)
+{
+    if (pass(passage, key, *flag ? "1" : NULL, false) && passage->loads)
+        *flag = true;
+}
+
 static void pass_text(struct passage *passage, const char *key, char **text, bool is_secret)
 {
     const char *value = pass(passage, key, *text, is_secret);
@@ -85,6 +91,7 @@ static void pass_list(struct passage *passage, const char *key, struct strings *
     } while (0)
 #define AMOUNT(owner, field) NUMBER(owner, field, UINT64_MAX)
 #define FLAG(owner, field) NUMBER(owner, field, 1)
+#define LATER_FLAG(owner, field) pass_later_flag(passage, #field, &(owner)->field)
 #define TEXT(owner, field, is_secret) pass_text(passage, #field, &(owner)->field, is_secret)
 #define LIST(owner, field, is_secret) pass_list(passage, #field, &(owner)->field, is_secret)
 #define CHARS(owner, field, is_secret)                                                             \
@@ -210,8 +217,6 @@ static void pass_rights(struct passage *passage, struct plan *plan)
     LIST(plan, devcontainer.left_out, false);
 }
 
-/* Kept snapshots store this form. So a later member must be one that can be missing, as a text can.
- */
 static void pass_plan(struct passage *passage, struct plan *plan)
 {
     passage->failed |= pass_number(passage, "version", VERSION, VERSION) != VERSION;
@@ -230,7 +235,7 @@ static void pass_plan(struct passage *passage, struct plan *plan)
     FLAG(plan, lasting);
     FLAG(plan, keep_output);
     FLAG(plan, is_audit);
-    FLAG(plan, is_served);
+    LATER_FLAG(plan, is_served);
     TEXT(plan, result, false);
     TEXT(plan, hook, true);
     TEXT(plan, from, false);

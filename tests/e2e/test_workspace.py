@@ -188,7 +188,7 @@ def test_a_run_that_changes_nothing_leaves_no_stage(scant):
 def test_what_the_guest_sees_of_edits_on_the_host(scant):
     write(scant.workspace, {"seen/read": "old", "seen/listed": "old", "unseen/file": "old"})
     run = scant.spawn_sh("""ls seen > /dev/null; cat seen/read; echo; read go
-        cat seen/read; echo; cat seen/listed || echo stale
+        cat seen/read; echo; dd if=seen/listed 2> /dev/null || echo stale
         ls -l seen > /dev/null; cat seen/listed; echo
         echo $(ls seen unseen) $(cat unseen/file)""")
     assert run.stdout.readline() == b"old\n"
