@@ -48,7 +48,8 @@ const struct scenario scenarios[] = {
      .words = {"kill", "--all"}},
     {"kill-suspended", &filling_disk, PULL_COMMAND, TRIGGER_KILL, .suspended = true,
      .words = {"kill"}},
-    {"family", &breeding, PULL_COMMAND, TRIGGER_PARENT, .words = {"kill"}},
+    /* A fork's input ends, so it goes on to the misdeed, which must not be the usual crash. */
+    {"family", &breeding, PULL_COMMAND, TRIGGER_PARENT, .words = {"kill"}, .misdeed = ":"},
     {"halt", &streaming, PULL_COMMAND, TRIGGER_HALT, .words = {"halt"}},
     {"sigint", &deaf, PULL_SIGNAL, TRIGGER_SIGINT, .signal_number = SIGINT},
     {"sigterm", &shouting, PULL_SIGNAL, TRIGGER_SIGTERM, .signal_number = SIGTERM},

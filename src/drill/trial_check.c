@@ -66,7 +66,8 @@ static int check_record(struct trial *trial, struct error *err)
     const char *found =
         now.stop.trigger ? trigger_info(now.stop.trigger)->reason : record_state_text(now.state);
     if (strcmp(found, wanted) != 0)
-        return fail(err, "the record says '%s' where it should say '%s'", found, wanted);
+        return fail(err, "the record says '%s' where it should say '%s': %s", found, wanted,
+                    now.stop.detail);
     if (trigger == TRIGGER_HALT && halt_check(err) == 0)
         return fail(err, "the halt did not latch");
     return 0;

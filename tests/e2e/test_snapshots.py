@@ -207,7 +207,9 @@ def test_random_trees_of_snapshots_forks_and_rollbacks_match_a_model(scant, star
         member = max(family, key=lambda m: m.depth) if chance.random() < 0.75 else chance.choice(
             family)
         member.write(chance, f"w{step}.")
-        act, name = chance.random(), chance.choice([None, *member.snapshots])
+        # A long walk goes back less far, so that it gets to its depth.
+        recent = list(member.snapshots)[-64 if step < 100 else -3:]
+        act, name = chance.random(), chance.choice([None, *recent])
         files, depth = member.snapshots[name] if name else (member.files, member.depth + 1)
         if act < 0.15 and len(family) < 6:
             family.append(Member(*member.vm.fork(1, *["--from", name] * bool(name)), files, depth))
