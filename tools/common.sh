@@ -33,7 +33,7 @@ choose_arch() {
 choose_sysroot() {
     local IFS=-
     suites=("$@")
-    sysroot=$cache/sysroot-$arch${1:+-$*}-1
+    sysroot=${SCANT_SYSROOT:-$cache/sysroot-$arch${1:+-$*}-1}
 }
 
 # The mirror of Debian that this machine's apt uses. The status is 77 if it uses none.

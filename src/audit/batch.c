@@ -103,9 +103,12 @@ static int audit_one(const struct pool *pool, size_t number, const cJSON *entry,
     const struct batch *batch = pool->batch;
     AUTO_BUFFER struct buffer project = {0};
     buffer_printf(&project, "%s/" PROJECT, batch->path);
-    struct job job = {batch->needs, buffer_text(&project),
-                      json_text(entry, "subject", batch->against), json_text(entry, "hash", NULL),
-                      pool->total == 1u + !!batch->against};
+    struct job job = {batch->needs,
+                      buffer_text(&project),
+                      json_text(entry, "subject", batch->against),
+                      json_text(entry, "hash", NULL),
+                      pool->total == 1u + !!batch->against,
+                      batch->policy};
     const char *problem = json_text(entry, "problem", NULL);
     AUTO_JSON cJSON *part = problem ? cJSON_CreateObject() : job_run(&job, err);
     if (problem)

@@ -15,6 +15,7 @@ struct batch {
     uint64_t jobs;
     char *path; /* of its folder, which has RECORD_AUDIT in the end */
     int folder;
+    const struct plan *policy; /* as a job has it */
 };
 
 /* `first` gets the record of the first run, if there was any. */

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "client/client.h"
 #include "plan/door.h"
+#include "plan/reach.h"
 #include "report/options.h"
 
 #define OUTPUT_KEPT (16 * KIB)
@@ -281,6 +282,21 @@ static int run(struct work *work, struct error *err)
     return add_report(work, vm, err) < 0 || (in_ci && add_report(work, in_ci, err) < 0) ? -1 : 0;
 }
 
+/* Which recipes a repository has is known only now. */
+static bool is_beyond_policy(struct work *work)
+{
+    AUTO_STRINGS struct strings excesses = {0};
+    struct error gap;
+    if (work->job->policy)
+        reach_door_excesses(&excesses, work->plan->doors, work->job->policy->doors);
+    for (size_t i = 0; i < excesses.count; i++) {
+        error_set(&gap, "Its recipe is beyond the policy, so nothing was run: %s",
+                  excesses.items[i]);
+        note_gap(work, gap.text);
+    }
+    return excesses.count > 0 || excesses.failed;
+}
+
 static int prepare_and_run(struct work *work, struct error *err)
 {
     const struct job *job = work->job;
@@ -301,7 +317,8 @@ static int prepare_and_run(struct work *work, struct error *err)
         json_set_text(work->part, "package", work->subject.name);
         json_set_text(work->part, "package_version", work->subject.version);
     }
-    if (make_plan(work, own, err) == 0 && ((is_package && !*work->chosen) || run(work, err) == 0))
+    if (make_plan(work, own, err) == 0 &&
+        ((is_package && !*work->chosen) || is_beyond_policy(work) || run(work, err) == 0))
         return 0;
     archive_discard(own);
     return -1;

@@ -11,6 +11,7 @@ struct job {
     const char *project;           /* an empty project, in which packages are installed */
     const char *subject, *hash;    /* the second may be NULL */
     bool is_alone;                 /* so that a subject which cannot be had is an error */
+    const struct plan *policy;     /* whose doors bound those of the recipes; or NULL */
 };
 
 /* With more defaults and overrides, as pairs that end with NULL. `command` may be NULL. */

@@ -199,3 +199,18 @@ void json_blank_extras(char *text)
         at += *at != '\0';
     }
 }
+
+int json_print_document(const cJSON *json, struct error *err)
+{
+    AUTO_FREE char *text = cJSON_Print(json);
+    if (!text)
+        return fail_memory(err);
+    /* cJSON puts tabs before lines and after colons, and escapes any in a string. */
+    for (const char *at = text; *at; at++) {
+        if (*at == '\t')
+            fputs(at[-1] == ':' ? " " : "  ", stdout);
+        else
+            putchar(*at);
+    }
+    return puts("") < 0 || fflush(stdout) != 0 ? fail_errno(err, "write to standard output") : 0;
+}

@@ -42,5 +42,7 @@ void json_blank_extras(char *text);
 void json_format(struct buffer *out, const cJSON *json);
 /* Writes the value and a newline to stdout. */
 int json_print(const cJSON *json, struct error *err);
+/* The same, indented, for a file that people keep and edit. */
+int json_print_document(const cJSON *json, struct error *err);
 cJSON *json_read_file(int dir, const char *path, size_t limit, struct error *err);
 int json_write_file(int dir, const char *name, const cJSON *json, struct error *err);

@@ -7,13 +7,13 @@
 #include "base/memory.h"
 #include "base/paths.h"
 #include "cli/command.h"
-#include "cli/table.h"
 #include "drill/checkup.h"
 #include "drill/host_facts.h"
 #include "engine/engine.h"
 #include "record/drill.h"
 #include "record/record.h"
 #include "switch/halt.h"
+#include "terminal/table.h"
 
 static const struct option_spec options[] = {
     {"full", NULL, "also start real guests, and print a report that holds nothing personal"},

@@ -8,10 +8,10 @@
 #include "cli/command.h"
 #include "cli/order.h"
 #include "cli/reach_print.h"
-#include "cli/table.h"
 #include "plan/door.h"
 #include "reach/history.h"
 #include "record/questions.h"
+#include "terminal/table.h"
 
 #define JSON_VERSION 1
 

@@ -5,12 +5,12 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/table.h"
 #include "drill/apart.h"
 #include "drill/schedule.h"
 #include "engine/engine.h"
 #include "record/drill.h"
 #include "switch/switch.h"
+#include "terminal/table.h"
 
 #define EXIT_MISSED 1
 

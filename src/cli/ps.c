@@ -4,9 +4,9 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/table.h"
 #include "record/questions.h"
 #include "record/record.h"
+#include "terminal/table.h"
 
 #define COMMAND_SHOWN 48
 

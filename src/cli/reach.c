@@ -30,21 +30,11 @@ static const struct option_spec options[] = {
     {0},
 };
 
-/* Takes `json`. These are files that people keep and edit, so they are indented. */
+/* Takes `json`. */
 static int print_document(cJSON *json, struct error *err)
 {
-    AUTO_FREE char *text = cJSON_Print(json);
-    cJSON_Delete(json);
-    if (!text)
-        return fail_memory(err);
-    /* cJSON puts tabs before lines and after colons, and escapes any in a string. */
-    for (const char *at = text; *at; at++) {
-        if (*at == '\t')
-            fputs(at[-1] == ':' ? " " : "  ", stdout);
-        else
-            putchar(*at);
-    }
-    return puts("") < 0 || fflush(stdout) != 0 ? fail_errno(err, "write to standard output") : 0;
+    AUTO_JSON cJSON *own = json;
+    return json_print_document(own, err);
 }
 
 /* An image that a run would pull is not pulled. A tool can bring a shell to an image with none, and

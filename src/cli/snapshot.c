@@ -4,8 +4,8 @@
 
 #include "cli/command.h"
 #include "cli/order.h"
-#include "cli/table.h"
 #include "record/kept.h"
+#include "terminal/table.h"
 
 static const struct option_spec options[] = {
     {"keep", NULL, "save: also keep it after the run has ended, for --from"},

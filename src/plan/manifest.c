@@ -80,7 +80,16 @@ struct reader {
     struct plan *plan;
     const struct manifest_text *file;
     const char *base;
+    struct strings *flags; /* in the place of the plan */
 };
+
+static int put(const struct reader *reader, const char *name, const char *value, struct error *err)
+{
+    if (reader->plan)
+        return plan_set(reader->plan, name, value, reader->base, err);
+    strings_printf(reader->flags, "--%s%s%s", name, need_named(name)->value ? "=" : "", value);
+    return reader->flags->failed ? fail_memory(err) : 0;
+}
 
 /* The plan keeps a tool as it was named, so one that is a relative path is made whole here. */
 static int set_text(const struct reader *reader, const struct option_spec *need, const char *text,
@@ -90,8 +99,7 @@ static int set_text(const struct reader *reader, const struct option_spec *need,
     if (strcmp(need->name, "tool") == 0 && text[0] != '/' && strchr(text, '/'))
         buffer_printf(&value, "%s/", reader->base);
     buffer_add_text(&value, text);
-    return value.failed ? fail_memory(err)
-                        : plan_set(reader->plan, need->name, value.data, reader->base, err);
+    return value.failed ? fail_memory(err) : put(reader, need->name, value.data, err);
 }
 
 static int set_value(const struct reader *reader, const struct option_spec *need, enum shape shape,
@@ -100,14 +108,14 @@ static int set_value(const struct reader *reader, const struct option_spec *need
     if (shape == SHAPE_FLAG && cJSON_IsBool(value)) {
         char name[32];
         snprintf(name, sizeof name, "%s%s", cJSON_IsTrue(value) ? "" : "no-", need->name);
-        return need_named(name) ? plan_set(reader->plan, name, "", reader->base, err) : 0;
+        return need_named(name) ? put(reader, name, "", err) : 0;
     }
     if (shape == SHAPE_TEXT && cJSON_IsString(value))
         return set_text(reader, need, value->valuestring, err);
     if (shape == SHAPE_COUNT && cJSON_IsNumber(value)) {
         char digits[32];
         snprintf(digits, sizeof digits, "%.17g", value->valuedouble);
-        return plan_set(reader->plan, need->name, digits, reader->base, err);
+        return put(reader, need->name, digits, err);
     }
     return fail(err, "%s\"%s\" must be %s", shape == shape_of(need) ? "" : "each item of ",
                 need->name, shapes[shape].wanted);
@@ -139,14 +147,14 @@ static int read_member(const struct reader *reader, const cJSON *member, const c
 
 static int read_members(const struct reader *reader, const cJSON *json, struct error *err)
 {
-    const char *end = buffer_text(&reader->file->text);
+    const char *end = reader->file ? buffer_text(&reader->file->text) : "";
     for (const cJSON *member = json->child; member; member = member->next) {
         const char *key = next_token(end), *place = key;
         int result = cJSON_GetObjectItemCaseSensitive(json, member->string) == member
                          ? read_member(reader, member, &place, err)
                          : fail(err, "\"%s\" is given twice. Keep one", member->string);
         if (result < 0)
-            return manifest_text_blame(reader->file, place, err);
+            return reader->file ? manifest_text_blame(reader->file, place, err) : -1;
         end = after_value(next_token(after_value(key)));
     }
     return 0;
@@ -189,7 +197,7 @@ static cJSON *parse(const struct manifest_text *file, struct error *err)
     return NULL;
 }
 
-int manifest_load(struct plan *plan, const char *path, struct error *err)
+static int load(struct plan *plan, struct strings *flags, const char *path, struct error *err)
 {
     AUTO_MANIFEST_TEXT struct manifest_text file = {0};
     if (manifest_text_read(&file, path, MANIFEST_SIZE_MAX, err) < 0)
@@ -201,7 +209,24 @@ int manifest_load(struct plan *plan, const char *path, struct error *err)
     AUTO_FREE char *base = copy ? realpath(dirname(copy), NULL) : NULL;
     if (!base)
         return fail_errno(err, "find the folder of %s", path);
-    return read_members(&(struct reader){plan, &file, base}, json, err);
+    return read_members(&(struct reader){plan, &file, base, flags}, json, err);
+}
+
+int manifest_load(struct plan *plan, const char *path, struct error *err)
+{
+    return load(plan, NULL, path, err);
+}
+
+int manifest_load_flags(const char *path, struct strings *flags, struct error *err)
+{
+    return load(NULL, flags, path, err);
+}
+
+int manifest_to_flags(const cJSON *manifest, struct strings *flags, struct error *err)
+{
+    if (!cJSON_IsObject(manifest))
+        return fail(err, "needs are an object, such as {\"tool\": [\"git\"]}");
+    return read_members(&(struct reader){.base = ".", .flags = flags}, manifest, err);
 }
 
 static bool add_given(cJSON *json, const struct option_spec *need, const char *value)

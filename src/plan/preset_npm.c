@@ -86,12 +86,19 @@ static void find_logins(struct preset_sources *found, const struct strings *sett
     }
 }
 
-/* npm lists each default, and makes a comment of one that is overridden. */
+/* npm lists each default, and makes a comment of one that is overridden. It is slow to start, and a
+ * fleet has thousands of plans, so it is asked once. */
 static const char *ask_npm(struct buffer *answer, bool *is_default)
 {
     static const char key[] = "\nregistry = ";
-    if (settings_ask((char *[]){"npm", "config", "ls", "-l", NULL}, answer, &(struct error){0}) < 0)
+    static struct buffer said;
+    static int result = 1;
+    if (result > 0)
+        result =
+            settings_ask((char *[]){"npm", "config", "ls", "-l", NULL}, &said, &(struct error){0});
+    if (result < 0)
         return NULL;
+    buffer_add_text(answer, buffer_text(&said));
     char *line = answer->data ? strstr(answer->data, key) : NULL;
     *is_default = line && !strstr(answer->data, "\n; registry = ");
     line = line ? line + strlen(key) : NULL;

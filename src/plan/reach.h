@@ -15,6 +15,10 @@ bool reach_add_fingerprints(cJSON *doors, const struct plan *plan);
  * decided, as between different patterns, it counts as beyond. */
 void reach_excesses(struct strings *out, const struct plan *needs, const struct plan *allowed);
 
+/* The same for only their doors. */
+void reach_door_excesses(struct strings *out, const struct door_list *needs,
+                         const struct door_list *allowed);
+
 /* The same for a policy of --ask-within, as it was read now and once before. */
 void reach_policy_excesses(struct strings *out, const struct asking *now,
                            const struct asking *then);

@@ -200,8 +200,8 @@ int reach_take_door(const struct door_list *allowed, struct door_budget left[DOO
     return excess ? fail(err, "the door %s %s", buffer_text(&name), excess) : 0;
 }
 
-static void check_doors(struct strings *out, const struct door_list *needs,
-                        const struct door_list *allowed)
+void reach_door_excesses(struct strings *out, const struct door_list *needs,
+                         const struct door_list *allowed)
 {
     struct door_budget left[DOORS_MAX];
     struct error excess;
@@ -244,7 +244,7 @@ void reach_policy_excesses(struct strings *out, const struct asking *now, const 
 {
     if (!now->is_on || !then->policy)
         return;
-    check_doors(out, now->allowed, then->allowed);
+    reach_door_excesses(out, now->allowed, then->allowed);
     if (then->timeout_max && (!now->timeout_max || now->timeout_max > then->timeout_max))
         strings_add(out, "--ask-within allows a longer timeout than it did");
 }
@@ -261,7 +261,7 @@ void reach_excesses(struct strings *out, const struct plan *needs, const struct 
     if (needs->repo && !allowed->repo)
         strings_add(out, "--repo is not allowed");
     check_rights(out, needs, allowed);
-    check_doors(out, needs->doors, allowed->doors);
+    reach_door_excesses(out, needs->doors, allowed->doors);
     check_asking(out, &needs->ask, &allowed->ask);
     check_limits(out, needs, allowed);
 }

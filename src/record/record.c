@@ -275,6 +275,45 @@ int records_settle(struct strings *running, struct error *err)
     return running->failed ? fail_memory(err) : 0;
 }
 
+bool record_is_id(const char *text)
+{
+    uuid_t raw;
+    return uuid_parse(text, raw) == 0;
+}
+
+/* Its paths are another machine's, and must not lead a review or a removal to files of this one. */
+int record_adopt(int folder, const char *id, const char *fleet, double task, struct error *err)
+{
+    static const char *const foreign[] = {"name", "workspace", "directory", "repository",
+                                          "continues"};
+    AUTO_RECORD struct record record = RECORD_NONE;
+    AUTO_FREE char *path = paths_state(RECORDS_FOLDER, err);
+    AUTO_CLOSE int runs = path ? folder_make(AT_FDCWD, path, err) : -1;
+    if (runs < 0 || record_set_id(&record, id, err) < 0 ||
+        (record.dir = folder_make(folder, id, err)) < 0 || load(&record, err) < 0)
+        return -1;
+    for (size_t i = 0; i < ARRAY_SIZE(foreign); i++)
+        while (cJSON_GetObjectItemCaseSensitive(record.json, foreign[i]))
+            cJSON_DeleteItemFromObjectCaseSensitive(record.json, foreign[i]);
+    for (size_t i = 0; i < 3; i++)
+        json_set_text(record.json, foreign[i], NULL);
+    const cJSON *stream;
+    cJSON_ArrayForEach (stream, cJSON_GetObjectItemCaseSensitive(record.json, "output")) {
+        AUTO_BUFFER struct buffer kept = {0};
+        buffer_printf(&kept, "%s/%s", record.path,
+                      text_same(stream->string, "stderr") ? "stderr" : "stdout");
+        json_set_text((cJSON *)stream, "path", buffer_text(&kept));
+    }
+    json_set_text(record.json, "fleet", fleet);
+    json_set_number(record.json, "task", task);
+    record_set_state(&record, record.state == RECORD_ENDED ? RECORD_ENDED : RECORD_LOST);
+    if (record_save(&record, err) < 0)
+        return -1;
+    return renameat(folder, id, runs, id) < 0 && errno != ENOTEMPTY && errno != EEXIST
+               ? fail_errno(err, "make %s", record.path)
+               : 0;
+}
+
 static int compare_starts(const void *a, const void *b)
 {
     return strcmp(((const struct record *)a)->started, ((const struct record *)b)->started);
@@ -287,8 +326,7 @@ int records_open(struct records *records, const struct strings *ids, struct erro
         return fail_memory(err);
     for (size_t i = 0; i < ids->count; i++) {
         struct record *record = &records->items[records->count];
-        uuid_t raw;
-        if (uuid_parse(ids->items[i], raw) != 0)
+        if (!record_is_id(ids->items[i]))
             continue;
         if (record_open(record, ids->items[i], err) == 0) {
             close_fd(&record->dir);

@@ -25,6 +25,8 @@
 #define RECORD_SNAPSHOTS "snapshots" /* has a folder for each, for as long as the run lives */
 /* The report of an audit by recipes, which the run was part of. */
 #define RECORD_AUDIT "audit.json"
+/* What `scant diff` printed in the pod, for a run of a fleet; with "-stat" and "-json" too. */
+#define RECORD_DIFF "diff"
 #define RECORD_SOCKET "control"
 
 enum record_state {
@@ -122,6 +124,9 @@ void record_index(const struct record *record, enum record_key kind, const char 
 
 /* record.c */
 const char *record_state_text(enum record_state state);
+bool record_is_id(const char *text);
+/* Moves the record of a fleet's run from `folder` to this user's, unless they have it already. */
+int record_adopt(int folder, const char *id, const char *fleet, double task, struct error *err);
 /* Opens a record by its whole id. One whose supervisor has died is settled as "lost". */
 int record_open(struct record *record, const char *id, struct error *err);
 /* Opens the run with this name or unique id prefix; with NULL, the current directory's latest. */

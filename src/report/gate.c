@@ -38,21 +38,39 @@ static void set_fingerprint(cJSON *finding)
     json_set_text(finding, "fingerprint", fingerprint_of(finding, buffer_text(&all)).hex);
 }
 
-/* Of the whole report, or of the subject that has this name. */
-static void judge(cJSON *part, const cJSON *report, const char *subject)
+/* Of the whole report, or of the subject that has this name. For each level, `found` has the
+ * subject of each finding, in order. */
+static void judge(cJSON *part, const struct strings found[LEVEL_COUNT], const char *subject)
 {
     const char *verdict = NULL;
     cJSON *counts = cJSON_CreateObject();
     for (enum level level = 0; level < LEVEL_COUNT; level++) {
-        size_t count = 0;
-        EACH (finding, report, "findings")
-            count += member_is(finding, "level", level_names[level]) &&
-                     (!subject || member_is(finding, "subject", subject));
+        const struct strings *list = &found[level];
+        size_t count = subject ? 0 : list->count;
+        for (size_t i = subject ? strings_first_from(list, subject) : list->count;
+             i < list->count && strcmp(list->items[i], subject) == 0; i++)
+            count++;
         json_set_number(counts, level_names[level], (double)count);
         verdict = verdict || !count ? verdict : level_names[level];
     }
     json_set(part, "counts", counts);
     json_set_text(part, "verdict", verdict ? verdict : "nothing seen");
+}
+
+static void judge_all(cJSON *report)
+{
+    struct strings found[LEVEL_COUNT] = {0};
+    for (enum level level = 0; level < LEVEL_COUNT; level++) {
+        EACH (finding, report, "findings")
+            if (member_is(finding, "level", level_names[level]))
+                strings_add(&found[level], json_text(finding, "subject", ""));
+        strings_sort(&found[level]);
+    }
+    judge(report, found, NULL);
+    EACH (subject, report, "subjects")
+        judge(subject, found, json_text(subject, "subject", ""));
+    for (enum level level = 0; level < LEVEL_COUNT; level++)
+        strings_free(&found[level]);
 }
 
 void gate_rank(cJSON *report)
@@ -70,9 +88,7 @@ void gate_rank(cJSON *report)
     }
     if (ranked)
         json_set(report, "findings", ranked);
-    judge(report, report, NULL);
-    EACH (subject, report, "subjects")
-        judge(subject, report, json_text(subject, "subject", ""));
+    judge_all(report);
 }
 
 static cJSON *read_accepted(const char *path, struct error *err)

@@ -153,7 +153,7 @@ static void list_runs(cJSON *subject, const char *key, const cJSON *part)
 static void take_subject(cJSON *whole, cJSON *subject, const cJSON *part, const cJSON *old)
 {
     const char *name = json_text(subject, "subject", "");
-    bool is_alone = cJSON_GetArraySize(member(whole, "subjects")) == 1;
+    bool is_alone = !first_of(whole, "subjects")->next;
     AUTO_JSON cJSON *behaviour = behaviour_of(part);
     list_runs(subject, "runs", part);
     copy_member(subject, part, "recipes");

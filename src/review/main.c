@@ -12,6 +12,7 @@
 #include "review/apply.h"
 #include "review/branch.h"
 #include "review/decoys.h"
+#include "review/fetched.h"
 #include "review/finish.h"
 #include "review/objects.h"
 #include "review/options.h"
@@ -175,6 +176,9 @@ static int run_diff(struct review *review, const struct arguments *arguments, st
         strcmp(colour, "never") != 0)
         return fail(err, "--color takes auto, always or never");
     int first_path = open_named(review, arguments, err);
+    int is_stage = first_path >= 0 && fetched_is(review) ? fetched_diff(review, arguments, err) : 1;
+    if (is_stage < 1)
+        return is_stage;
     if (first_path < 0 || check_settled(review, err) < 0 ||
         load_judged(review, arguments, (size_t)first_path, err) < 0)
         return -1;
@@ -220,6 +224,12 @@ static int run_apply(struct review *review, const struct arguments *arguments, s
     int first_path = open_named(review, arguments, err);
     if (first_path < 0)
         return -1;
+    if (fetched_is(review))
+        return fail(
+            err,
+            "run %s was in a fleet, and had no folder of yours. Read its patch, and then in a "
+            "clone: scant diff %s | git apply",
+            review_id(review).text, review_id(review).text);
     if (branch && (options.interactive || options.skip_conflicts || options.merge ||
                    arguments_has(arguments, "overwrite") || arguments_has(arguments, "allow") ||
                    arguments->word_count > (size_t)first_path))

@@ -9,6 +9,7 @@ review = declare_dependency(
     'choose.c',
     'compare.c',
     'decoys.c',
+    'fetched.c',
     'finish.c',
     'git.c',
     'ignore.c',

@@ -7,6 +7,7 @@ terminal = declare_dependency(
     'screen.c',
     'stand_in.c',
     'streams.c',
+    'table.c',
     dependencies: base,
   ),
   dependencies: record,
