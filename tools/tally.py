@@ -41,7 +41,7 @@ def end_to_end(report: Path) -> Iterator[Outcome]:
 
 
 def host_build(status: Path) -> Outcome:
-    """77 says that apt cannot supply that host."""
+    """77 says that this machine cannot have that host."""
     code, log = int(status.read_text()), status.with_suffix(".log")
     if code == 77:
         return "skipped", f"{status.stem}: {log.read_text().splitlines()[-1]}"
@@ -50,7 +50,7 @@ def host_build(status: Path) -> Outcome:
 
 def outcomes(status: Path) -> list[Outcome]:
     """A part that failed, or gave no results, counts as a failure even if it names none."""
-    if status.stem.endswith("-build"):
+    if status.stem.endswith("-build") or int(status.read_text()) == 77:
         return [host_build(status)]
     read, suffix = {"lint": (linters, ".log"), "unit": (unit_tests, ".json"),
                     "sanitized": (unit_tests, ".json")}.get(status.stem, (end_to_end, ".xml"))

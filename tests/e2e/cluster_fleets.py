@@ -70,6 +70,10 @@ class Cluster:
                    "the guests are at work")
 
 
+def e2b_client():
+    return conda_package("nodejs=24") / "bin/node", npm_package("e2b", "2.62.1") / "lib/node_modules"
+
+
 def guests():
     """Seen from the node, whatever Kubernetes says."""
     return subprocess.run(["pgrep", "-r", "R,S,D,T", "^qemu-system"], capture_output=True).stdout.split()
@@ -216,8 +220,7 @@ def test_the_drill_passes_misses_a_deadline_of_nothing_and_runs_as_a_cron_job(sc
 
 
 def test_the_first_example_of_e2b_runs_against_a_pod_which_drains_and_halts(scant, cluster):
-    modules = npm_package("e2b", "2.62.1") / "lib/node_modules"
-    node = conda_package("nodejs=24") / "bin/node"
+    node, modules = e2b_client()
     (scant.workspace / "node_modules").symlink_to(modules)
     example = re.search(r"```js\n(.*?)```", (TOP / "docs/serve.md").read_text(), re.DOTALL)[1]
     cluster.kubectl("create", "secret", "generic", "e2b", f"--from-literal=keys={KEY}")
@@ -254,3 +257,7 @@ def test_the_image_is_the_same_each_time_and_runs_under_podman(tmp_path, network
     assert run(*podman, "run", "--rm", "--network=none", "--cap-drop=all", "--ulimit=host",
                f"--security-opt=seccomp={TOP}/images/seccomp.json", IMAGE, "scant", "run", "--no-workspace",
                "--tool", "everyday", "--", "sh", "-c", "git --version; uname -r").count("\n") == 2
+
+
+if __name__ == "__main__":  # while there is still a network
+    e2b_client()

@@ -31,8 +31,10 @@ PATTERN = bytes(range(251)) * 4096
 
 
 def run(*argv, **options):
-    return subprocess.run(list(map(str, argv)), check=True, capture_output=True, text=True,
-                          **{"timeout": PATIENCE, **options}).stdout
+    done = subprocess.run(list(map(str, argv)), capture_output=True, text=True,
+                          **{"timeout": PATIENCE, **options})
+    assert done.returncode == 0, f"{argv}: status {done.returncode}\n{done.stderr[-3000:]}"
+    return done.stdout
 
 
 @pytest.fixture

@@ -36,6 +36,8 @@ protect_machine() {
     mount --bind /var/lib/dpkg "$work/lib/dpkg"
     mount --rbind "$work/lib" /var/lib
     mount --bind "$work/log" /var/log
+    echo 'nameserver 127.0.0.1' >"$work/resolv.conf"
+    mount --bind "$work/resolv.conf" /etc/resolv.conf
     mount -t tmpfs tmpfs /run
     mount --make-rshared /
     ip link set lo up
@@ -73,7 +75,7 @@ END
         --secure-port=443 --service-cluster-ip-range=${server%.*}.0/24 --endpoint-reconciler-type=none \
         --tls-cert-file=/run/cert.pem --tls-private-key-file=/run/key.pem --token-auth-file=/run/tokens \
         --service-account-{key,signing-key}-file=/run/key.pem --service-account-issuer=https://cluster.test \
-        --authorization-mode=RBAC
+        --authorization-mode=RBAC --kubelet-preferred-address-types=InternalIP
     await kubectl get --raw /readyz
     start kube-controller-manager --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0 \
         --service-account-private-key-file=/run/key.pem --root-ca-file=/run/cert.pem \
