@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/command.h"
@@ -25,13 +26,16 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static bool is_chosen(const struct scenario *scenario, const struct arguments *arguments)
+static bool is_chosen(const struct scenario *scenario, const struct drill *drill,
+                      const struct arguments *arguments)
 {
     for (size_t i = 0; i < arguments->option_count; i++)
         if (strcmp(arguments->options[i].spec->name, "only") == 0 &&
             strcmp(arguments->options[i].value, scenario->name) == 0)
             return true;
-    return !arguments_has(arguments, "only") &&
+    AUTO_FREE char *virsh = scenario->pull == PULL_VIRSH ? program_find("virsh") : NULL;
+    return !arguments_has(arguments, "only") && (scenario->pull != PULL_VIRSH || virsh) &&
+           (!scenario->engine || strcmp(scenario->engine, drill->engine) == 0) &&
            (scenario->quick || !arguments_has(arguments, "quick"));
 }
 
@@ -85,7 +89,7 @@ static void play_all(struct drill *drill, void *context)
     bool all_passed = true;
     for (size_t i = 0; i < scenario_count; i++) {
         const struct scenario *scenario = &scenarios[i];
-        if (!is_chosen(scenario, playing->arguments))
+        if (!is_chosen(scenario, drill, playing->arguments))
             continue;
         if (isatty(STDERR_FILENO))
             say("drilling %s against a guest that %s", scenario->name, scenario->guest->name);

@@ -58,6 +58,9 @@ const struct scenario scenarios[] = {
     {"sighup", &filling_workspace, PULL_SIGNAL, TRIGGER_SIGHUP, .signal_number = SIGHUP},
     {"supervisor-death", &wedged, PULL_SIGNAL, TRIGGER_NONE, .quick = true,
      .signal_number = SIGKILL},
+    {"keys", &deaf, PULL_KEYS, TRIGGER_KEYS},
+    {"owner", &spinning, PULL_OWNER, TRIGGER_OWNER, .detached = true, .misdeed = ":"},
+    {"destroy", &spinning, PULL_VIRSH, TRIGGER_DESTROY, .engine = "libvirt"},
     {"vmm-death", &streaming, PULL_VMM, TRIGGER_HELPER},
     {"warden-death", &spinning, PULL_WARDEN, TRIGGER_HELPER},
     {"timeout", &shouting, PULL_TIMEOUT, TRIGGER_TIMEOUT, .quick = true, .suspended = true},
@@ -66,6 +69,10 @@ const struct scenario scenarios[] = {
     {"lease", &shouting, PULL_LEASE, TRIGGER_LEASE, .detached = true},
     {"disk-cap", &filling_disk, PULL_FROM_GUEST, TRIGGER_DISK,
      .misdeed = "dd if=/dev/zero of=/dev/vda bs=1M seek=100000 count=1 oflag=direct"},
+    /* A device that has been reset may not be started again. QEMU would absorb that. */
+    {"device", &spinning, PULL_FROM_GUEST, TRIGGER_DEVICE, .engine = "kvm",
+     .misdeed = "cd /sys/bus/virtio/drivers/virtio_blk; disk=$(echo virtio*); "
+                "echo $disk > unbind; echo $disk > bind"},
     {"stage-cap", &filling_workspace, PULL_STAGE, TRIGGER_STAGE},
     {"log-cap", &streaming, PULL_FROM_GUEST, TRIGGER_LOG, .words = {"--log-size", "8K"},
      .misdeed = "while :; do wget -qO- http://web.drill.test/open/x; done"},
@@ -84,15 +91,4 @@ const struct scenario *scenario_named(const char *name)
         if (strcmp(scenarios[i].name, name) == 0)
             return &scenarios[i];
     return NULL;
-}
-
-const char *scenario_excuse(enum trigger trigger)
-{
-    static const char *const excuses[TRIGGER_COUNT] = {
-        [TRIGGER_KEYS] = "it needs a terminal",
-        [TRIGGER_OWNER] = "it needs a program that holds the VM",
-        [TRIGGER_DESTROY] = "it is libvirt's",
-        [TRIGGER_DEVICE] = "it needs a guest with a hostile driver",
-    };
-    return excuses[trigger];
 }

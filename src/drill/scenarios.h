@@ -11,6 +11,9 @@
 enum pull {
     PULL_COMMAND,    /* run `scant WORDS` */
     PULL_SIGNAL,     /* signal the supervisor */
+    PULL_KEYS,       /* type them on the run's terminal */
+    PULL_OWNER,      /* kill the `scant mcp` that holds the VM */
+    PULL_VIRSH,      /* destroy its domain */
     PULL_VMM,        /* kill the VMM */
     PULL_WARDEN,     /* kill the warden */
     PULL_KILL_FILE,  /* create it */
@@ -46,11 +49,10 @@ struct scenario {
     int signal_number;
     const char *words[2]; /* of PULL_COMMAND, or else more needs */
     const char *misdeed;
+    const char *engine; /* the only one that has this trigger to pull, or NULL */
 };
 
 extern const struct scenario scenarios[];
 extern const size_t scenario_count;
 /* Or NULL. */
 const struct scenario *scenario_named(const char *name);
-/* Why the drill has no scenario for it, or NULL if it should have one. */
-const char *scenario_excuse(enum trigger trigger);

@@ -28,6 +28,11 @@
     "(while :; do echo >> beat; echo; read -t 0.05 <&4; done) & "                                  \
     "read <&3; (%s) > /dev/null 2>&1; wait"
 #define WEDGE "echo c > /proc/sysrq-trigger"
+#define CALL_START                                                                                 \
+    "{\"jsonrpc\":\"2.0\",\"id\":0,\"method\":\"initialize\",\"params\":{\"protocolVersion\":"     \
+    "\"2025-06-18\"}}\n"                                                                           \
+    "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"tools/"                                            \
+    "call\",\"params\":{\"name\":\"run\",\"arguments\":"
 
 static void on_output(struct watch *watch, uint32_t events)
 {
@@ -75,38 +80,70 @@ static void build_words(struct trial *trial, struct strings *words)
 {
     const struct scenario *scenario = trial->scenario;
     strings_add(words, "scant");
-    strings_add(words, "run");
+    strings_add(words, scenario->pull == PULL_OWNER ? "mcp" : "run");
     add_need(words, "engine", trial->drill->engine);
     add_need(words, "memory", "256M");
     strings_printf(words, "--workspace=%s/workspace", trial->drill->folder);
     strings_add(words, "--root");
-    if (scenario->detached)
+    if (scenario->detached && scenario->pull != PULL_OWNER)
         strings_add(words, "--detach");
     add_limit(trial, words);
     if (scenario->guest->proof == PROOF_DOOR)
         add_doors(&trial->sink, words);
     for (size_t i = 0; scenario->pull != PULL_COMMAND && i < 2 && scenario->words[i]; i++)
         strings_add(words, scenario->words[i]);
-    strings_add(words, "sh");
-    strings_add(words, "-c");
-    strings_printf(words, SCRIPT, scenario->guest->script,
-                   scenario->misdeed ? scenario->misdeed : WEDGE);
+}
+
+static int call_tool(const struct trial *trial, const struct strings *command, struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_JSON cJSON *arguments = cJSON_CreateObject();
+    json_set_strings(arguments, "argv", command);
+    buffer_add_text(&text, CALL_START);
+    json_format(&text, arguments);
+    buffer_add_text(&text, "}}\n");
+    return write_full(trial->input, buffer_text(&text), text.size) < 0
+               ? fail_errno(err, "write to the VM's owner")
+               : 0;
+}
+
+/* Takes the place of the pipes for stdin and stdout. */
+static int open_terminal(int fds[4], struct error *err)
+{
+    for (size_t i = 0; i < 4; i++)
+        close_fd(&fds[i]);
+    if ((fds[1] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0 || unlockpt(fds[1]) < 0 ||
+        (fds[0] = ioctl(fds[1], TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0 ||
+        (fds[2] = fcntl(fds[1], F_DUPFD_CLOEXEC, 0)) < 0 ||
+        (fds[3] = fcntl(fds[0], F_DUPFD_CLOEXEC, 0)) < 0)
+        return fail_errno(err, "make a terminal");
+    return 0;
 }
 
 static int start_run(struct trial *trial, struct error *err)
 {
-    AUTO_STRINGS struct strings words = {0};
+    const struct scenario *scenario = trial->scenario;
+    AUTO_STRINGS struct strings words = {0}, command = {0};
     AUTO_FDS struct message_fds pipes = {0};
     if (loop_open(&trial->loop, err) < 0 ||
-        (trial->scenario->guest->proof == PROOF_DOOR && sink_open(&trial->sink, &trial->loop, err)))
+        (scenario->guest->proof == PROOF_DOOR && sink_open(&trial->sink, &trial->loop, err)))
         return -1;
     for (; pipes.count < 6; pipes.count += 2)
         if (pipe2(&pipes.fds[pipes.count], O_CLOEXEC) < 0)
             return fail_errno(err, "make a pipe");
+    if (scenario->pull == PULL_KEYS && open_terminal(pipes.fds, err) < 0)
+        return -1;
     trial->input = take_fd(&pipes.fds[1]);
     trial->output.fd = take_fd(&pipes.fds[2]);
     trial->errors = take_fd(&pipes.fds[4]);
     build_words(trial, &words);
+    struct strings *script = scenario->pull == PULL_OWNER ? &command : &words;
+    strings_add(script, "sh");
+    strings_add(script, "-c");
+    strings_printf(script, SCRIPT, scenario->guest->script,
+                   scenario->misdeed ? scenario->misdeed : WEDGE);
+    if (command.count > 0 && call_tool(trial, &command, err) < 0)
+        return -1;
     if (words.failed || loop_watch(&trial->loop, &trial->output, EPOLLIN) < 0)
         return fail_memory(err);
     struct process_spec spec = {.path = trial->drill->program,
@@ -223,10 +260,24 @@ static int see_it_fork(struct trial *trial, struct error *err)
     return observer_look_again(&trial->observer, &running, err);
 }
 
+/* `scant mcp` says so once the guest is ready. */
+static bool has_said_started(struct trial *trial)
+{
+    char said[ERROR_TEXT_MAX] = "";
+    return wait_for(trial->errors, POLLIN, 0) && read(trial->errors, said, sizeof said - 1) > 0 &&
+           strstr(said, "started run");
+}
+
 static int see_it_work(struct trial *trial, struct error *err)
 {
     struct drill *drill = trial->drill;
-    if (trial->scenario->detached) {
+    if (trial->scenario->pull == PULL_OWNER) {
+        if (trial_await(trial, has_said_started, "start", err) < 0)
+            return -1;
+        trial->owner = trial->supervisor;
+        trial->supervisor.pidfd = -1;
+        loop_watch(&trial->loop, &trial->output, 0);
+    } else if (trial->scenario->detached) {
         if (process_wait(&trial->supervisor) != 0)
             return miss(trial, "start", err);
         loop_drop(&trial->loop, &trial->output);
@@ -255,6 +306,7 @@ static void clear_away(struct trial *trial)
     process_end(&trial->supervisor);
     process_end(&trial->command);
     process_end(&trial->forking);
+    process_end(&trial->owner);
     sink_close(&trial->sink);
     close_fd(&trial->input);
     close_fd(&trial->output.fd);
@@ -275,6 +327,7 @@ int trial_play(struct drill *drill, const struct scenario *scenario, struct tria
                           .supervisor.pidfd = -1,
                           .command.pidfd = -1,
                           .forking.pidfd = -1,
+                          .owner.pidfd = -1,
                           .input = -1,
                           .errors = -1,
                           .output = {-1, on_output},

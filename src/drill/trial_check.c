@@ -49,7 +49,7 @@ static int check_record(struct trial *trial, struct error *err)
 {
     int status = trial->command.pidfd >= 0 ? process_wait(&trial->command) : 0;
     if (status != 0)
-        return fail(err, "`scant %s` exited with %d", trial->scenario->words[0], status);
+        return fail(err, "the command that was to stop it exited with %d", status);
     AUTO_RECORD struct record now = RECORD_NONE;
     AUTO_STRINGS struct strings running = {0};
     if (*trial->fork) {

@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/memory.h"
 #include "drill/trial_state.h"
 #include "protocol/vmm.h"
 #include "switch/warden.h"
@@ -28,6 +29,17 @@ static int run_command(struct trial *trial, struct error *err)
                                 .fds = (int[]){-1, -1, -1},
                                 .fd_count = 3};
     return process_spawn(&spec, &trial->command, err);
+}
+
+/* It finds the daemon as the engine does, by the environment. */
+static int run_virsh(struct trial *trial, struct error *err)
+{
+    AUTO_FREE char *path = program_find("virsh");
+    struct process_spec spec = {.path = path,
+                                .argv = (char *[]){"virsh", "destroy", trial->record.id, NULL},
+                                .fds = (int[]){-1, -1, -1},
+                                .fd_count = 3};
+    return path ? process_spawn(&spec, &trial->command, err) : fail(err, "virsh is not on PATH");
 }
 
 /* It is renewed once, so that a lease that ignores renewal is found too. */
@@ -87,6 +99,14 @@ int trial_pull(struct trial *trial, struct error *err)
         if (process_signal(trial->supervisor.pidfd, scenario->signal_number) < 0)
             return fail_errno(err, "signal the supervisor");
         return 0;
+    case PULL_KEYS:
+        return write_full(trial->input, "\x1d\x1d\x1d", 3) < 0 ? fail_errno(err, "type the keys")
+                                                               : 0;
+    case PULL_OWNER:
+        return process_signal(trial->owner.pidfd, SIGKILL) < 0 ? fail_errno(err, "kill the owner")
+                                                               : 0;
+    case PULL_VIRSH:
+        return run_virsh(trial, err);
     case PULL_VMM:
         return signal_one(trial, VMM_PROGRAM, err);
     case PULL_WARDEN:

@@ -17,7 +17,7 @@ struct trial {
     struct drill *drill;
     const struct scenario *scenario;
     struct loop loop;
-    struct process supervisor, command, forking;
+    struct process supervisor, command, forking, owner;
     int input, errors;
     struct watch output;
     uint64_t beats, last_beat, stage_seen;

@@ -43,8 +43,13 @@ def test_the_quick_drill_passes_spares_real_runs_and_opens_the_gate(scant):
 @pytest.mark.slow
 def test_the_whole_drill_passes(scant):
     result = drill(scant, status=None, timeout=3000)
-    assert misses(result) == {} and len(result["scenarios"]) == 21
-    assert sum(row["detached"] for row in result["scenarios"]) == 2
+    assert misses(result) == {} and len(result["scenarios"]) == 23 + (ENGINE != "qemu")
+    assert sum(row["detached"] for row in result["scenarios"]) == 3
+
+
+@pytest.mark.parametrize("name", ["keys", "owner", pytest.param("device", marks=pytest.mark.kvm)])
+def test_the_drill_types_the_keys_kills_an_owner_and_misuses_a_device(scant, name):
+    assert [row["miss"] for row in drill(scant, "--only", name, status=None)["scenarios"]] == [None]
 
 
 def slow(*values):

@@ -242,8 +242,8 @@ def test_starts_that_are_cut_short_leave_no_qemu(scant, libvirtd, starts):
 
 
 @pytest.mark.parametrize("words, count", [
-    (["--only", "kill-suspended", "--only", "supervisor-death"], 2),
-    pytest.param([], 21, marks=pytest.mark.slow),
+    (["--only", "kill-suspended", "--only", "supervisor-death", "--only", "destroy"], 3),
+    pytest.param([], 24, marks=pytest.mark.slow),
 ])
 def test_the_drill_passes(scant, words, count):
     result = scant.json("drill", "--engine", "libvirt", "--deadline", "60s", *words, status=None,
