@@ -12,6 +12,7 @@
 #include "engine/engine.h"
 #include "image/root.h"
 #include "image/store.h"
+#include "jail/cgroup.h"
 #include "plan/manifest.h"
 #include "reach/files.h"
 #include "reach/history.h"
@@ -90,6 +91,14 @@ static bool add_engine(cJSON *reach, const struct plan *plan)
            json_set_text(item, "boundary", engine ? engine_facts(engine).boundary : problem.text);
 }
 
+static int add_cgroup(cJSON *reach, struct error *err)
+{
+    char path[PATH_MAX];
+    if (cgroup_find(path, err) < 0)
+        return -1;
+    return cJSON_AddBoolToObject(reach, "cgroup", *path != '\0') ? 0 : fail_memory(err);
+}
+
 static int add_excesses(cJSON *reach, const struct plan *plan, const char *path, struct error *err)
 {
     if (!path)
@@ -115,7 +124,7 @@ static int show(const struct plan *plan, const struct arguments *arguments, stru
         return fail_memory(err);
     int status = add_excesses(reach, plan, arguments_value(arguments, "within"), err);
     if (status < 0 || add_shell(reach, plan, err) < 0 || add_git(reach, plan, err) < 0 ||
-        reach_files(reach, warnings, plan, err) < 0)
+        add_cgroup(reach, err) < 0 || reach_files(reach, warnings, plan, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
         return json_print(reach, err) < 0 ? -1 : status;

@@ -253,6 +253,10 @@ static void print_limits(const cJSON *reach)
     if (engine)
         row("engine", "%s: %s", json_text(engine, "name", "none"),
             json_text(engine, "boundary", ""));
+    row("cgroup", "%s",
+        json_flag(reach, "cgroup")
+            ? "one bounds the memory, processes and CPU of the jailed helpers"
+            : "none, so only the guest's size bounds the helpers' share of the host");
 }
 
 static void print_warnings(const cJSON *warnings)

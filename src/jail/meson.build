@@ -19,6 +19,7 @@ jail = declare_dependency(
   link_with: static_library(
     'jail',
     'advice.c',
+    'cgroup.c',
     'enter.c',
     'landlock.c',
     'spawn.c',

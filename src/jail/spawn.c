@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "jail/advice.h"
+#include "jail/cgroup.h"
 
 #define EVERY_ID "0 0 4294967295"
 
@@ -41,7 +42,7 @@ static int map_user(pid_t child, struct error *err)
         return fail_errno(err, "map the user into a namespace");
     /* If the host runs out of memory, a helper goes before any of the user's own programs. */
     write_setting(child, "oom_score_adj", "1000");
-    return 0;
+    return cgroup_join(child, err);
 }
 
 int jail_spawn(const struct process_spec *spec, bool shares_network, struct process *out,

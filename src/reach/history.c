@@ -117,6 +117,7 @@ static void take_event(struct replay *replay, cJSON **event)
     if (strcmp(name, "start") == 0 && !replay->plan) {
         replay->plan = cJSON_DetachItemFromObjectCaseSensitive(*event, "plan");
         replay->doors = member(replay->plan, "doors");
+        json_set(replay->plan, "cgroup", cJSON_CreateBool(json_flag(*event, "cgroup")));
     } else if (strcmp(name, "door_added") == 0 && replay->doors) {
         static const char *const bookkeeping[] = {"line", "previous", "time", "event", "version"};
         for (size_t i = 0; i < ARRAY_SIZE(bookkeeping); i++)

@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "image/interpreter.h"
+#include "jail/cgroup.h"
 #include "protocol/outcome.h"
 #include "supervisor/seat.h"
 #include "supervisor/server.h"
@@ -195,6 +196,7 @@ void run_free(struct run *run)
     cJSON_Delete(run->origin.about);
     channel_close(&run->channel);
     guest_close(run->guest);
+    cgroup_close();
     workspace_free(&run->workspace);
     switch_close(&run->kill_switch);
     close_fd(&run->wall_clock.fd);

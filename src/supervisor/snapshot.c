@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "jail/cgroup.h"
 #include "record/kept.h"
 #include "supervisor/caller.h"
 
@@ -127,7 +128,8 @@ static int save(struct run *run, struct snapshot *snapshot, bool is_kept, struct
         return -1;
     if (is_kept || !engine_facts(run->engine).has_templates)
         ask_to_sync(run);
-    if (run_is_over(run) || guest_save(run->guest, run->record.dir, is_kept, err) < 0)
+    if (run_is_over(run) || cgroup_add_memory(run->plan->memory, err) < 0 ||
+        guest_save(run->guest, run->record.dir, is_kept, err) < 0)
         return -1;
     for (uint64_t end = clock_now() + SAVE_PATIENCE;
          guest_is_saving(run->guest) && !run_is_over(run);)

@@ -1,14 +1,17 @@
 /* Opening a run. The order matters: all that can be refused comes before the record, and the switch
  * holds every process, and the warden is on watch, before any guest code runs. */
+#include <linux/magic.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "jail/cgroup.h"
 #include "record/drill.h"
 #include "supervisor/server.h"
 #include "supervisor/snapshot.h"
@@ -21,6 +24,10 @@
  * what is left it holds git's files. */
 #define DESCRIPTORS_LEAST 768
 #define DESCRIPTORS_WANTED 65536
+/* What a cgroup allows beside the guest's own: for the devices, the stage's index and the doors. */
+#define HELPER_MEMORY (2 * GIB)
+#define HELPER_THREADS 1024
+#define HELPER_CPUS 1
 
 static int check_name(const char *name, struct error *err)
 {
@@ -159,6 +166,19 @@ static int create_record(struct run *run, struct error *err)
     return record_publish(&run->record, &run->marker, run->server != NULL, err);
 }
 
+/* Where the state folder is in memory, so are the guest's disk and its stage. */
+static int bound_helpers(struct run *run, struct error *err)
+{
+    const struct plan *plan = run->plan;
+    struct statfs state;
+    uint64_t memory = plan->memory + HELPER_MEMORY;
+    if (fstatfs(run->record.dir, &state) == 0 && state.f_type == TMPFS_MAGIC)
+        memory += plan->disk + plan->stage_bytes;
+    int result = cgroup_open(memory, plan->cpus + HELPER_THREADS, plan->cpus + HELPER_CPUS, err);
+    run->has_cgroup = result > 0;
+    return result;
+}
+
 static bool add_origin(cJSON *fields, const cJSON *about)
 {
     cJSON *origin = cJSON_AddObjectToObject(fields, "origin");
@@ -177,6 +197,7 @@ static int open_log(struct run *run, struct error *err)
     if (!fields || !json_set_text(fields, "run", run->record.id) ||
         !json_set_text(fields, "scant", SCANT_VERSION) ||
         !json_set_number(fields, "user", run->image.account.ids.id) ||
+        !cJSON_AddBoolToObject(fields, "cgroup", run->has_cgroup) ||
         !json_set(fields, "plan", plan_describe(run->plan)) ||
         (run->origin.about && !add_origin(fields, run->origin.about)))
         return fail_memory(err);
@@ -225,8 +246,11 @@ static bool has_lost_parent(const struct run *run)
 static int launch(struct run *run, struct error *err)
 {
     const struct plan *plan = run->plan;
-    if (open_log(run, err) < 0 || (plan->lease && !origin_parent(&run->origin) &&
-                                   marker_start_lease(&run->marker, plan->lease, err) < 0))
+    struct error problem;
+    int bounded = bound_helpers(run, &problem);
+    if (open_log(run, err) < 0 || (bounded < 0 && fail(err, "%s", problem.text)) ||
+        (plan->lease && !origin_parent(&run->origin) &&
+         marker_start_lease(&run->marker, plan->lease, err) < 0))
         return -1;
     if (has_lost_parent(run))
         run_stop(run, TRIGGER_PARENT, NULL);

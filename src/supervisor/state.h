@@ -72,7 +72,7 @@ struct run {
     struct doors *doors;
     struct watching watching;
     struct workspace workspace;
-    bool has_mount;
+    bool has_mount, has_cgroup;
 
     struct strings environment;
     struct strings user_defaults; /* for the commands that are not root's */

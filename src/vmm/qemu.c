@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -12,6 +13,9 @@
 #include "vmm/vmm.h"
 
 #define MOUNTS_MAX 24
+/* Beside the guest's memory: for generated code, libraries and the heap; and for each thread. */
+#define OWN_MEMORY GIB
+#define STACK_SIZE (8 * MIB)
 
 static const char *const plain_options[][2] = {
     {"-nodefaults"},
@@ -81,6 +85,25 @@ static int enter_jail(const char *qemu, const char *kernel, const char *initramf
     return jail_enter(&jail_filter_qemu, mounts, count, err);
 }
 
+static int lower_limit(int resource, uint64_t most)
+{
+    struct rlimit limit;
+    if (getrlimit((unsigned)resource, &limit) < 0)
+        return -1;
+    limit.rlim_cur = limit.rlim_max = min_u64(limit.rlim_cur, most);
+    return setrlimit((unsigned)resource, &limit);
+}
+
+/* The guest's memory is a file, and the largest that QEMU has. */
+static int bound_memory(const struct vmm_config *config, struct error *err)
+{
+    if (lower_limit(RLIMIT_STACK, STACK_SIZE) < 0 ||
+        lower_limit(RLIMIT_FSIZE, config->memory) < 0 ||
+        lower_limit(RLIMIT_AS, config->memory + OWN_MEMORY + 2 * STACK_SIZE * config->cpus) < 0)
+        return fail_errno(err, "bound QEMU's memory");
+    return 0;
+}
+
 int vmm_become_qemu(const struct vmm_config *config, struct error *err)
 {
     AUTO_STRINGS struct strings options = {0};
@@ -91,10 +114,11 @@ int vmm_become_qemu(const struct vmm_config *config, struct error *err)
     build_options(config, &options);
     if (options.failed)
         return fail_memory(err);
-    if (enter_jail(config->qemu, kernel, initramfs, err) < 0)
+    if (bound_memory(config, err) < 0 || enter_jail(config->qemu, kernel, initramfs, err) < 0)
         return -1;
     int program = open(config->qemu, O_PATH | O_CLOEXEC);
     fcntl(VMM_FD_CONTROL, F_SETFD, FD_CLOEXEC);
-    execveat(program, "", options.items, (char *[]){NULL}, AT_EMPTY_PATH);
+    /* Each further arena would reserve 64 MiB of the bound. */
+    execveat(program, "", options.items, (char *[]){"MALLOC_ARENA_MAX=2", NULL}, AT_EMPTY_PATH);
     return fail_errno(err, "run %s", config->qemu);
 }
