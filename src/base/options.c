@@ -121,6 +121,8 @@ static void print_wrapped(FILE *to, int column, const char *text)
 void options_print_help(FILE *to, const struct option_spec *table)
 {
     for (const struct option_spec *spec = table; spec && spec->name; spec++) {
+        if (spec->heading)
+            fprintf(to, "\n%s:\n", spec->heading);
         int column = spec->letter ? fprintf(to, "  -%c, ", spec->letter) : fprintf(to, "      ");
         column += fprintf(to, "--%s", spec->name);
         if (spec->value)

@@ -12,8 +12,9 @@ struct option_spec {
     const char *name;  /* without the dashes */
     const char *value; /* what the value is called in --help, or NULL if it takes none */
     const char *help;
-    char letter;        /* the one-letter form, or 0 */
-    const void *detail; /* whatever else the table's owner keeps about it */
+    char letter;         /* the one-letter form, or 0 */
+    const void *detail;  /* whatever else the table's owner keeps about it */
+    const char *heading; /* of the group that this row starts in --help, or NULL */
 };
 
 struct option_given {

@@ -4,3 +4,5 @@
 #include "cli/command.h"
 
 extern const struct command *const commands[];
+/* For each command, the heading of the group that it starts, or NULL. */
+extern const char *const command_headings[];

@@ -130,7 +130,7 @@ static int run(const struct arguments *arguments, struct error *err)
 const struct command command_cp = {
     .name = "cp",
     .usage = "PATH RUN:PATH | RUN:PATH PATH",
-    .summary = "copy a file or a folder into or out of a started VM",
+    .summary = "copy a file or a folder into or out of a running VM",
     .details =
         "A destination that is a folder gets the copy inside it. What comes out is treated as "
         "`scant\napply` treats it: files that host tools run or obey unasked are held, and "

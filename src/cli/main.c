@@ -13,10 +13,13 @@ static const struct option_spec help_option[] = {{"help", NULL, "show this help"
 static void print_overview(FILE *to)
 {
     fputs("scant runs a command in a disposable microVM that has only what you declare.\n\n"
-          "Usage: scant COMMAND [OPTIONS]\n\n",
+          "Usage: scant COMMAND [OPTIONS]\n",
           to);
-    for (const struct command *const *command = commands; *command; command++)
-        fprintf(to, "  %-9s %s\n", (*command)->name, (*command)->summary);
+    for (size_t i = 0; commands[i]; i++) {
+        if (command_headings[i])
+            fprintf(to, "\n%s:\n", command_headings[i]);
+        fprintf(to, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+    }
     fputs("\nFor example: scant run --tool python3 --timeout 10m -- python3 -m unittest\n"
           "`scant COMMAND --help` gives a command's options.\n",
           to);
@@ -28,10 +31,8 @@ static void print_help(const struct command *command)
            command->summary[0] - 'a' + 'A', command->summary + 1);
     if (command->details)
         printf("\n%s\n", command->details);
-    if (command->takes_needs) {
-        puts("\nNeeds:");
+    if (command->takes_needs)
         options_print_help(stdout, plan_options);
-    }
     puts("\nOptions:");
     options_print_help(stdout, command->options);
     options_print_help(stdout, help_option);

@@ -1,9 +1,14 @@
-# In the order of `scant --help`. Each has a file of its name.
-cli_commands = ['run', 'audit', 'report', 'accept', 'agent', 'attach', 'start', 'exec', 'cp', 'mcp', 'serve', 'fleet']
-cli_commands += ['snapshot', 'fork', 'rollback']
-cli_commands += ['sync', 'diff', 'apply', 'discard', 'reach', 'door', 'image']
-cli_commands += ['ps', 'kill', 'rm', 'renew', 'log', 'verify', 'halt', 'resume', 'drill', 'doctor']
-cli_commands += ['complete', 'manual']
+# As `scant --help` shows them. Each command has a file of its name.
+cli_groups = [
+  ['Run something', ['run', 'agent', 'start', 'reach', 'image']],
+  ['Audit code that you do not trust', ['audit', 'report', 'accept']],
+  ['Work with a live run', ['attach', 'exec', 'cp', 'sync', 'door', 'snapshot', 'fork', 'rollback']],
+  ['Review its changes', ['diff', 'apply', 'discard']],
+  ['Stop it', ['kill', 'halt', 'resume', 'renew', 'drill']],
+  ['Look back', ['ps', 'log', 'verify', 'rm']],
+  ['Give VMs to other programs', ['mcp', 'serve', 'fleet']],
+  ['Set up', ['doctor', 'complete', 'manual']],
+]
 
 cli_sources = fleet_option_sources + report_shared_sources + review_option_sources + files(
   'image_list.c',
@@ -14,9 +19,13 @@ cli_sources = fleet_option_sources + report_shared_sources + review_option_sourc
   'reach_print.c',
 )
 command_names = []
-foreach name : cli_commands
-  cli_sources += files(name + '.c')
-  command_names += 'command_' + name
+command_headings = []
+foreach group : cli_groups
+  foreach name : group[1]
+    cli_sources += files(name + '.c')
+    command_names += 'command_' + name
+    command_headings += name == group[1][0] ? '"' + group[0] + '"' : 'NULL'
+  endforeach
 endforeach
 cli_sources += configure_file(
   input: 'commands.c.in',
@@ -24,5 +33,6 @@ cli_sources += configure_file(
   configuration: {
     'NAMES': ', '.join(command_names),
     'ADDRESSES': '&' + ', &'.join(command_names),
+    'HEADINGS': ', '.join(command_headings),
   },
 )
