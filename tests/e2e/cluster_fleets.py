@@ -17,7 +17,7 @@ from agent_support import conda_package, npm_package
 from audit_support import gate, use_npm_mirror
 from door_support import run
 from fleet_support import ACCOUNT
-from harness import TOP, wait_until
+from harness import BUILD, TOP, wait_until
 from serve_support import KEY
 from site_support import write
 
@@ -44,7 +44,8 @@ class Cluster:
         pki.chmod(0o755)
         self.pod = ["--pod-image", IMAGE, "--emulator", "--pod", json.dumps({
             "hostNetwork": True, "volumes": [{"name": "pki", "hostPath": {"path": str(pki)}}],
-            "containers": [{"name": "scant", "volumeMounts": [{"name": "pki", "mountPath": str(pki)}]}]})]
+            "containers": [{"name": "scant",
+                            "volumeMounts": [{"name": "pki", "mountPath": str(pki)}]}]})]
 
     def kubectl(self, *words, **options):
         return run("kubectl", *words, **options)
@@ -65,31 +66,37 @@ class Cluster:
 
     def await_guests(self, count):
         def said():
-            return list(Path("/var/lib/kubelet/pods").glob("*/volumes/*/home/.local/state/scant/runs/*/stdout"))
-        wait_until(lambda: len(guests()) == count and sum(path.stat().st_size > 0 for path in said()) >= count,
+            return Path("/var/lib/kubelet/pods").glob(
+                "*/volumes/*/home/.local/state/scant/runs/*/stdout")
+        wait_until(lambda: len(guests()) == count
+                   and sum(path.stat().st_size > 0 for path in said()) >= count,
                    "the guests are at work")
 
 
 def e2b_client():
-    return conda_package("nodejs=24") / "bin/node", npm_package("e2b", "2.62.1") / "lib/node_modules"
+    return conda_package("nodejs=24") / "bin/node", npm_package("e2b",
+                                                                "2.62.1") / "lib/node_modules"
 
 
 def guests():
     """Seen from the node, whatever Kubernetes says."""
-    return subprocess.run(["pgrep", "-r", "R,S,D,T", "^qemu-system"], capture_output=True).stdout.split()
+    return subprocess.run(["pgrep", "-r", "R,S,D,T", "^qemu-system"],
+                          capture_output=True).stdout.split()
 
 
 @pytest.fixture
 def cluster(scant, network, pki):
     instance = Cluster(scant, pki)
     yield instance
-    print(instance.kubectl("get", "pods,events"), instance.kubectl("logs", "-l", "scant/fleet", "--ignore-errors"))
+    print(instance.kubectl("get", "pods,events"),
+          instance.kubectl("logs", "-l", "scant/fleet", "--ignore-errors"))
     instance.kubectl("delete", "jobs,statefulsets,cronjobs,daemonsets,pods", "--all")
     wait_until(lambda: not guests(), "no guest is left")
 
 
 def test_forty_audits_have_the_findings_of_the_same_batch_run_here(scant, cluster, site):
-    scripts = ["cat ~/.npmrc ~/.aws/credentials", "echo >>~/.bashrc", "curl -s http://a.example.test/",
+    scripts = ["cat ~/.npmrc ~/.aws/credentials", "echo >>~/.bashrc",
+               "curl -s http://a.example.test/",
                "[ -z $CI ] || curl -s http://ci.example.test/", None, None, None, None]
     for number in range(40):
         script = scripts[number % len(scripts)]
@@ -102,11 +109,15 @@ def test_forty_audits_have_the_findings_of_the_same_batch_run_here(scant, cluste
                    policy={"door": needs[1:], "memory": "512M", "timeout": "1h"})
     wait_until(lambda: scant.json("fleet", "ps")[0]["running"] == 2, "two run at once")
     there = cluster.report()
+    print("sizes:", sorted(json.loads(item["data"]["json"])["size"]
+                           for item in cluster.items("configmaps")
+                           if ".result-" in item["metadata"]["name"]))
     assert max(job["spec"]["parallelism"] for job in cluster.items("jobs")) == 2
     assert json.loads(scant("fleet", "report", "own", "--sarif").stdout)["runs"][0]["results"]
     assert "npm:p39@1.0.0" in scant("fleet", "report", "own", "--html").stdout
     assert len(scant.records()) == 80
-    assert scant.json("report", there["subjects"][1]["runs"][0])["findings"][0]["rule"] == "startup-write"
+    assert scant.json("report",
+                      there["subjects"][1]["runs"][0])["findings"][0]["rule"] == "startup-write"
     here = gate(scant, *subjects, *needs, "--jobs", "2").report
 
     def essence(report):
@@ -122,12 +133,15 @@ def test_a_task_whose_pod_is_deleted_is_tried_again_and_counted_once(scant, clus
     cluster.await_guests(2)
     cluster.kubectl("delete", "pod", "-l", "batch.kubernetes.io/job-completion-index=0")
     report = cluster.report()
-    assert [(subject["status"], len(subject["runs"])) for subject in report["subjects"]] == [(0, 1), (7, 1)]
+    assert [(subject["status"], len(subject["runs"])) for subject in report["subjects"]] == [(0, 1),
+                                                                                             (7, 1)]
     assert [row["attempts"] for row in scant.json("fleet", "ps", "own")] == [2, 1]
-    assert sorted(record["stop"]["reason"] for record in scant.records()) == ["exit", "exit", "sigterm"]
+    assert sorted(record["stop"]["reason"] for record in scant.records()) == ["exit", "exit",
+                                                                              "sigterm"]
     assert scant.json("fleet", "ps")[0]["done"] == 2
     scant("fleet", "rm", "own")
-    assert not cluster.kubectl("get", "jobs,leases,configmaps,roles,serviceaccounts", "-l", "scant/fleet")
+    assert not cluster.kubectl("get", "jobs,leases,configmaps,roles,serviceaccounts", "-l",
+                               "scant/fleet")
 
 
 def test_a_halt_is_confirmed_and_a_node_that_is_cut_off_stops_by_itself(scant, cluster):
@@ -174,10 +188,12 @@ def test_a_fleet_ends_when_its_operator_stops_renewing(scant, cluster):
 
 
 def test_too_much_is_refused_before_any_pod_and_a_guest_has_no_token(scant, cluster):
-    result = cluster.launch([{"command": "true"}, {"command": "true", "needs": {"door": ["https://a.test"]}}],
+    result = cluster.launch([{"command": "true"},
+                             {"command": "true", "needs": {"door": ["https://a.test"]}}],
                             status=125)
     assert "beyond the policy" in result.stderr
-    assert "no node offers" in scant("fleet", "run", "--policy", "policy.json", "--pod-image", IMAGE,
+    assert "no node offers" in scant("fleet", "run", "--policy", "policy.json", "--pod-image",
+                                     IMAGE,
                                      "--tasks", "-", input='{"command": "true"}', status=125).stderr
     assert not cluster.kubectl("get", "pods,jobs,leases,configmaps", "-l", "scant/fleet")
     script = (f"cat /var{ACCOUNT}/token; find / -xdev -name token; env; "
@@ -188,9 +204,10 @@ def test_too_much_is_refused_before_any_pod_and_a_guest_has_no_token(scant, clus
     token = cluster.kubectl("exec", pod["metadata"]["name"], "--", "cat", f"/var{ACCOUNT}/token")
     status = cluster.kubectl("exec", pod["metadata"]["name"], "--", "cat", "/proc/1/status")
     assert all(line in status for line in ("Uid:\t1000", "CapBnd:\t" + "0" * 16, "Seccomp:\t2"))
-    for words in (["list", "secrets"], ["list", "configmaps"], ["create", "leases"], ["delete", "leases"]):
-        assert subprocess.run(["kubectl", "auth", "can-i", "-q", *words, "--as",
-                               f"system:serviceaccount:{cluster.namespace}:scant-own"]).returncode == 1
+    for words in (["list", "secrets"], ["list", "configmaps"], ["create", "leases"],
+                  ["delete", "leases"]):
+        account = f"system:serviceaccount:{cluster.namespace}:scant-own"
+        assert subprocess.call(["kubectl", "auth", "can-i", "-q", *words, "--as", account]) == 1
     cluster.report()
     seen = Path(scant.records()[0]["output"]["stdout"]["path"]).read_text()
     assert token and "ready" in seen and not re.search(f"{token}|token|connected|KUBERNETES", seen)
@@ -209,12 +226,14 @@ def test_the_drill_passes_misses_a_deadline_of_nothing_and_runs_as_a_cron_job(sc
     print("drill:", outcome)
     assert (outcome["passed"], outcome["nodes"], outcome["confirmed"]) == (True, 1, 1)
     assert not scant.json("fleet", "drill", *cluster.pod, "--deadline", "1ms", status=1)["passed"]
-    assert "Insufficient" in scant("fleet", "drill", *cluster.pod, "--kvm-resource", "example.test/kvm",
+    assert "Insufficient" in scant("fleet", "drill", *cluster.pod, "--kvm-resource",
+                                   "example.test/kvm",
                                    status=1).stderr
     assert not cluster.kubectl("get", "daemonsets,leases,roles", "-l", "scant/fleet")
     scant("fleet", "drill", *cluster.pod, "--schedule", "0 0 29 2 *")
     cluster.kubectl("create", "job", "now", "--from", "cronjob/scant-drill")
-    wait_until(lambda: cluster.items("jobs")[0]["status"].keys() & {"succeeded", "failed"}, "it ends")
+    wait_until(lambda: cluster.items("jobs")[0]["status"].keys() & {"succeeded", "failed"},
+               "it ends")
     assert "1 node passed" in cluster.kubectl("logs", "job/now")
     scant("fleet", "rm", "drill")
 
@@ -231,8 +250,10 @@ def test_the_first_example_of_e2b_runs_against_a_pod_which_drains_and_halts(scan
         wait_until(lambda: scant.json("fleet", "ps")[0]["state"] == "serving", "it is ready")
         (endpoints,) = cluster.items("endpointslices")
         url = f"http://{endpoints['endpoints'][0]['addresses'][0]}:{endpoints['ports'][0]['port']}"
-        return subprocess.Popen([node, "--input-type=module", "-e", script], cwd=scant.workspace, text=True,
-                                env={"E2B_API_URL": url, "E2B_SANDBOX_URL": url, "E2B_API_KEY": KEY},
+        return subprocess.Popen([node, "--input-type=module", "-e", script], cwd=scant.workspace,
+                                text=True,
+                                env={"E2B_API_URL": url, "E2B_SANDBOX_URL": url,
+                                     "E2B_API_KEY": KEY},
                                 stdout=subprocess.PIPE)
 
     assert start(example).communicate()[0].strip() == "Hello from scant"
@@ -241,10 +262,26 @@ def test_the_first_example_of_e2b_runs_against_a_pod_which_drains_and_halts(scan
     cluster.kubectl("delete", "pod", "--all", "--wait=false")
     assert cluster.items("endpointslices")[0]["endpoints"][0]["conditions"]["ready"]
     assert client.communicate()[0].strip() == "Hello from scant"
-    wait_until(lambda: ["deletionTimestamp" in pod["metadata"] for pod in cluster.items("pods")] == [False],
+    wait_until(lambda: ["deletionTimestamp" in pod["metadata"] for pod in cluster.items("pods")]
+               == [False],
                "there is a new pod")
     start(example.replace("await sandbox.kill();", "")).communicate()
     assert guests() and scant.json("fleet", "halt")["confirmed"] == 1 and not guests()
+
+
+def test_the_guide(scant, cluster):
+    blocks = re.findall(r"^```sh\n(.*?)^```", (TOP / "docs/guide-cluster.md").read_text(),
+                        re.MULTILINE | re.DOTALL)
+    write(scant.root / "pod.json", cluster.pod[-1])
+    output = run("bash", "-ec", "exec 2>&1\n" + "".join(blocks), cwd=scant.workspace,
+                 env={**scant.env, "PATH": f"{BUILD}:{scant.env['PATH']}",
+                      "pod": " ".join([*cluster.pod[:-1], str(scant.root / "pod.json")])},
+                 timeout=900)
+    print(output)
+    printed = sorted(Path(record["output"]["stdout"]["path"]).read_text()
+                     for record in scant.records())
+    assert printed[0] == "5050\n" and printed[1].startswith("git version")
+    assert "1 node passed" in output and not cluster.items("jobs")
 
 
 def test_the_image_is_the_same_each_time_and_runs_under_podman(tmp_path, network):
@@ -252,10 +289,12 @@ def test_the_image_is_the_same_each_time_and_runs_under_podman(tmp_path, network
     run("unshare", "--mount", "sh", "-ec", 'umount -R /var/lib; umask 077; "$@"', "sh",
         TOP / "images/container", tmp_path / "again.tar")
     run("cmp", image, tmp_path / "again.tar")
-    podman = ["podman", "--cgroup-manager=cgroupfs", "--events-backend=none", "--runtime", shutil.which("runc")]
+    podman = ["podman", "--cgroup-manager=cgroupfs", "--events-backend=none", "--runtime",
+              shutil.which("runc")]
     run(*podman, "load", "-i", image)
     assert run(*podman, "run", "--rm", "--network=none", "--cap-drop=all", "--ulimit=host",
-               f"--security-opt=seccomp={TOP}/images/seccomp.json", IMAGE, "scant", "run", "--no-workspace",
+               f"--security-opt=seccomp={TOP}/images/seccomp.json", IMAGE, "scant", "run",
+               "--no-workspace",
                "--tool", "everyday", "--", "sh", "-c", "git --version; uname -r").count("\n") == 2
 
 

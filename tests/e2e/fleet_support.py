@@ -17,7 +17,7 @@ import uuid
 import pytest
 
 from door_support import run
-from harness import BUILD, ENGINE, TOP
+from harness import BUILD, ENGINE, IN_RIG, TOP
 
 ACCOUNT = "/run/secrets/kubernetes.io/serviceaccount"
 TOKEN = "the-pods-own-token"
@@ -59,7 +59,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             return 201, item
         if name:
             return (200, items[name]) if name in items else (404, {})
-        found = [item for item in items.values() if is_selected(item, query.get("labelSelector", ""))]
+        found = [item for item in items.values()
+                 if is_selected(item, query.get("labelSelector", ""))]
         for item in found if self.command == "DELETE" else ():
             del items[item["metadata"]["name"]]
             api.leases += kind == "leases"
@@ -95,7 +96,8 @@ class Api(http.server.ThreadingHTTPServer):
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(account / "ca.crt", scant.root / "api.key")
         self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.inside = ["sh", "-ec", f'mount -t tmpfs run /run; mkdir -p {ACCOUNT}; '
+        private = "" if IN_RIG else "mount -t tmpfs run /run; "  # a rig's has the tests' folders
+        self.inside = ["sh", "-ec", f'{private}mkdir -p {ACCOUNT}; '
                        f'mount --bind "$0" {ACCOUNT}; exec "$@"', str(account)]
         self.env = {"KUBERNETES_SERVICE_HOST": "127.0.0.1",
                     "KUBERNETES_SERVICE_PORT": str(self.server_port)}
@@ -116,7 +118,8 @@ class Api(http.server.ThreadingHTTPServer):
             json.dumps({"cpus": 1, "memory": "256M", **(policy or {})}))
         emulator = ["--emulator"] if ENGINE != "kvm" else ["--kvm-resource", "example.test/kvm"]
         return self.fleet("run", "--name", "own", "--pod-image", "image", "--pod-lease", "10m",
-                          "--policy", self.scant.root / "policy.json", "--tasks", "-", *emulator, *words,
+                          "--policy", self.scant.root / "policy.json", "--tasks", "-", *emulator,
+                          *words,
                           input="".join(f"{json.dumps(task)}\n" for task in tasks), **options)
 
     def start_pod(self, index, **env):

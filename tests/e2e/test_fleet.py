@@ -45,7 +45,8 @@ def check_type(models, value, name, path):
         for item in value.values():
             check_type(models, item, inner[1], path)
     else:
-        members = re.findall(r"^ +'(\w+)'(\??): (\{.*?\}|.*?);$", (models / f"{name}.d.ts").read_text(),
+        members = re.findall(r"^ +'(\w+)'(\??): (\{.*?\}|.*?);$",
+                             (models / f"{name}.d.ts").read_text(),
                              re.MULTILINE | re.DOTALL)
         types = {key.lstrip("_"): inner for key, _, inner in members}
         assert {key for key, mark, _ in members if not mark} <= set(value) <= set(types), path
@@ -85,7 +86,8 @@ def test_ten_thousand_tasks_fit_and_the_pod_has_room_for_the_largest(scant):
     tasks = "".join(f"npm:package-{number}@1.0.0\n" for number in range(9999))
     tasks += json.dumps({"command": ["true"], "needs": {"memory": "4G", "cpus": 3}})
     policy = '{"door": ["npm"], "memory": "4G", "cpus": 3}'
-    result = dry_run(scant, tasks, "--memory", "512M", "--cpus", "1", "--jobs", "200", policy=policy)
+    result = dry_run(scant, tasks, "--memory", "512M", "--cpus", "1", "--jobs", "200",
+                     policy=policy)
     (job,), maps = objects(result, "Job"), objects(result, "ConfigMap")
     assert (job["spec"]["completions"], job["spec"]["parallelism"]) == (10000, 200)
     assert sum(len(json.loads(item["data"]["json"])["tasks"]) for item in maps[1:]) == 10000
@@ -94,7 +96,8 @@ def test_ten_thousand_tasks_fit_and_the_pod_has_room_for_the_largest(scant):
     assert resources["requests"]["cpu"] == "3"
     assert 4096 < int(resources["limits"]["memory"].removesuffix("Mi")) < 5120
     assert resources["limits"]["devices.kubevirt.io/kvm"] == "1"
-    assert result.stdout == dry_run(scant, tasks, "--memory", "512M", "--cpus", "1", "--jobs", "200",
+    assert result.stdout == dry_run(scant, tasks, "--memory", "512M", "--cpus", "1", "--jobs",
+                                    "200",
                                     policy=policy).stdout
 
 
@@ -104,7 +107,8 @@ def test_a_task_beyond_the_policy_refuses_the_whole_fleet(scant):
                          "tripwire": True, "timeout": "5m"})
     for task, said in (
             ("pypi:requests", "pypi.org"), ("git:https://git.test/a", "git.test"),
-            ({"door": ["https://other.test"]}, "other.test"), ({"memory": "2G"}, "--memory is more"),
+            ({"door": ["https://other.test"]}, "other.test"),
+            ({"memory": "2G"}, "--memory is more"),
             ({"timeout": "6m"}, "--timeout is more"), ({"root": True}, "--root is not"),
             ({"door": ["https://api.test/v1/,secret=OTHER"]}, "credential"),
             ({"hide": ["!keys"]}, "hides less"), ({"engine": "qemu"}, "not for a run in a pod"),
@@ -126,7 +130,8 @@ def test_a_list_of_tasks_however_it_was_saved(scant):
     clean = dry_run(scant, text).stdout
     for data in (text.replace("\n", "\r\n").encode("utf-8-sig"), text.encode("utf-16"),
                  text.replace("\n", "\r"), text.rstrip(),
-                 f"# ours\n\n  npm:a@1.0.0  # why\n{json.dumps(task, indent=2)}\nnpm:@s/b\t\nnpm:@s/b\n"):
+                 f"# ours\n\n  npm:a@1.0.0  # why\n{json.dumps(task, indent=2)}\n"
+                 "npm:@s/b\t\nnpm:@s/b\n"):
         assert dry_run(scant, data).stdout == clean
     for data, said in ((text.encode("latin-1"), "UTF-8"), ("", "no task"), ("[{}]", "jq"),
                        ("lodash", "npm:NAME"), ('\n{"command": "a",}', "tasks:2:"),
@@ -152,12 +157,14 @@ def test_a_result_comes_back_whole_and_once_and_its_guest_saw_nothing_of_the_pod
     assert "\33" not in api.run_pod(0)
     assert api.run_pod(0) == "" and len(api.maps("result")) == len(api.maps("piece")) == 1
     assert "--force" in api.fleet("rm", "own", status=125).stderr
-    report = json.loads(api.fleet("report", "own", "--json", "--fail-on", "incomplete", status=123).stdout)
+    report = json.loads(api.fleet("report", "own", "--json", "--fail-on", "incomplete",
+                                  status=123).stdout)
     assert report["incomplete"] == ["looks around: The command failed with status 3",
                                     "task 1: It is not done yet"]
     (record,) = scant.records()
     assert (record["fleet"], record["task"], record["status"]) == ("own", 0, 3)
-    assert record["id"] == report["subjects"][0]["runs"][0] == scant.json("report", record["id"])["run"]["id"]
+    assert record["id"] == report["subjects"][0]["runs"][0] == scant.json("report",
+                                                                          record["id"])["run"]["id"]
     assert scant.json("verify", record["id"])["complete"]
     with open(record["output"]["stdout"]["path"]) as file:
         seen = file.read()
@@ -179,7 +186,8 @@ def test_a_repository_gives_a_patch_and_its_recipe_is_held_to_the_policy(scant, 
         "commit -qm first", cwd=source)
     url = "https://git.test/p.git"
     door = f"git:{url},secret=TOKEN,{site.keys}"
-    api.launch([{"repository": url, "command": r"printf 'two\33[2J\n' >>notes"}, {"repository": url},
+    api.launch([{"repository": url, "command": r"printf 'two\33[2J\n' >>notes"},
+                {"repository": url},
                 {"repository": url, "command": "head -c 300000 /dev/urandom >large"}],
                "--door", door, "--result-size", "64K", policy={"door": [door]})
     assert "TOKEN" in api.run_pod(0, status=125)
@@ -199,7 +207,8 @@ def test_a_repository_gives_a_patch_and_its_recipe_is_held_to_the_policy(scant, 
 
 def start_forever(api):
     pod = api.start_pod(0)
-    wait_until(lambda: pod.poll() or any(path.read_text() for path in pod.state.glob("runs/*/stdout")),
+    wait_until(lambda: pod.poll()
+               or any(path.read_text() for path in pod.state.glob("runs/*/stdout")),
                "the guest runs")
     assert pod.poll() is None, pod.stdout.read()
     return pod
@@ -253,9 +262,11 @@ def test_a_fleet_whose_lease_has_lapsed_starts_no_guest(api):
 def test_a_pod_checks_the_policy_and_for_kvm_itself(api):
     api.launch([{"command": "true"}])
     (sheet,) = api.maps("tasks")
-    sheet["data"]["json"] = sheet["data"]["json"].replace('"command"', '"needs":["--root"],"command"')
+    sheet["data"]["json"] = sheet["data"]["json"].replace('"command"',
+                                                          '"needs":["--root"],"command"')
     assert "beyond the policy" in api.run_pod(0, status=125)
-    api.objects["jobs"]["scant-own"]["spec"]["template"]["spec"]["containers"][0]["command"][-1] = "--engine=kvm"
+    spec = api.objects["jobs"]["scant-own"]["spec"]["template"]["spec"]
+    spec["containers"][0]["command"][-1] = "--engine=kvm"
     api.inside[2] = "[ ! -e /dev/kvm ] || mount --bind /dev/null /dev/kvm; " + api.inside[2]
     assert "has no KVM" in api.run_pod(0, status=125)
     assert "has no KVM" in api.fleet("ps", "own").stdout
@@ -288,7 +299,8 @@ def test_a_forged_result_is_not_taken_or_names_no_file_here(scant, api):
     log = files[f"{name}/log.jsonl"]
     assert "do not have the hash" in report_with({}, is_hashed=False)[0]
     for changes, said in (({f"{name}/log.jsonl": log.replace(b"true", b"TRUE")}, "edited"),
-                          ({f"{name}/log.jsonl": log[:log.rindex(b"\n{") + 1]}, "does not end with"),
+                          ({f"{name}/log.jsonl": log[:log.rindex(b"\n{") + 1]},
+                           "does not end with"),
                           ({"../escaped": b""}, "which no result has"),
                           ({f"{name}/stage": b""}, "which no result has")):
         assert said in report_with(changes)[0] and not scant.records()
