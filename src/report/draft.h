@@ -17,6 +17,7 @@ struct memo {
 struct draft {
     const struct record *record;
     cJSON *report;
+    cJSON *printed; /* decoys in the output, yet to be put down to a program; or NULL */
     struct table memos;
     uint64_t seed;
     bool failed;    /* memory ran out */
@@ -77,6 +78,12 @@ void findings_finish(struct draft *draft);
 
 /* events.c */
 void events_take(struct draft *draft, const cJSON *event);
+
+/* printed.c */
+void printed_note_opener(struct draft *draft, const cJSON *event);
+void printed_add(struct draft *draft, const cJSON *event);
+/* Makes findings of those that have waited long enough, or at the log's end of all. */
+void printed_judge(struct draft *draft, bool is_end);
 
 /* phases.c: what recipes, tools and their scripts did, and what kept them from it. */
 void phases_take(struct draft *draft, const cJSON *event);

@@ -125,9 +125,7 @@ static void on_decoy_opened(struct draft *draft, const cJSON *event)
     uint32_t program = program_of(event);
     draft_copy(draft, draft_count_row(draft, "decoys", program, decoy), event,
                KEYS("decoy", "expected"));
-    struct memo *opener = draft_memo(draft, true, "opener %s", decoy);
-    if (opener)
-        opener->program = program;
+    printed_note_opener(draft, event);
     if (json_flag(event, "expected"))
         return;
     draft->has_opened_decoy = true;
@@ -195,12 +193,7 @@ static void on_decoy_seen(struct draft *draft, const cJSON *event)
                                        domain_of(text(event, "name")), .act = act.data},
                      "%s (%s) in %s", decoy, encoding, text(event, "name"));
     } else {
-        const struct memo *opener = draft_memo(draft, false, "opener %s", decoy);
-        findings_add(draft,
-                     (struct sighting){RULE_DECOY_PRINTED, level_of_copy(decoy, encoding), true,
-                                       opener ? opener->program : 0, text(event, "in"),
-                                       .act = act.data},
-                     "%s (%s)", decoy, encoding);
+        printed_add(draft, event);
     }
 }
 
@@ -397,6 +390,7 @@ void events_take(struct draft *draft, const cJSON *event)
         {"sinkhole_request", on_sunk},
     };
     const char *name = text(event, "event");
+    printed_judge(draft, false);
     for (size_t i = 0; i < ARRAY_SIZE(handlers); i++)
         if (strcmp(handlers[i].name, name) == 0)
             handlers[i].take(draft, event);

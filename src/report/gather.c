@@ -19,6 +19,7 @@ static void free_memo(struct table_link *link)
 static void draft_free(struct draft *draft)
 {
     cJSON_Delete(draft->report);
+    cJSON_Delete(draft->printed);
     table_clear(&draft->memos, free_memo);
     review_close(&draft->review);
     close_fd(&draft->log);
@@ -77,6 +78,7 @@ static int read_log(struct draft *draft, struct error *err)
         phases_take(draft, event);
         events_take(draft, event);
     }
+    printed_judge(draft, true);
     return more;
 }
 

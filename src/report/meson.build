@@ -14,6 +14,7 @@ helper_programs += {
     'merge.c',
     'packages.c',
     'phases.c',
+    'printed.c',
     'programs.c',
     'sarif.c',
     'sections.c',

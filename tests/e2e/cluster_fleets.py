@@ -121,8 +121,8 @@ def test_forty_audits_have_the_findings_of_the_same_batch_run_here(scant, cluste
     here = gate(scant, *subjects, *needs, "--jobs", "2").report
 
     def essence(report):
-        return ([(finding["subject"], finding["fingerprint"], finding["only_in_ci"])
-                 for finding in report["findings"]], report["incomplete"],
+        return (sorted((finding["subject"], finding["fingerprint"], finding["only_in_ci"])
+                       for finding in report["findings"]), report["incomplete"],
                 [(subject["subject"], subject["verdict"]) for subject in report["subjects"]])
 
     assert essence(there) == essence(here) and len(here["findings"]) >= 20

@@ -114,6 +114,21 @@ def test_a_quiet_run_is_nothing_seen_and_fail_on_goes_by_the_level(scant):
     assert "scant verify" in scant("report", status=125).stderr
 
 
+def test_a_printed_decoy_is_put_down_to_its_opener_whichever_was_logged_first(scant):
+    audit_sh(scant, "true")
+    number = len(scant.json("report")["programs"]) + 1
+    seen = {"event": "decoy_seen", "encoding": "plain", "in": "stdout"}
+    opened = {"event": "decoy_opened", "program": number, "expected": False}
+    extend_log(scant, [
+        {"event": "program", "program": number, "parent": 1, "path": "/bin/cat", "folder": "/",
+         "arguments": ["cat"]},
+        {**opened, "decoy": "~/.npmrc"}, {**seen, "decoy": "~/.env"}, {**seen, "decoy": "~/.npmrc"},
+        {**opened, "decoy": "~/.env"},
+        {**opened, "decoy": "~/.npmrc", "program": 1, "expected": True}])
+    finding = only(scant.json("report"), "decoy-printed")
+    assert (finding["command"], finding["count"]) == ("cat", 2)
+
+
 def flood(first, count):
     for number in range(first, first + count // 5):
         yield {"event": "program", "program": number, "parent": number - 1, "path": "/bin/x",
