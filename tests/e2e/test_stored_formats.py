@@ -1,10 +1,13 @@
-"""What each release stored still opens whole. The scripts in tests/fixtures made the archives."""
+"""What each release stored still opens whole, and its command lines give the same answers.
+The scripts in tests/fixtures made the archives."""
+import json
 import subprocess
 
 import pytest
 
 from disks import PrivateDisk
-from harness import TOP
+from harness import BUILD, TOP
+from replay import departures, play
 
 pytestmark = pytest.mark.once
 ARCHIVES = sorted((TOP / "tests/fixtures").glob("*.tar.xz"))
@@ -62,3 +65,12 @@ def test_an_image(scant, project):
         None]
     assert scant.run("--image", "stored", "--tool", "/bin/busybox", "busybox", "cat",
                      "/data/link").stdout == "stored\n"
+
+
+@pytest.mark.parametrize("path", sorted(TOP.glob("tests/fixtures/*/replay.json")),
+                         ids=lambda path: path.parent.name)
+def test_released_command_lines_give_the_same_statuses_and_json(path, tmp_path):
+    recorded = json.loads(path.read_text())
+    answers = play([answer["line"] for answer in recorded], BUILD, tmp_path)
+    assert [departure for old, new in zip(recorded, answers, strict=True)
+            for departure in departures(old, new, old["line"])] == []
