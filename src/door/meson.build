@@ -14,24 +14,16 @@ door_core = declare_dependency(
   dependencies: [plan, decoy, gnutls, threads],
 )
 
+door_sources = files('client.c', 'control.c', 'dial.c', 'raw.c', 'server.c', 'slots.c', 'stream.c')
+door_sources += files('trust.c', 'upstream.c')
+door_dependencies = [
+  door_core,
+  jail,
+  dependency('libcurl', version: '>= 7.84'),
+  dependency('libmicrohttpd', version: '>= 0.9.75'),
+]
 helper_programs += {
   'name': 'scant-door',
-  'sources': files(
-    'client.c',
-    'control.c',
-    'dial.c',
-    'main.c',
-    'raw.c',
-    'server.c',
-    'slots.c',
-    'stream.c',
-    'trust.c',
-    'upstream.c',
-  ),
-  'dependencies': [
-    door_core,
-    jail,
-    dependency('libcurl', version: '>= 7.84'),
-    dependency('libmicrohttpd', version: '>= 0.9.75'),
-  ],
+  'sources': door_sources + files('main.c'),
+  'dependencies': door_dependencies,
 }

@@ -148,6 +148,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* CPU time, so that a busy machine is not taken for a hang. */
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {INPUT_CPU_SECONDS}}, NULL);
     fuzz_one(&(struct input){size ? data : (const uint8_t *)"", size});
-    require(count_descriptors() == descriptors);
+    /* A target's other threads may still be closing theirs. */
+    for (int tries = 0; count_descriptors() > descriptors; tries++) {
+        require(tries < 100000);
+        usleep(100);
+    }
     return 0;
 }

@@ -9,6 +9,12 @@ fuzz_targets = {
   'agent': {'needs': supervisor},
   'terminal': {'needs': terminal},
   'door_request': {'needs': door_core},
+  'door_server': {
+    'needs': door_dependencies,
+    'sources': door_sources,
+    'wraps': ['message_send', 'message_receive', 'client_return'],
+  },
+  'registry': {'needs': image, 'wraps': ['curl_easy_perform', 'nanosleep']},
   'journal': {'needs': review},
   'git_index': {'needs': stage},
   'layer': {'needs': image},
@@ -23,7 +29,7 @@ fuzz_targets = {
 
 fuzz_support = static_library(
   'fuzz-support',
-  files('driver.c', 'harness.c', 'input.c', 'raw.c', 'requests.c', 'tree.c'),
+  files('driver.c', 'harness.c', 'input.c', 'peer.c', 'raw.c', 'requests.c', 'tree.c'),
   dependencies: base,
   build_by_default: false,
 )

@@ -3,10 +3,13 @@
 Each function is named for its target and yields inputs, in the form that the target's first comment
 gives. An input that once showed a fault stays here, with a word on what it was."""
 import bz2
+import contextlib
 import gzip
+import hashlib
 import io
 import json
 import lzma
+import ssl
 import struct
 import sys
 import tarfile
@@ -52,6 +55,52 @@ def door_request():
     yield "\nDELETE\n/v1/\u00e9?a=\u00e9\nHost:a.test\nConnection:x, y\nX:1\n"
     yield "a.test\nGET\n/v2?a+%5fmethod=1\nHost:a.test\nUpgrade:websocket\nContent-Length:0\n"
     yield "\nPOST\n/r.git/git-upload-pack\nHost:g.test\n"
+
+
+def answer(status, body="", *fields):
+    return "\r\n".join([f"\1HTTP/1.1 {status} A", f"Content-Length: {len(body)}", *fields, "",
+                        body])
+
+
+def door_server():
+    def ask(line, *fields, body=""):
+        return "\r\n".join([f"{line} HTTP/1.1", "Host: a.b.test:443", *fields, "", body])
+
+    secret, name = "abab-secret-abab", "a.b.test\n"
+    yield name + ask("GET /v1/a") + ask("HEAD /v1") + answer(200, secret, f"X: {secret}") * 2
+    yield name + ask("POST /v1", "Content-Length: 2", body="ab") + answer(404, "", "Set-Cookie: a")
+    yield (name + ask("POST /v1?a", "Transfer-Encoding: chunked", "Expect: 100-continue",
+                      body="1\r\na\r\n0\r\n\r\n") + "\1HTTP/1.1 200 A\r\nConnection: x\r\nX: 1\r\n"
+           "Transfer-Encoding: chunked\r\n\r\n4\r\nabab\r\nc\r\n-secret-abab\r\n0\r\n\r\n")
+    yield (name + ask("GET /v1", "Upgrade: websocket", "Connection: Upgrade", body="early")
+           + f"\1HTTP/1.1 101 A\r\nUpgrade: websocket\r\n\r\n{secret}")
+    yield name + ask("PUT /v2", "Content-Length: 1", body="a") + ask("GET /v1") + "\1nonsense"
+    yield "other.test\n" + ask("GET /v1") + "GET /v1 HTTP/1.1\r\nbroken"
+    hello = ssl.MemoryBIO()
+    with contextlib.suppress(ssl.SSLWantReadError):
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(
+            ssl.MemoryBIO(), hello, server_hostname="a.b.test").do_handshake()
+    yield b"raw\n" + hello.read()
+
+
+def registry():
+    def named(text):
+        return {"digest": "sha256:" + hashlib.sha256(text.encode()).hexdigest(), "size": len(text)}
+
+    image = json.dumps({"config": named("{}"), "layers": [named("abcd"), named("abcd")]})
+    index = json.dumps({"manifests": [{"platform": {"os": "other"}}, named(image)]})
+    blobs = answer(200, "{}") + answer(200, "abcd")
+    for answers in (
+            answer(200, index) + answer(200, image) + blobs,
+            answer(401, "", 'WWW-Authenticate: Bearer realm="http://localhost/t",service=a')
+            + answer(200, '{"token": "t"}') + answer(307, "", "Location: http://127.0.0.2/a")
+            + answer(200, image) + blobs,
+            answer(429, "", "Retry-After: 99") + answer(200, image) + blobs[:-2] + answer(206,
+                                                                                          "cd"),
+            answer(404, '{"errors": [{"message": "a"}]}'),
+            answer(401, "", "WWW-Authenticate: Basic"),
+            answer(200, '{"manifests": [{"platform": {"os": "a", "architecture": "b"}}]}')):
+        yield answers[1:]
 
 
 def manifest():
