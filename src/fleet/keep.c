@@ -88,7 +88,9 @@ static void *look(void *unused)
     for (bool was_seen = true; !keeper.verdict;) {
         uint64_t asked = clock_now(), span = keeper.lease + DYING_TIME;
         AUTO_JSON cJSON *list = kube_list(kube, "Lease", query.text, &err);
-        if (list && !(keeper.verdict = judge(list, &span)))
+        if (list)
+            keeper.verdict = judge(list, &span);
+        if (list && keeper.verdict == MAY_RUN)
             keeper.until = asked + min_u64(span + 2 * DYING_TIME, keeper.lease) - DYING_TIME;
         else if (!list && was_seen)
             say("%s", err.text);
