@@ -92,8 +92,9 @@ def test_doors_of_every_kind_are_added_and_removed(scant, server, plain, start):
         assert inward.makefile("rb").read().endswith(b"inside\n")
     for name in ("db.test", "https://api.test", f"inward://127.0.0.1:{port}"):
         assert "removed door" in scant("door", "rm", machine.id, name).stdout
-    machine.sh("refute curl -s http://db.test:5432/; refute curl -sm 1 https://api.test/echo")
-    assert len(server.seen) == 2 and questions(scant)[0]["url"] == "https://api.test/echo"
+    machine.sh("refute curl -s http://db.test:5432/")
+    ask(machine, "curl -s https://api.test/echo")
+    assert questions(scant)[0]["url"] == "https://api.test/echo" and len(server.seen) == 2
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))
     assert SECRET not in json.dumps(scant.log())
@@ -158,8 +159,12 @@ def test_a_guest_cannot_swap_flood_or_script_its_questions(scant, start, network
     machine = start("--ask", "--on-ask",
                     f'echo "$SCANT_QUESTION $SCANT_METHOD $SCANT_URL" >> {told}')
     request = "printf 'GET %s HTTP/1.1\\r\\nHost: %s\\r\\n\\r\\n' "
-    machine.sh("refute timeout 2 wget -q http://first.test/; refute timeout 2 wget -q "
-               "'http://second.test/$(touch${IFS}x)?\x1b]2;'")
+    for count, url in enumerate(["http://first.test/",
+                                 "http://second.test/$(touch${IFS}x)?\x1b]2;"], 1):
+        client = ask(machine, f"refute wget -q '{url}'")
+        questions(scant, count)
+        machine.sh("killall wget")
+        client.wait()
     assert [row["url"] for row in questions(scant, 2)] == [
         "http://first.test/", "http://second.test/$(touch$%7BIFS%7Dx)?%1B]2;"]
     assert "Name one" in scant("door", "allow", machine.id, status=125).stderr

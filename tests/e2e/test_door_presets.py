@@ -291,8 +291,8 @@ def test_a_door_resolves_a_name_from_inside_its_jail(scant, site, tmp_path):
     scant.prefix = with_files(tmp_path, resolv_conf="nameserver 127.0.0.1\n")
     # The second is no mirror of the user's own, so a loopback address is refused it.
     result = scant.sh("wget -qO- http://npm.test/mirror/file; refute wget -q http://api.test/; "
-                      "refute timeout 2 wget -q http://asked.test/", "--ask", "--door", "npm",
-                      "--door", "http://api.test",
+                      "refute wget -q http://asked.test/", "--ask", "--ask-wait", "1s",
+                      "--door", "npm", "--door", "http://api.test",
                       env={"NPM_CONFIG_REGISTRY": "http://npm.test/mirror"})
     dns.sendto(b"", ("127.0.0.1", 53))
     thread.join()
