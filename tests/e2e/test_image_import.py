@@ -93,6 +93,24 @@ def nested_indexes(depth):
     return tar(*blobs.layout(top))
 
 
+def with_manifest(manifest):
+    blobs = Blobs()
+    return tar(*blobs.layout(blobs.add(manifest)))
+
+
+def with_listing(configuration, layers):
+    text = json.dumps(configuration).encode()
+    name = digest(text).removeprefix("sha256:") + ".json"
+    listing = [{"Config": name, "Layers": ["layer"] * layers}]
+    return tar(entry(name, text), entry("layer", SMALL),
+               entry("manifest.json", json.dumps(listing).encode()))
+
+
+def with_artifact():
+    blobs = Blobs()
+    return tar(*blobs.layout(blobs.add({"config": blobs.add({}), "layers": []})))
+
+
 def sparse_bomb():
     headers = {"GNU.sparse.size": str(8 << 30), "GNU.sparse.numblocks": "1",
                "GNU.sparse.map": f"{(8 << 30) - 1},1"}
@@ -118,6 +136,23 @@ REFUSED = {
     "too many layers": (lambda: image_archive(*[SMALL] * 257), "limit of 256 layers"),
     "deep indexes": (lambda: nested_indexes(5), "deeper than the limit of 4"),
     "other machine": (lambda: image_archive(SMALL, architecture="s390x"), "is for linux/s390x"),
+    "huge owner": (lambda: tar(entry("a", uid=1 << 32)), "does not fit 32 bits"),
+    "long name": (lambda: tar(entry("a/" * 2048 + "a")), "name is longer than 4095"),
+    "long attribute":
+        (lambda: tar(entry("a", pax_headers={"SCHILY.xattr.user." + "a" * 300: "b"})),
+         "attribute's name is longer"),
+    "no layers": (lambda: with_manifest({"fsLayers": []}), "lists no layers"),
+    "blob of no size":
+        (lambda: with_manifest({"manifests": [{"digest": digest(SMALL), "size": -1}]}),
+         "has no size within"),
+    "index for another machine":
+        (lambda: with_manifest({"manifests": [{"platform": {"os": "plan9"}}]}), "is for plan9"),
+    "artifact": (with_artifact, "an artifact of another kind"),
+    "layer with no digest":
+        (lambda: with_listing({"rootfs": {"diff_ids": []}}, 1), "1 layers and digests for 0"),
+    "too many layers in a docker archive":
+        (lambda: with_listing({"rootfs": {"diff_ids": [digest(SMALL)] * 257}}, 257),
+         "limit of 256 layers"),
     "terminal codes": (lambda: tar(entry("\x1b]52;c;x\x07/../x")), "entry \\x1b]52"),
     "not an archive": (lambda: b"just text\n" * 99, "not a whole tar archive"),
     "empty": (lambda: b"", "it is empty"),
