@@ -61,6 +61,12 @@ int file_replace(int dir, const char *name, const void *data, size_t size, struc
     return -1;
 }
 
+int file_write_setting(int dir, const char *path, const char *text)
+{
+    AUTO_CLOSE int fd = openat(dir, path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 ? -1 : write_full(fd, text, strlen(text));
+}
+
 int folder_make(int dir, const char *path, struct error *err)
 {
     int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -57,7 +57,6 @@ int fleet_show_stop(const struct fleet *fleet, struct halt_outcome *outcome, cJS
                     struct error *err);
 /* A query for the Leases that decide whether the fleet's pods may run. */
 struct fleet_text fleet_switch_query(const struct fleet *fleet);
-int fleet_list_halted(struct kube *kube, struct strings *names, struct error *err);
 int fleet_check_not_halted(struct fleet *fleet, struct error *err);
 
 /* The actions. Each returns the exit status, or -1. */

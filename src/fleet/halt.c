@@ -216,7 +216,7 @@ static int note_halted(void *context, cJSON *lease, struct error *err)
     return halted->failed ? fail_memory(err) : 0;
 }
 
-int fleet_list_halted(struct kube *kube, struct strings *names, struct error *err)
+static int list_halted(struct kube *kube, struct strings *names, struct error *err)
 {
     return kube_each(kube, "Lease", "labelSelector=" LABEL_PART "%3Dhalt", note_halted, names, err);
 }
@@ -233,9 +233,8 @@ int fleet_resume(struct fleet *fleet, struct error *err)
         fleet_check_not_halted(fleet, err) < 0)
         return -1;
     struct change change = {fleet};
-    int result = fleet_list_halted(&fleet->kube, &change.halted, err) < 0
-                     ? -1
-                     : change_all_work(&change, err);
+    int result =
+        list_halted(&fleet->kube, &change.halted, err) < 0 ? -1 : change_all_work(&change, err);
     for (size_t i = 0; !lease && i < change.halted.count; i++)
         say("the fleet %s has a halt of its own", change.halted.items[i]);
     strings_free(&change.halted);

@@ -28,17 +28,12 @@ static struct {
     uint64_t memory;
 } group = {-1, -1};
 
-static int write_text(int folder, const char *name, const char *text)
-{
-    AUTO_CLOSE int fd = openat(folder, name, O_WRONLY | O_CLOEXEC);
-    return fd < 0 ? -1 : write_full(fd, text, strlen(text));
-}
-
 static int write_number(const char *name, uint64_t number, struct error *err)
 {
     char text[32];
     snprintf(text, sizeof text, "%" PRIu64, number);
-    return write_text(group.own, name, text) < 0 ? fail_errno(err, "set the run's %s", name) : 0;
+    return file_write_setting(group.own, name, text) < 0 ? fail_errno(err, "set the run's %s", name)
+                                                         : 0;
 }
 
 static int check_usable(const char *path, struct error *err)
@@ -105,7 +100,7 @@ static int make(const char *path, struct error *err)
     uint64_t number;
     group.parent = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (group.parent < 0 || getrandom(&number, sizeof number, 0) < 0 ||
-        write_text(group.parent, "cgroup.subtree_control", "+cpu +memory +pids") < 0 ||
+        file_write_setting(group.parent, "cgroup.subtree_control", "+cpu +memory +pids") < 0 ||
         flock(group.parent, LOCK_EX) < 0)
         return fail_errno(err, "use the cgroup %s", path);
     sweep();

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/fd.h"
+#include "base/file.h"
 #include "jail/advice.h"
 #include "jail/cgroup.h"
 
@@ -18,8 +18,7 @@ static int write_setting(pid_t child, const char *name, const char *text)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", child, name);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
-    return fd < 0 ? -1 : write_full(fd, text, strlen(text));
+    return file_write_setting(AT_FDCWD, path, text);
 }
 
 /* Root maps every id, so that its helper can reach a workspace in another user's home while it
