@@ -76,10 +76,10 @@ def with_blob(change):
     return tar(*blobs.layout(manifest))
 
 
-def docker_archive(layer, claimed, tags=("saved:1",)):
-    configuration = json.dumps({"rootfs": {"diff_ids": [digest(claimed)]}}).encode()
+def docker_archive(layer, *claimed, tags=("saved:1",), layers=1):
+    configuration = json.dumps({"rootfs": {"diff_ids": list(map(digest, claimed))}}).encode()
     name = digest(configuration).removeprefix("sha256:") + ".json"
-    listing = [{"Config": name, "RepoTags": tags, "Layers": ["1/layer.tar"]}]
+    listing = [{"Config": name, "RepoTags": tags, "Layers": ["1/layer.tar"] * layers}]
     return tar(entry(name, configuration), entry("layer", layer),
                symlink("1/layer.tar", "../layer"),
                entry("manifest.json", json.dumps(listing).encode()))
@@ -96,14 +96,6 @@ def nested_indexes(depth):
 def with_manifest(manifest):
     blobs = Blobs()
     return tar(*blobs.layout(blobs.add(manifest)))
-
-
-def with_listing(configuration, layers):
-    text = json.dumps(configuration).encode()
-    name = digest(text).removeprefix("sha256:") + ".json"
-    listing = [{"Config": name, "Layers": ["layer"] * layers}]
-    return tar(entry(name, text), entry("layer", SMALL),
-               entry("manifest.json", json.dumps(listing).encode()))
 
 
 def with_artifact():
@@ -148,11 +140,10 @@ REFUSED = {
     "index for another machine":
         (lambda: with_manifest({"manifests": [{"platform": {"os": "plan9"}}]}), "is for plan9"),
     "artifact": (with_artifact, "an artifact of another kind"),
-    "layer with no digest":
-        (lambda: with_listing({"rootfs": {"diff_ids": []}}, 1), "1 layers and digests for 0"),
+    "layer with no digest": (lambda: docker_archive(SMALL), "1 layers and digests for 0"),
     "too many layers in a docker archive":
-        (lambda: with_listing({"rootfs": {"diff_ids": [digest(SMALL)] * 257}}, 257),
-         "limit of 256 layers"),
+        (lambda: docker_archive(SMALL, *[SMALL] * 257, layers=257), "limit of 256 layers"),
+    "no list of images": (lambda: tar(entry("manifest.json", b"{}")), "not in the form of"),
     "terminal codes": (lambda: tar(entry("\x1b]52;c;x\x07/../x")), "entry \\x1b]52"),
     "not an archive": (lambda: b"just text\n" * 99, "not a whole tar archive"),
     "empty": (lambda: b"", "it is empty"),
@@ -225,12 +216,12 @@ def test_a_full_disk_is_reported_and_leaves_nothing(scant, cache):
 
 @pytest.mark.once
 def test_names_come_from_the_flag_then_the_archive_then_the_file(scant):
-    saved = docker_archive(SMALL, SMALL, ["docker.io/library/saved:1"])
+    saved = docker_archive(SMALL, SMALL, tags=["docker.io/library/saved:1"])
     assert import_bytes(scant, saved).stdout == "saved:1\n"
     assert "use --name saved:1" in import_bytes(scant, saved, status=125).stderr
     assert import_bytes(scant, SMALL).stdout == "input\n"
     assert b"--name" in scant("image", "import", "-", input=SMALL, text=False, status=125).stderr
-    impostor = docker_archive(SMALL, SMALL, ["base"])
+    impostor = docker_archive(SMALL, SMALL, tags=["base"])
     assert "--name" in import_bytes(scant, impostor, status=125).stderr
     assert "built in" in import_bytes(scant, SMALL, "--name", "base", status=125).stderr
     assert "cannot be" in import_bytes(scant, SMALL, "--name", "../x", status=125).stderr

@@ -169,6 +169,8 @@ MISBEHAVIOUR = {
     "sent 10 bytes": lambda request: request.reply(200, LAYER[:10]),
     "redirects more than 10": lambda request: request.reply(302, Location=request.path),
     "refusing a redirect to file": lambda request: request.reply(302, Location="file:///dev/null"),
+    "not safe to use":
+        lambda request: request.reply(401, WWW_Authenticate='Bearer realm="file:///dev/null"'),
     "log in with": lambda request: request.reply(401, WWW_Authenticate='Basic realm="r"'),
     "(\\x1b[2J)": lambda request: request.reply(400, b'{"errors": [{"message": "\\u001b[2J"}]}'),
 }
@@ -179,6 +181,21 @@ def test_a_misbehaving_registry_gets_a_clear_message(scant, cache, words):
     with Server(for_layer(MISBEHAVIOUR[words], Registry())) as server:
         assert words in pull(scant, server, status=125).stderr
     assert list((cache / "images").iterdir()) == []
+
+
+def test_a_token_cannot_add_a_header(scant):
+    with (Server(lambda request: request.reply(200, b'{"token": "t\\r\\nAdded: 1"}')) as tokens,
+          token_registry(tokens) as server):
+        assert "cannot be sent in a header" in pull(scant, server, status=125).stderr
+        assert len(server.seen) == 1
+
+
+def test_layers_that_are_too_large_together_are_not_fetched(scant):
+    part = {"digest": digest(LAYER), "size": 33 << 30}
+    manifest = json.dumps({"config": {**part, "size": 2}, "layers": [part, part]}).encode()
+    with Server(lambda request: request.reply(200, manifest)) as server:
+        assert "layers pass the limit of 64" in pull(scant, server, status=125).stderr
+        assert len(server.seen) == 1
 
 
 def test_an_endless_manifest_is_cut_off(scant):

@@ -125,6 +125,29 @@ static void expansion_is_allowed_up_to_the_limit(void **state)
     assert_refused(apply(stack, "file"), "expands past the limit");
 }
 
+static void all_layers_together_have_a_limit(void **state)
+{
+    struct stack *stack = *state;
+    assert_done(apply(stack, "file"));
+    stack->spool.expanded = TREE_CONTENT_MAX - stack->spool.consumed;
+    stack->spool.consumed = TREE_CONTENT_MAX;
+    assert_done(apply(stack, "file"));
+    assert_refused(apply(stack, "file"), "the input expands past the limit of 64");
+}
+
+static void only_a_regular_file_within_its_limit_is_read_whole(void **state)
+{
+    struct stack *stack = *state;
+    AUTO_BUFFER struct buffer text = {0};
+    assert_done(apply(stack, "file folder/"));
+    const struct node *file = tree_find(&stack->tree, "file", false);
+    assert_refused(tree_read_all(file, 3, &text, &err), "larger than the limit");
+    assert_refused(tree_read_all(tree_find(&stack->tree, "folder", false), 9, &text, &err),
+                   "not a regular file");
+    assert_done(tree_read_all(file, 4, &text, &err));
+    assert_string_equal(buffer_text(&text), "file");
+}
+
 #define LAYER_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -136,6 +159,8 @@ int main(void)
         LAYER_TEST(entries_replace_what_is_there_but_folders_merge),
         LAYER_TEST(links_that_cannot_be_made_are_refused),
         LAYER_TEST(expansion_is_allowed_up_to_the_limit),
+        LAYER_TEST(all_layers_together_have_a_limit),
+        LAYER_TEST(only_a_regular_file_within_its_limit_is_read_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
