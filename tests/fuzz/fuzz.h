@@ -18,6 +18,8 @@ struct input {
 void fuzz_one(struct input *in);
 /* Called once, if the target has it. What it opens may stay open. */
 __attribute__((weak)) void fuzz_setup(void);
+/* Set by a target whose other threads may close descriptors after fuzz_one has returned. */
+extern bool fuzz_has_threads;
 
 /* A little-endian number of `size` bytes. */
 uint64_t input_number(struct input *in, size_t size);

@@ -24,6 +24,8 @@
 #define EVERYTHING ((UINT64_C(1) << 13) - 1)
 #define REFER (UINT64_C(1) << 13)
 
+bool fuzz_has_threads;
+
 void fuzz_fail(const char *file, int line, const char *text)
 {
     fprintf(stderr, "%s:%d: this does not hold: %s\n", file, line, text);
@@ -148,10 +150,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* CPU time, so that a busy machine is not taken for a hang. */
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {INPUT_CPU_SECONDS}}, NULL);
     fuzz_one(&(struct input){size ? data : (const uint8_t *)"", size});
-    /* A target's other threads may still be closing theirs. */
-    for (int tries = 0; count_descriptors() > descriptors; tries++) {
+    for (int tries = 0; fuzz_has_threads && count_descriptors() > descriptors; tries++) {
         require(tries < 100000);
         usleep(100);
     }
+    require(fuzz_has_threads || count_descriptors() == descriptors);
     return 0;
 }

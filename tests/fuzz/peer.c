@@ -42,6 +42,7 @@ static void *serve(void *unused)
 void peer_start(struct sockaddr *address, socklen_t size, void (*check)(const char *request))
 {
     pthread_t thread;
+    fuzz_has_threads = true;
     peer.check = check;
     peer.listener = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     require(bind(peer.listener, address, size) == 0 && listen(peer.listener, 8) == 0);
