@@ -212,8 +212,14 @@ static int read_secrets(struct serve_settings *settings, const struct arguments 
             strings_add(paths, real ? real : files[i]);
     }
     AUTO_BUFFER struct buffer named = {0};
-    AUTO_FREE char *here = getcwd(NULL, 0);
-    buffer_printf(&named, "%s/%s", *files[0] == '/' || !here ? "" : here, files[0]);
+    /* The file itself may be a symlink that moves, as that of a Secret in Kubernetes does. */
+    const char *slash = strrchr(files[0], '/'), *name = slash ? slash + 1 : files[0];
+    buffer_printf(&named, "%.*s.", (int)(name - files[0]), files[0]);
+    AUTO_FREE char *folder = realpath(buffer_text(&named), NULL);
+    if (!folder)
+        return fail_errno(err, "find the folder of %s", files[0]);
+    buffer_resize(&named, 0);
+    buffer_printf(&named, "%s/%s", folder, name);
     settings->identity = digest_of(buffer_text(&named), named.size);
     return paths->failed || settings->for_front.failed ? fail_memory(err) : 0;
 }

@@ -193,7 +193,8 @@ def test_beyond_loopback_it_wants_tls(scant, serve, network, pki):
         socket.create_connection(("127.0.0.1", served.port)), server_hostname="api.test")
     connection.request("GET", "/sandboxes", headers={"X-API-Key": KEY})
     assert connection.getresponse().read() == b"[]"
-    assert "another server" in scant("serve", "--key-file", served.keys, status=125).stderr
+    for spelling in (served.keys, "../keys"):
+        assert "another server" in scant("serve", "--key-file", spelling, status=125).stderr
     scant.close()
     for words, said in ((["--listen", "0.0.0.0:0"], "--no-tls"),
                         (["--tls-cert", pki / "ca.pem", "--tls-key", pki / "server.key"], "belong"),
