@@ -1,14 +1,19 @@
 """What each release stored still opens whole, and its command lines give the same answers.
 The scripts in tests/fixtures made the archives."""
+import hashlib
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from disks import PrivateDisk
 from harness import BUILD, TOP
 from replay import departures, play
+from serve_support import Served
+from site_support import write
 
+pytest_plugins = ["door_support", "fleet_support"]
 pytestmark = pytest.mark.once
 ARCHIVES = sorted((TOP / "tests/fixtures").glob("*.tar.xz"))
 
@@ -65,6 +70,29 @@ def test_an_image(scant, project):
         None]
     assert scant.run("--image", "stored", "--tool", "/bin/busybox", "busybox", "cat",
                      "/data/link").stdout == "stored\n"
+
+
+@pytest.fixture(params=sorted(TOP.glob("tests/fixtures/services/*")), ids=lambda path: path.name)
+def stored(request):
+    return json.loads(request.param.read_text())
+
+
+def test_a_fleet_that_is_half_done(scant, api, stored):
+    api.objects = stored["cluster"]
+    api.run_pod(1, SCANT_POD="later")
+    subjects = json.loads(api.fleet("report", "own", "--json").stdout)["subjects"]
+    assert [subject["status"] for subject in subjects] == [3, 0]
+    assert scant.json("verify", subjects[0]["runs"][0])["complete"]
+    assert {Path(record["output"]["stdout"]["path"]).read_text()
+            for record in scant.records()} == {"stored\n", "later\n"}
+
+
+def test_a_servers_paused_sandbox(scant, stored):
+    folder = hashlib.sha256(bytes(scant.root / "keys")).hexdigest()[:16]
+    write(scant.state / "served" / folder / stored["sandbox"]["id"], json.dumps(stored["sandbox"]))
+    (box,) = Served(scant, manifest={}).api("GET", "/v2/sandboxes")
+    assert (box["sandboxID"], box["state"], box["metadata"]) == (
+        stored["sandbox"]["id"], "paused", {"kept": "yes"})
 
 
 @pytest.mark.parametrize("path", sorted(TOP.glob("tests/fixtures/*/replay.json")),
