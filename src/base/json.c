@@ -80,6 +80,13 @@ bool json_set_bytes(cJSON *object, const char *key, const char *data, size_t siz
            (exact || json_set(object, exact_key(key).text, in_base64(data, size)));
 }
 
+void json_copy(cJSON *to, const cJSON *from, const char *key)
+{
+    const cJSON *value = cJSON_GetObjectItemCaseSensitive(from, key);
+    if (value)
+        json_set(to, key, cJSON_Duplicate(value, true));
+}
+
 bool json_set_text(cJSON *object, const char *key, const char *text)
 {
     return text ? json_set_bytes(object, key, text, strlen(text))

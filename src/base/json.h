@@ -22,6 +22,8 @@ bool json_flag(const cJSON *object, const char *key);
 cJSON *json_bytes(const char *data, size_t size);
 /* Sets a member, replacing any of that name. Takes `value`, even on failure. */
 bool json_set(cJSON *object, const char *key, cJSON *value);
+/* Copies the member of that name, if there is one. */
+void json_copy(cJSON *to, const cJSON *from, const char *key);
 /* Sets a member to json_bytes of the data. If that is not the data itself, the member KEY_base64
  * gets the exact bytes. The setters of text and of lists below do the same. */
 bool json_set_bytes(cJSON *object, const char *key, const char *data, size_t size);

@@ -3,11 +3,11 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/message.h"
+#include "base/process.h"
 #include "door/authority.h"
 #include "door/control.h"
 #include "door/raw.h"
@@ -39,9 +39,7 @@ static int enter_jail(struct error *err)
 
 static int start(struct error *err)
 {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    process_allow_all_descriptors();
     signal(SIGPIPE, SIG_IGN);
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return fail(err, "libcurl did not start");

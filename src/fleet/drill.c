@@ -60,8 +60,7 @@ static int add_cron_job(cJSON *objects, const struct fleet *fleet, struct error 
     AUTO_STRINGS struct strings words = {0};
     AUTO_BUFFER struct buffer text = {0};
     struct pod pod = {(const char *[]){NULL}, .more = "{'restartPolicy': 'Never'}"};
-    AUTO_JSON cJSON *template = objects_pod(fleet, &pod, err),
-                    *patch = objects_pod_patch(fleet, err);
+    AUTO_JSON cJSON *template = objects_pod(fleet, &pod, err);
     if (!template)
         return -1;
     strings_add(&words, "scant");
@@ -74,7 +73,7 @@ static int add_cron_job(cJSON *objects, const struct fleet *fleet, struct error 
         if (fnmatch("@(schedule|dry-run|context|namespace|pod)", given->spec->name, FNM_EXTMATCH))
             objects_add_word(&words, start, given->value);
     }
-    json_format(&text, patch);
+    json_format(&text, fleet->pod_patch);
     objects_add_word(&words, "--pod=", buffer_text(&text));
     cJSON *container = first_of(member(template, "spec"), "containers");
     json_set_strings(container, "command", &words);

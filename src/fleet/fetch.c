@@ -136,27 +136,24 @@ static int take_some(const struct fetch *fetch, size_t *next, struct error *err)
     return 0;
 }
 
-static void copy_members(cJSON *to, const cJSON *from, const char *const *keys)
-{
-    for (; *keys; keys++)
-        if (member(from, *keys))
-            json_set(to, *keys, cJSON_Duplicate(member(from, *keys), true));
-}
-
 static int write_list(const struct fetch *fetch, struct error *err)
 {
     const struct status *status = fetch->status;
     AUTO_JSON cJSON *list = cJSON_CreateObject();
     json_set_text(list, "fleet", fetch->fleet->name);
-    copy_members(list, status->settings, (const char *[]){"lockfile", "since", NULL});
+    json_copy(list, status->settings, "lockfile");
+    json_copy(list, status->settings, "since");
     cJSON *subjects = cJSON_AddArrayToObject(list, "subjects");
     for (size_t i = 0; i < status->count; i++) {
         const struct task_status *task = &status->tasks[i];
         cJSON *subject = cJSON_CreateObject();
         cJSON_AddItemToArray(subjects, subject);
-        copy_members(subject, task->task, (const char *[]){"subject", "line", "hash", NULL});
+        json_copy(subject, task->task, "subject");
+        json_copy(subject, task->task, "line");
+        json_copy(subject, task->task, "hash");
         json_set_number(subject, "task", (double)i);
-        copy_members(subject, task->result, (const char *[]){"status", "node", NULL});
+        json_copy(subject, task->result, "status");
+        json_copy(subject, task->result, "node");
         if (!task->result &&
             write_gap(fetch, i, task->has_failed ? "It could not be run" : "It is not done yet",
                       status_trouble(status, task), err) < 0)

@@ -26,6 +26,7 @@ struct fleet {
     const struct arguments *arguments;
     char name[FLEET_NAME_MAX + 1]; /* or "" */
     struct kube kube;
+    const cJSON *pod_patch; /* what --pod gave, which may be a pipe and so is read once */
 };
 
 struct fleet_text {

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "fleet/fleet.h"
+#include "fleet/objects.h"
 #include "fleet/options.h"
 #include "plan/plan.h"
 
@@ -85,7 +86,9 @@ static int dispatch(char **argv, struct error *err)
              kube_open(&fleet.kube, arguments_value(&arguments, "namespace"),
                        arguments_value(&arguments, "context"), action->is_in_pod, err) < 0))
             return -1;
-        return action->run(&fleet, err);
+        AUTO_JSON cJSON *patch = objects_pod_patch(&fleet, err);
+        fleet.pod_patch = patch;
+        return patch ? action->run(&fleet, err) : -1;
     }
     return fail(err, "say what to do: run, ps, report, renew, halt, resume, drill, serve or rm");
 }

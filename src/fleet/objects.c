@@ -225,9 +225,7 @@ static const char pod_text[] =
 cJSON *objects_pod(const struct fleet *fleet, const struct pod *pod, struct error *err)
 {
     const struct arguments *arguments = fleet->arguments;
-    AUTO_JSON cJSON *template = cJSON_CreateObject(), *patch = objects_pod_patch(fleet, err);
-    if (!patch)
-        return NULL;
+    AUTO_JSON cJSON *template = cJSON_CreateObject();
     if (!arguments_has(arguments, "pod-image")) {
         error_set(err, "name scant's container image with --pod-image. images/container makes it");
         return NULL;
@@ -253,7 +251,7 @@ cJSON *objects_pod(const struct fleet *fleet, const struct pod *pod, struct erro
     if (set_command(container, fleet, pod, err) < 0)
         return NULL;
     merge_text(spec, pod->more);
-    merge(spec, patch);
+    merge(spec, fleet->pod_patch);
     return take_pointer(&template);
 }
 

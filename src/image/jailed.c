@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "base/paths.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "guest_protocol.h"
 #include "image/bundle.h"
@@ -17,25 +17,14 @@
 #define INPUT_FOLDER "/input"
 #define BUNDLE_MAX (16 * MIB)
 
-static int lower_limit(int resource, uint64_t most, struct error *err)
-{
-    struct rlimit limit;
-    if (getrlimit(resource, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max = min_u64(limit.rlim_cur, most);
-        if (setrlimit(resource, &limit) == 0)
-            return 0;
-    }
-    return fail_errno(err, "limit the image helper");
-}
-
 static int shut_in(const char *folder, struct error *err)
 {
 #ifndef __SANITIZE_ADDRESS__ /* which reserves terabytes of addresses */
-    if (lower_limit(RLIMIT_AS, JAILED_MEMORY_MAX, err) < 0)
-        return -1;
+    if (process_lower_limit(RLIMIT_AS, JAILED_MEMORY_MAX) < 0)
+        return fail_errno(err, "limit the image helper's memory");
 #endif
-    if (lower_limit(RLIMIT_CPU, JAILED_CPU_SECONDS_MAX, err) < 0)
-        return -1;
+    if (process_lower_limit(RLIMIT_CPU, JAILED_CPU_SECONDS_MAX) < 0)
+        return fail_errno(err, "limit the image helper's time");
     struct jail_mount input = {folder, INPUT_FOLDER, JAIL_READ};
     return jail_enter(&jail_filter_image, &input, folder ? 1 : 0, err);
 }

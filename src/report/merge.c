@@ -96,12 +96,6 @@ static bool is_told(const cJSON *finding, const cJSON *first, const cJSON *end)
     return true;
 }
 
-static void copy_member(cJSON *to, const cJSON *from, const char *key)
-{
-    if (member(from, key))
-        json_set(to, key, cJSON_Duplicate(member(from, key), true));
-}
-
 /* The second report of a part is of the run that was as in CI. */
 static void take_findings(cJSON *whole, cJSON *subject, const cJSON *part, const cJSON *old)
 {
@@ -117,11 +111,11 @@ static void take_findings(cJSON *whole, cJSON *subject, const cJSON *part, const
             }
             cJSON *copy = cJSON_Duplicate(finding, true);
             cJSON_AddItemToArray(member(whole, "findings"), copy);
-            copy_member(copy, subject, "subject");
-            copy_member(copy, subject, "line");
+            json_copy(copy, subject, "subject");
+            json_copy(copy, subject, "line");
             if (!member(copy, "package")) {
-                copy_member(copy, part, "package");
-                copy_member(copy, part, "package_version");
+                json_copy(copy, part, "package");
+                json_copy(copy, part, "package_version");
             }
             json_set_text(copy, "run", json_text(member(report, "run"), "id", ""));
             cJSON_AddBoolToObject(copy, "only_in_ci", report != first);
@@ -156,8 +150,8 @@ static void take_subject(cJSON *whole, cJSON *subject, const cJSON *part, const 
     bool is_alone = !first_of(whole, "subjects")->next;
     AUTO_JSON cJSON *behaviour = behaviour_of(part);
     list_runs(subject, "runs", part);
-    copy_member(subject, part, "recipes");
-    copy_member(subject, behaviour, "scripts");
+    json_copy(subject, part, "recipes");
+    json_copy(subject, behaviour, "scripts");
     cJSON_DeleteItemFromObjectCaseSensitive(subject, "problem");
     take_gaps(subject, part);
     take_findings(whole, subject, part, old);
@@ -185,7 +179,7 @@ static void take_detail(cJSON *whole, const cJSON *report)
 {
     for (const cJSON *item = report ? report->child : NULL; item; item = item->next)
         if (!member(whole, item->string))
-            copy_member(whole, report, item->string);
+            json_copy(whole, report, item->string);
     EACH (item, report, "notes")
         report_add_once(member(whole, "notes"), item->valuestring, REPORT_ROWS_MAX);
 }

@@ -3,10 +3,10 @@
 
 #include <string.h>
 #include <strings.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "jail/jail.h"
 #include "stage/host.h"
@@ -160,22 +160,14 @@ static void release_visit(struct table_link *link)
     free(CONTAINER_OF(link, struct visit, link));
 }
 
-static int set_limit(int resource, uint64_t most)
-{
-    struct rlimit limit;
-    if (getrlimit(resource, &limit) < 0)
-        return -1;
-    limit.rlim_cur = limit.rlim_max = min_u64(limit.rlim_max, most);
-    return setrlimit(resource, &limit);
-}
-
 int objects_verify(const char *quarantine, const char *host, const char *tip, struct error *err)
 {
     const struct jail_mount mounts[] = {{quarantine, "/guest", JAIL_READ},
                                         {host, "/host", JAIL_READ}};
     git_start();
-    if (set_limit(RLIMIT_DATA, MEMORY_MAX) < 0 || set_limit(RLIMIT_CPU, CPU_SECONDS_MAX) < 0 ||
-        set_limit(RLIMIT_FSIZE, 2 * OBJECTS_TOTAL_MAX) < 0)
+    if (process_lower_limit(RLIMIT_DATA, MEMORY_MAX) < 0 ||
+        process_lower_limit(RLIMIT_CPU, CPU_SECONDS_MAX) < 0 ||
+        process_lower_limit(RLIMIT_FSIZE, 2 * OBJECTS_TOTAL_MAX) < 0)
         return fail_errno(err, "set the limits of the check");
     if (jail_enter(&jail_filter_review, mounts, ARRAY_SIZE(mounts), err) < 0)
         return -1;

@@ -4,12 +4,12 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/paths.h"
+#include "base/process.h"
 #include "base/thread.h"
 #include "jail/jail.h"
 
@@ -175,12 +175,10 @@ static int take_calls(int link, int signals, struct error *err)
 int serve_run(const struct serve_settings *settings, struct error *err)
 {
     struct process front = {.pidfd = -1};
-    struct rlimit files;
     pthread_t thread;
     sigset_t stops;
     keeper.settings = settings;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    process_allow_all_descriptors();
     AUTO_CLOSE int link = entries_load(err) < 0 ? -1 : start_front(settings, &front, err);
     signal(SIGPIPE, SIG_IGN);
     sigemptyset(&stops);

@@ -4,11 +4,11 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/paths.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "vmm/vmm.h"
 
@@ -85,21 +85,13 @@ static int enter_jail(const char *qemu, const char *kernel, const char *initramf
     return jail_enter(&jail_filter_qemu, mounts, count, err);
 }
 
-static int lower_limit(int resource, uint64_t most)
-{
-    struct rlimit limit;
-    if (getrlimit((unsigned)resource, &limit) < 0)
-        return -1;
-    limit.rlim_cur = limit.rlim_max = min_u64(limit.rlim_cur, most);
-    return setrlimit((unsigned)resource, &limit);
-}
-
 /* The guest's memory is a file, and the largest that QEMU has. */
 static int bound_memory(const struct vmm_config *config, struct error *err)
 {
-    if (lower_limit(RLIMIT_STACK, STACK_SIZE) < 0 ||
-        lower_limit(RLIMIT_FSIZE, config->memory) < 0 ||
-        lower_limit(RLIMIT_AS, config->memory + OWN_MEMORY + 2 * STACK_SIZE * config->cpus) < 0)
+    if (process_lower_limit(RLIMIT_STACK, STACK_SIZE) < 0 ||
+        process_lower_limit(RLIMIT_FSIZE, config->memory) < 0 ||
+        process_lower_limit(RLIMIT_AS,
+                            config->memory + OWN_MEMORY + 2 * STACK_SIZE * config->cpus) < 0)
         return fail_errno(err, "bound QEMU's memory");
     return 0;
 }

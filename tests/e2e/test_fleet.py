@@ -62,7 +62,8 @@ def test_every_object_fits_the_schema_of_kubernetes_and_no_pod_is_privileged(sca
     more = ["-n", "team", "--secret", "doors", "--pod", '{"nodeSelector": {"kvm": "yes"}}']
     results = [dry_run(scant, "npm:a", "--lease", "1h", *more),
                scant("fleet", "drill", *POD, *more),
-               scant("fleet", "drill", "--schedule", "17 3 * * *", *POD, *more),
+               scant("fleet", "drill", "--schedule", "17 3 * * *", *POD, *more[:-1], "/dev/stdin",
+                     input=more[-1]),
                scant("fleet", "serve", "--keys", "keys", "--tls", "tls", "--template",
                      "base=base.json", "--env", "C=$(SECRET)", *POD, *more)]
     items = [item for result in results for item in json.loads(result.stdout)["items"]]
