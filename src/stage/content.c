@@ -75,9 +75,13 @@ static bool is_as_shown(const struct stage *stage, const struct node *node, cons
         return true;
     if (node->held >= 0)
         return now.size >= node->attributes.size;
+    /* A file that is open here may since have been given a hidden name, or have left the folder. */
+    struct stat named;
     return stage->setup.path && now.inode == node->shown.inode &&
            now.size > node->attributes.size && !node->orphan &&
-           view_judge(stage->setup.view, path, false) == VIEW_SHOWN;
+           view_judge(stage->setup.view, path, false) == VIEW_SHOWN &&
+           host_status(stage->setup.view->top, path, &named) == 0 &&
+           named.st_ino == status->st_ino && named.st_dev == status->st_dev;
 }
 
 static int open_as_shown(struct stage *stage, struct node *node, const char *path)

@@ -96,8 +96,8 @@ struct intake {
 
 bool folder_admits(struct stage *stage, struct node *folder, const char *path, mode_t mode)
 {
-    if (!host_is_ordinary(mode) ||
-        (folder->folder->repository && repository_is_transient(path_last_name(path))))
+    if (!host_is_ordinary(mode) || (folder->folder->repository &&
+                                    repository_is_transient(folder->folder, path_last_name(path))))
         return false;
     enum view_verdict verdict = view_judge(stage->setup.view, path, S_ISDIR(mode));
     if (verdict == VIEW_SECRET)

@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/text.h"
@@ -186,6 +187,7 @@ static bool see_guests(const struct sight *sight, struct entry *entry)
     }
     const struct claim *claim = claim_find(stage, sight->path);
     if (!claim || host_state_same(&claim->seen, &sight->now) ||
+        view_judge(stage->setup.view, sight->path, false) != VIEW_SHOWN ||
         !claim_is_unchanged(stage, entry, claim))
         return false;
     struct node *repository = sight->folder->folder->repository;
@@ -251,6 +253,18 @@ static int compare_if_new(void *context, const char *name, mode_t type)
     return 0;
 }
 
+static int note_spelling(void *context, const char *name, mode_t type)
+{
+    (void)type;
+    struct node *folder = context;
+    struct entry *entry = folder_find(folder->folder->stage, folder, name);
+    if (entry)
+        entry->listed_in = (uint32_t)folder->folder->stage->pass;
+    return 0;
+}
+
+/* A name that the guest chose is looked up only if the host lists that very spelling. Where case
+ * is ignored, another would find a hidden file. */
 static void compare_all(struct stage *stage, struct node *folder)
 {
     struct folder *own = folder->folder;
@@ -258,12 +272,20 @@ static void compare_all(struct stage *stage, struct node *folder)
     hear_watch(stage, folder);
     if (!own->listed || !open_folder(stage, folder, &fd))
         return;
+    bool has_listed = fd < 0;
     for (size_t i = 0; i < own->slot_count; i++) {
+        const struct entry *entry = own->slots[i].entry;
         char name[NAME_MAX + 1];
-        if (!own->slots[i].entry)
+        if (!entry)
             continue;
-        text_copy(name, sizeof name, own->slots[i].entry->name);
-        compare(folder, fd, name, 0);
+        if (!is_hosts(entry) && !has_listed) {
+            if (host_list(fd, note_spelling, folder) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+                return;
+            has_listed = true;
+        }
+        text_copy(name, sizeof name, entry->name);
+        compare(folder, is_hosts(entry) || entry->listed_in == (uint32_t)stage->pass ? fd : -1,
+                name, 0);
     }
     if (fd >= 0)
         host_list(fd, compare_if_new, &(struct listing){folder, fd});

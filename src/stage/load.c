@@ -155,6 +155,7 @@ static bool take_entry(struct loading *in)
         return false;
     uint64_t flags = stored.flags;
     STORED_ENTRY_FLAGS(UNPACK)
+    to->covers &= folder->from_host;
     to->node = node;
     if (node && node->folder)
         node->folder->parent = folder;
@@ -223,6 +224,23 @@ static void finish_nodes(struct loading *in)
         node_settle(stage, loaded->node);
 }
 
+/* This run may hide more than the one that was saved. What is in its place and unchanged goes with
+ * the first look at the host, but the rest would stay a window on what is hidden. */
+static int check_hidden(const struct loading *in, struct error *err)
+{
+    const struct loaded *first = (const void *)in->nodes.data, *end = first + in->head.node_count;
+    char path[PATH_MAX];
+    for (const struct loaded *loaded = first; loaded < end; loaded++) {
+        const struct node *node = loaded->node;
+        bool has_name = node->folder ? node->folder->parent != NULL : node->attributes.links > 0;
+        if (node->origin && node->in_journal && has_name && !node->orphan &&
+            node_host_path(node, path) == 0 &&
+            !view_shows(in->stage->setup.view, path, node->folder))
+            return fail(err, "the snapshot has changes to %s, which this run hides. Show it", path);
+    }
+    return 0;
+}
+
 static int open_journal(struct stage *stage, uint64_t size, struct error *err)
 {
     if (size == 0 || stage->setup.folder < 0)
@@ -249,8 +267,9 @@ int load_stage(struct stage *stage, struct error *err)
         whole = take_entry(&in);
     for (uint64_t i = 0; whole && i < head->claim_count; i++)
         whole = take_claim(&in);
-    int result = whole ? open_journal(stage, head->journal_size, err)
-                       : fail(err, "the snapshot's stage is damaged");
+    int result = !whole                       ? fail(err, "the snapshot's stage is damaged")
+                 : check_hidden(&in, err) < 0 ? -1
+                                              : open_journal(stage, head->journal_size, err);
     if (result == 0) {
         stage->last_id = max_u64(head->last_id, STAGE_TOP);
         stage->last_file = max_u64(stage->last_file, head->last_file);

@@ -18,6 +18,7 @@ struct entry {
     struct table_link link;
     struct node *folder, *node;
     uint64_t position;
+    uint32_t listed_in; /* the last pass that found this spelling on the host, if it looked */
     /* The guest goes by its caches until it has heard the news, so these wait for it to ask. */
     bool unseen; /* the host has added it */
     bool doubt;  /* the host has removed or replaced it */
@@ -117,7 +118,8 @@ struct stage {
     uint64_t bytes, files, memory;
 
     bool is_pinned;        /* files stay until it is not; see stage_save */
-    struct buffer removed; /* the numbers of those */
+    uint64_t last_pinned;  /* later ones are no part of the snapshot */
+    struct buffer removed; /* the numbers of those that wait */
 
     int journal;
     struct buffer unwritten;
@@ -241,7 +243,7 @@ void repository_place(struct node *node);
 void repository_hold(struct stage *stage, struct node *node, int folder);
 /* Holds all that is at or under an entry. */
 void repository_take(struct stage *stage, struct entry *entry);
-bool repository_is_transient(const char *name);
+bool repository_is_transient(const struct folder *folder, const char *name);
 /* Whether the guest must go on seeing a name as it does, though the host has changed it. */
 bool repository_freezes(struct stage *stage, struct node *folder, const char *name, bool is_gone);
 

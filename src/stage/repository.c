@@ -18,10 +18,11 @@
 /* The folders that are held, besides the files at the top. */
 static const char *const parts[] = {"refs", "reftable", "logs", "info", "worktrees", "objects"};
 
-bool repository_is_transient(const char *name)
+bool repository_is_transient(const struct folder *folder, const char *name)
 {
     const char *dot = strrchr(name, '.');
-    return (dot && strcmp(dot, ".lock") == 0) || text_starts_with(name, "tmp_") ||
+    return (dot && strcmp(dot, ".lock") == 0) ||
+           (folder->has_objects && text_starts_with(name, "tmp_")) ||
            text_starts_with(name, ".tmp") || strcmp(name, "gc.pid") == 0;
 }
 

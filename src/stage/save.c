@@ -118,6 +118,7 @@ int stage_save(struct stage *stage, struct buffer *out, uint64_t *journal_size, 
     if (stage_flush(stage) < 0)
         return -EIO;
     stage->is_pinned = true;
+    stage->last_pinned = stage->last_file;
     for (size_t i = 0; i < OPEN_FILES_MAX; i++)
         if (stage->open_files[i].node)
             content_close(stage, stage->open_files[i].node);

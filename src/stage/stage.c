@@ -160,7 +160,7 @@ int stage_flush(struct stage *stage)
 
 void stage_remove_file(struct stage *stage, uint64_t number)
 {
-    if (stage->is_pinned)
+    if (stage->is_pinned && (number <= stage->last_pinned || number >= JOURNAL_OTHERS_FILES))
         buffer_add(&stage->removed, &number, sizeof number);
     else
         unlinkat(stage->setup.folder, journal_content_name(number).text, 0);

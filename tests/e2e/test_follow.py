@@ -147,6 +147,14 @@ def test_no_node_that_the_guest_holds_comes_to_show_a_hidden_file(scant, start):
     assert b"vault/a:mine" in output and b"SECRET" not in output
 
 
+def test_the_guest_keeps_what_it_wrote_at_a_hidden_path_once_that_is_applied(scant, start):
+    machine = start("--follow", "--hide", "*.log")
+    machine.sh("echo mine > a.log")
+    scant("apply")
+    scant("sync")
+    assert machine.sh("cat a.log").stdout == (scant.workspace / "a.log").read_text() == "mine\n"
+
+
 def test_a_save_from_an_older_reading_is_a_conflict_and_an_append_is_not(scant, start):
     write(scant.workspace, dict.fromkeys(["saved", "appended", "backed"], "old\n"))
     machine = start()

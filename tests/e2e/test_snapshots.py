@@ -89,6 +89,17 @@ def test_a_kept_snapshot_outlasts_its_run_until_it_is_removed(scant, start):
 
 
 @pytest.mark.once
+def test_a_folder_that_was_moved_or_written_in_cannot_be_hidden_later(scant, start):
+    write(scant.workspace, {"moved/a": "", "written/a": ""})
+    vm = start()
+    vm.sh("mv moved other; : >written/b")
+    vm.save("ready", "--keep")
+    for name in ("moved", "written"):
+        assert f"changes to {name}, which this run hides" in scant.run(
+            "--from", "ready", "--hide", name, "true", status=125).stderr
+
+
+@pytest.mark.once
 def test_mistakes_are_named_and_damage_is_found(scant, start):
     vm = start()
     vm.save("first", "--keep")

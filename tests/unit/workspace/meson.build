@@ -2,7 +2,7 @@ workspace_client = declare_dependency(
   link_with: static_library('workspace-client', 'client.c', dependencies: [cmocka, fuse, review]),
   dependencies: [fuse, review],
 )
-foreach name : ['follow', 'fuse', 'property', 'stage']
+foreach name : ['follow', 'fuse', 'hidden', 'property', 'stage']
   unit_tests += {
     'name': 'workspace-' + name,
     'sources': files('test_@0@.c'.format(name)),

@@ -1,0 +1,101 @@
+/* Ways round --hide and the caps that need a guest which chooses its requests. */
+#include "client.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "stage/journal.h"
+
+static bool ignores_case;
+
+/* Stands in for a file system that ignores case, on which all names are in small letters. */
+int fstatat(int folder, const char *restrict path, struct stat *restrict status, int flags)
+{
+    char name[PATH_MAX] = "";
+    for (size_t i = 0; path[i] && i < sizeof name - 1; i++)
+        name[i] = (char)(ignores_case ? tolower(path[i]) : path[i]);
+    return (int)syscall(SYS_newfstatat, folder, name, status, flags);
+}
+
+static void sync_host(struct client *client)
+{
+    assert_int_equal(fuse_server_sync(client->server, -1, false, &(struct error){0}), 0);
+}
+
+static void a_name_in_another_case_finds_no_hidden_folder(void **state)
+{
+    struct client *client = *state;
+    client_shell(client, "mkdir vault; echo SECRET >vault/key");
+    strings_add(&client->view.hide, "vault");
+    client_start(client);
+    assert_true(client_make(client, "VAULT", S_IFDIR | 0755, NULL) > 0);
+    assert_true(client_make(client, "shared", S_IFDIR | 0755, NULL) > 0);
+    client_shell(client, "mkdir shared; : >shared/theirs");
+    ignores_case = true;
+    sync_host(client);
+    ignores_case = false;
+    /* From here on a rename does what such a file system would. */
+    client_shell(client, "mv vault VAULT");
+    assert_true(client_find(client, "VAULT/key") <= 0);
+    assert_true(client_find(client, "shared/theirs") > 0);
+}
+
+static void an_open_file_that_is_moved_out_of_sight_does_not_grow(void **state)
+{
+    struct client *client = *state;
+    client_shell(client, "echo sample >one; echo sample >two; echo sample >log");
+    client->settings.follows = true;
+    client_start(client);
+    int64_t nodes[] = {client_find(client, "one"), client_find(client, "two"),
+                       client_find(client, "log")};
+    for (size_t i = 0; i < 3; i++)
+        assert_int_equal(client_read(client, nodes[i], 0, 4096), 7);
+    client_shell(client, "mv one .env; mv two ..; echo SECRET | tee -a .env ../two >>log");
+    assert_true(client_read(client, nodes[0], 0, 4096) <= 7);
+    assert_true(client_read(client, nodes[1], 0, 4096) <= 7);
+    assert_int_equal(client_read(client, nodes[2], 0, 4096), 14);
+}
+
+static void a_save_keeps_only_the_files_that_it_has(void **state)
+{
+    struct client *client = *state;
+    AUTO_BUFFER struct buffer saved = {0}, bounds = {0};
+    client_start(client);
+    assert_int_equal(client_write(client, client_make(client, "old", S_IFREG, NULL), 0, "old", 3),
+                     3);
+    assert_int_equal(fuse_server_save(client->server, &saved, &bounds, &(struct error){0}), 0);
+    assert_int_equal(client_write(client, client_make(client, "new", S_IFREG, NULL), 0, "new", 3),
+                     3);
+    client_remove(client, "old", false);
+    client_remove(client, "new", false);
+    client_forget_all(client, 0);
+    assert_int_equal(faccessat(client->stage, journal_content_name(1).text, F_OK, 0), 0);
+    assert_int_equal(faccessat(client->stage, journal_content_name(2).text, F_OK, 0), -1);
+    fuse_server_unpin(client->server);
+    assert_int_equal(faccessat(client->stage, journal_content_name(1).text, F_OK, 0), -1);
+}
+
+static void a_branch_may_be_named_like_a_temporary_object(void **state)
+{
+    struct client *client = *state;
+    client_shell(client, "mkdir -p .git/refs/heads .git/objects/ab; cd .git; "
+                         "echo ref: refs/heads/tmp_fix >HEAD; : >refs/heads/tmp_fix; "
+                         ": >objects/ab/tmp_obj");
+    client_start(client);
+    assert_true(client_find(client, ".git/refs/heads/tmp_fix") > 0);
+    assert_true(client_find(client, ".git/objects/ab/tmp_obj") <= 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CLIENT_TEST(a_name_in_another_case_finds_no_hidden_folder),
+        CLIENT_TEST(an_open_file_that_is_moved_out_of_sight_does_not_grow),
+        CLIENT_TEST(a_save_keeps_only_the_files_that_it_has),
+        CLIENT_TEST(a_branch_may_be_named_like_a_temporary_object),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
