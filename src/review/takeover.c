@@ -59,6 +59,9 @@ static int make_list(const struct review *review, const struct files *files, str
         if (review->items[i].unreadable) {
             say("%s is left out, since its content can no longer be read",
                 print_quote("", change.path));
+            /* It is no removal, but of a folder that it stood in the place of. */
+            if (!S_ISDIR(change.before.mode))
+                continue;
             change.mode = 0;
             change.content = 0;
             change.text = NULL;

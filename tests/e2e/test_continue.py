@@ -76,3 +76,12 @@ def test_a_refusal_loses_nothing(scant):
     assert verdicts(scant, "diff", "job").keys() == {".env", "large"}
     assert scant.sh("cat .env; wc -c < large", "--continue", "job", *shows).stdout.split() == [
         "SECRET", "more", "3000000"]
+
+
+@once
+def test_a_change_that_is_left_out_does_not_become_a_removal(scant):
+    write(scant.workspace, {"large": "a" * (20 << 20), "kept": "mine"})
+    scant.sh("mv large kept", "--name", "job")
+    (scant.workspace / "large").rename(scant.workspace / "elsewhere")
+    assert "kept is left out" in scant.sh("cat kept", "--continue", "job", "--apply").stderr
+    assert (scant.workspace / "kept").read_text() == "mine"
