@@ -14,6 +14,7 @@ struct server {
     uint32_t last_synced;
     size_t holders;        /* of a checkpoint */
     bool is_working;       /* on a request that needs the run to itself; all new ones wait */
+    bool is_starting;      /* all wait then too, but those about doors */
     struct caller *worker; /* whose request that is, unless it has gone */
 };
 

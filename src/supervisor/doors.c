@@ -105,6 +105,12 @@ struct live_door *doors_append(struct doors *doors, const struct door_entry *ent
         (live_door_fetch_secret(live, err) < 0 ||
          door_secret_check_outside(doors->plan, entry, live->secret, err) < 0))
         return NULL;
+    /* The plan could not compare with what a command gives. */
+    for (const struct live_door *other = doors->list; other < live; other++)
+        if (other->entry->secret.source == DOOR_FROM_COMMAND && !other->is_removed &&
+            door_secret_check_pair(&other->entry->door, other->secret, &entry->door, live->secret,
+                                   err) < 0)
+            return NULL;
     live->is_removed = false;
     return live;
 }

@@ -85,22 +85,13 @@ static int conclude(struct live_door *live, int result, struct error *err)
                : 0;
 }
 
-/* The supervisor takes these signals in its loop, which is not running yet. */
-static bool stop_is_pending(void)
-{
-    sigset_t pending;
-    return sigpending(&pending) == 0 &&
-           (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
-            sigismember(&pending, SIGHUP));
-}
-
 int live_door_fetch_secret(struct live_door *live, struct error *err)
 {
     if (start(live, err) < 0)
         return conclude(live, -1, err);
     uint64_t deadline = clock_now() + DOORS_COMMAND_SECONDS * SECOND;
     while (!wait_for(live->command.process.pidfd, POLLIN, GLANCE_MS) && clock_now() < deadline)
-        if (stop_is_pending())
+        if (live->doors->host.is_over(live->doors->host.context))
             return conclude(live, fail(err, "it was interrupted"), err);
     return conclude(live, collect(live, err), err);
 }

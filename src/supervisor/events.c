@@ -110,6 +110,12 @@ static int hold_vm(void *context, struct process *process, struct error *err)
     return switch_hold(&run->kill_switch, &run->marker, MARKER_VM, process, err) < 0 ? -1 : 0;
 }
 
+static bool host_is_over(void *run)
+{
+    check_requests(run);
+    return run_is_over(run);
+}
+
 /* A warden knows only the processes that the switch held when it was forked, so a new one takes
  * over whenever there are more. No guest code has run yet. */
 static int may_run(void *context, struct error *err)
@@ -157,9 +163,9 @@ static void on_lost_template(void *context, const char *why)
 void run_lend(struct run *run)
 {
     const struct decoys *decoys = run->plan->decoys ? &run->watching.decoys : NULL;
-    run->host = (struct host){run->plan,           &run->loop,   run,         host_log,
-                              host_trip,           host_adopt,   host_send,   decoys,
-                              &run->image.account, &run->record, host_release};
+    run->host = (struct host){run->plan,           &run->loop,   run,          host_log,
+                              host_trip,           host_adopt,   host_send,    decoys,
+                              &run->image.account, &run->record, host_release, host_is_over};
     run->listener = (struct guest_listener){&run->loop,       run,       hold_vm,         may_run,
                                             on_guest_stopped, on_notice, on_lost_template};
 }

@@ -5,7 +5,6 @@
 #include "supervisor/seat.h"
 #include "supervisor/server.h"
 #include "supervisor/supervisor.h"
-#include "terminal/notice.h"
 #include "terminal/stand_in.h"
 #include "terminal/streams.h"
 
@@ -71,8 +70,6 @@ static int carry_out(struct foreground *foreground, int keep_disk, bool may_leav
         return -1;
     if (streams_start(&run->loop, connections, flags, &handlers, err) < 0)
         return -1;
-    if (run->plan->ask.is_on)
-        notice_start(&run->record);
     while (!run_is_over(run) && !(run->lead.exited && streams_are_done())) {
         if (foreground->leaving)
             return leave(run, err);
@@ -95,7 +92,7 @@ int supervisor_run(const struct plan *plan, const struct supervisor_options *opt
     bool may_leave = options->may_leave && (plan->timeout || plan->lease) && is_all_terminal();
     if (may_leave && stand_in_begin(err) < 0)
         return -1;
-    struct foreground foreground = {run_open(plan, NULL, err)};
+    struct foreground foreground = {run_open(plan, NULL, true, err)};
     struct run *run = foreground.run;
     if (!run)
         return -1;

@@ -28,6 +28,8 @@ struct host {
     const struct record *record;
     /* Kills and reaps a door, and trips nothing. */
     void (*release)(void *context, int held);
+    /* Whether the switch has tripped, for whoever waits outside the loop. */
+    bool (*is_over)(void *context);
 };
 
 /* Queues a file for the guest, in pieces if need be. */

@@ -112,7 +112,7 @@ static int announce(struct supervisor *self, struct run *run, struct error *err)
 static int supervise(struct supervisor *self, struct record *record, struct error *err)
 {
     signal_at_hang_up(self->link.watch.fd, true);
-    struct run *run = run_open(self->plan, &self->origin, err);
+    struct run *run = run_open(self->plan, &self->origin, false, err);
     signal_at_hang_up(self->link.watch.fd, false);
     if (!run)
         return -1;

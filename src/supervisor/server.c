@@ -88,6 +88,16 @@ static void work_for(struct server *server, struct caller *caller)
         caller_reply(server->worker, &answer);
 }
 
+void server_admit_all(struct server *server)
+{
+    if (!server)
+        return;
+    server->is_working = server->is_starting = false;
+    for (struct caller *caller = server->callers; caller; caller = caller->next)
+        if (!caller->kind)
+            loop_watch(&server->run->loop, &caller->socket, EPOLLIN);
+}
+
 void server_work(struct server *server)
 {
     struct caller *caller;
@@ -96,10 +106,18 @@ void server_work(struct server *server)
     server->is_working = true;
     while (!run_is_over(server->run) && (caller = next_worker(server)))
         work_for(server, caller);
-    server->is_working = false;
-    for (caller = server->callers; caller; caller = caller->next)
-        if (!caller->kind)
-            loop_watch(&server->run->loop, &caller->socket, EPOLLIN);
+    server_admit_all(server);
+}
+
+/* A dev container's commands use the doors, so the operator has a say in those from the start. */
+static bool must_wait(const struct caller *caller)
+{
+    struct control_header header;
+    if (!caller->server->is_starting ||
+        recv(caller->socket.fd, &header, sizeof header, MSG_PEEK) != sizeof header)
+        return caller->server->is_working;
+    const struct request_kind *kind = request_kind_of(header.type);
+    return !kind || kind->begin != widen_begin;
 }
 
 static void on_socket(struct watch *watch, uint32_t events)
@@ -108,7 +126,7 @@ static void on_socket(struct watch *watch, uint32_t events)
     struct caller *caller = CONTAINER_OF(watch, struct caller, socket);
     AUTO_CONTROL struct control_message message = {0};
     struct error err, ignored;
-    if (caller->server->is_working && !caller->kind) {
+    if (!caller->kind && must_wait(caller)) {
         loop_watch(&caller->server->run->loop, watch, 0);
         return;
     }
@@ -178,7 +196,10 @@ struct server *server_open(struct run *run, struct error *err)
         error_set(err, "out of memory");
         return NULL;
     }
-    *server = (struct server){run, {control_listen(&run->record, err), on_listener}};
+    *server = (struct server){run,
+                              {control_listen(&run->record, err), on_listener},
+                              .is_working = true,
+                              .is_starting = true};
     return server->listener.fd < 0 ? NULL : take_pointer(&server);
 }
 

@@ -9,9 +9,10 @@
 #define SERVER_LOOK_SECONDS 120  /* that `scant sync` waits for it */
 #define SERVER_CANCEL_SECONDS 60 /* after which a guest that kills no command is itself killed */
 
-/* Callers wait from the first of these until the second. */
+/* Callers wait from the first of these until the third, or if they ask about doors the second. */
 struct server *server_open(struct run *run, struct error *err);
 int server_listen(struct server *server, struct error *err);
+void server_admit_all(struct server *server);
 /* From now on a caller may take the lead's seat. */
 void server_offer_seat(struct server *server);
 /* Carries out the requests that need the run to itself. It is called between two steps of the loop.

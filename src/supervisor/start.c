@@ -19,6 +19,7 @@
 #include "supervisor/supervisor.h"
 #include "switch/halt.h"
 #include "switch/warden.h"
+#include "terminal/notice.h"
 
 /* At most, the VMM holds 512 connections, 40 ports, 64 vCPUs, 32 files and about 40 others. With
  * what is left it holds git's files. */
@@ -293,7 +294,8 @@ struct run *run_new(const struct plan *plan)
     return run;
 }
 
-struct run *run_open(const struct plan *plan, struct origin *origin, struct error *err)
+struct run *run_open(const struct plan *plan, struct origin *origin, bool shows_questions,
+                     struct error *err)
 {
     struct run *run = run_new(plan);
     if (!run) {
@@ -309,13 +311,16 @@ struct run *run_open(const struct plan *plan, struct origin *origin, struct erro
     if (launch(run, err) < 0)
         run_stop(run, TRIGGER_FAILURE, err->text);
     bool has_resumed = run_await_guest(run, run->origin.about);
+    if (!run_is_over(run) && server_listen(run->server, err) < 0)
+        run_stop(run, TRIGGER_FAILURE, err->text);
+    if (!run_is_over(run) && shows_questions && plan->ask.is_on)
+        notice_start(&run->record);
     if (!run->origin.about)
         prelude_run(run);
     else if (run->has_mount && !run_is_over(run) && (!has_resumed || plan->from || plan->follow))
         run_look_at_host(run, false);
     run_catch_up(run);
     origin_leave(&run->origin, &run->record);
-    if (!run_is_over(run) && server_listen(run->server, err) < 0)
-        run_stop(run, TRIGGER_FAILURE, err->text);
+    server_admit_all(run->server);
     return run;
 }

@@ -102,8 +102,9 @@ struct run {
 struct run *run_new(const struct plan *plan);
 /* Returns NULL, with nothing left behind, if the run is refused before it has a record.
  * Otherwise it returns when the guest is ready or the run is over, and run_close must follow. It
- * takes `origin`, which is NULL but for a fork. */
-struct run *run_open(const struct plan *plan, struct origin *origin, struct error *err);
+ * takes `origin`, which is NULL but for a fork. Questions may be shown on this process's stderr. */
+struct run *run_open(const struct plan *plan, struct origin *origin, bool shows_questions,
+                     struct error *err);
 
 /* boot.c: opens the guest, and starts it with all that it is to be told first. Unless it
  * `is_new`, its disk has the copies already. */

@@ -198,6 +198,16 @@ def test_create_commands_come_first_in_every_kind_of_run_and_one_that_fails_ends
     assert "postCreateCommand: it ended with status 3" in result.stderr
 
 
+def test_the_operator_has_a_say_while_the_create_commands_run(scant, dev, network):
+    file = dev({"image": "box", "containerUser": "dev",
+                "postCreateCommand": "busybox wget -q http://asked.test/ || :"})
+    run = scant.spawn("run", *scant.needs(*file, "--ask", "--door", "http://a.test", "true"))
+    assert b"question 1: GET http://asked.test/" in run.stderr.readline()
+    scant("door", "rm", scant.records()[0]["id"], "a.test")
+    scant("door", "deny")
+    assert b"403" in run.communicate()[1] and run.returncode == 0
+
+
 @pytest.mark.once
 def test_the_file_as_its_users_write_it(scant, dev):
     text = ('// é\r\n{"image": "box", /* a, ] */ "$schema": "https://x.example/*,}",\r\n'

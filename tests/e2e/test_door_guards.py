@@ -110,6 +110,8 @@ def test_a_secret_command_is_run_again_when_its_token_is_old(open_doors, server,
     (["https://api.test,secret=KEY"], ["--env", "KEY"], "--env KEY would give the guest"),
     (["https://api.test,secret=KEY", "https://other.test,secret-command=echo $KEY"], [],
      "have the same secret"),
+    (["https://other.test,secret-command=echo $KEY", "https://api.test,secret=KEY"], [],
+     "have the same secret"),
 ])
 def test_a_run_with_an_unsound_secret_does_not_start(open_doors, specs, flags, message):
     with pytest.raises(AssertionError, match=message):

@@ -37,6 +37,12 @@ static struct {
     bool ended;
 } host;
 
+static bool is_never_over(void *context)
+{
+    (void)context;
+    return false;
+}
+
 static void trip(void *context, enum trigger trigger, const char *detail)
 {
     (void)context;
@@ -108,9 +114,15 @@ static int open_port(size_t index, int channel, struct error *err)
 static int serve(struct doors **doors, const struct plan *plan, struct error *err)
 {
     static struct watch input = {STDIN_FILENO, on_input};
-    struct host lent = {
-        plan, &host.loop, NULL,       log_event,
-        trip, adopt,      send_frame, .account = &(struct account){.home = "/root"}};
+    struct host lent = {plan,
+                        &host.loop,
+                        NULL,
+                        log_event,
+                        trip,
+                        adopt,
+                        send_frame,
+                        .account = &(struct account){.home = "/root"},
+                        .is_over = is_never_over};
     AUTO_STRINGS struct strings environment = {0};
     AUTO_JSON cJSON *ready = cJSON_CreateObject();
     int channels[DOORS_MAX];
