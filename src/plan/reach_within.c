@@ -72,11 +72,14 @@ static void check_workspace(struct strings *out, const struct plan *needs,
 {
     if (!needs->workspace)
         return;
-    /* Patterns start at the top, so they mean something else from a folder further down. */
-    bool has_patterns = allowed->hide.count > 0 || allowed->only.count > 0;
+    /* Patterns start at the top, so they mean something else from a folder further down. And apply
+     * judges only what is below the top, so that must not be in .git, .vscode or their like. */
+    bool has_patterns =
+        allowed->hide.count > 0 || allowed->only.count > 0 || needs->allow.count > 0;
     if (!allowed->workspace ||
         !(has_patterns ? text_same(allowed->workspace, needs->workspace)
-                       : path_is_within(needs->workspace, allowed->workspace))) {
+                       : path_is_within(needs->workspace, allowed->workspace)) ||
+        strstr(needs->workspace + strlen(allowed->workspace), "/.")) {
         strings_printf(out, "the workspace %s is not allowed", needs->workspace);
         return;
     }
@@ -260,6 +263,10 @@ void reach_excesses(struct strings *out, const struct plan *needs, const struct 
     check_pairs(out, "--mount", &needs->mounts, &allowed->mounts, path_is_within);
     if (needs->repo && !allowed->repo)
         strings_add(out, "--repo is not allowed");
+    else if (needs->identity && !allowed->identity)
+        strings_add(out, "--identity is not allowed");
+    if (needs->continues && !text_same(needs->continues, allowed->continues))
+        strings_printf(out, "--continue %s is not allowed", needs->continues);
     check_rights(out, needs, allowed);
     reach_door_excesses(out, needs->doors, allowed->doors);
     check_asking(out, &needs->ask, &allowed->ask);

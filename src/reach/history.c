@@ -88,18 +88,23 @@ static cJSON *note_request(cJSON *door, const cJSON *event)
         return NULL;
     const char *origin = name.data, *whole = buffer_text(&normal);
     AUTO_FREE char *path = strndup(whole, strcspn(whole, "*"));
-    cJSON *uses =
-        member(door, "uses") ? member(door, "uses") : cJSON_AddObjectToObject(door, "uses");
-    if (!path || (!member(uses, origin) && cJSON_GetArraySize(uses) >= USES_MAX))
+    if (!path)
         return NULL;
-    cJSON *use =
-        member(uses, origin) ? member(uses, origin) : cJSON_AddObjectToObject(uses, origin);
     /* No spec's path has a star, a final slash, or that many bytes. */
     bool is_cut = whole[strlen(path)] == '*';
     for (char *slash;
          (slash = strrchr(path, '/')) && (is_cut || !slash[1] || strlen(path) >= DOOR_PATH_SIZE);
          is_cut = false)
         *slash = '\0';
+    if (json_flag(door, "inspected") && !json_text(door, "preset", NULL) &&
+        !is_by_a_rule(door, method, path))
+        return NULL;
+    cJSON *uses =
+        member(door, "uses") ? member(door, "uses") : cJSON_AddObjectToObject(door, "uses");
+    if (!member(uses, origin) && cJSON_GetArraySize(uses) >= USES_MAX)
+        return NULL;
+    cJSON *use =
+        member(uses, origin) ? member(uses, origin) : cJSON_AddObjectToObject(uses, origin);
     keep_common(path, json_text(use, "path", path));
     json_set_text(use, "path", path);
     json_set_number(use, "methods",

@@ -275,3 +275,25 @@ def test_a_door_that_lies_in_the_log_does_not_write_the_manifest(scant, server):
         log.write_text(true.replace("https://api.test/v1/a", lie).replace("https://a.wild.test/b",
                                                                           lie))
         assert scant.json("reach", "--used", run)["door"] == []
+
+
+@pytest.mark.once
+def test_what_was_used_is_no_wider_than_what_was_allowed(scant, web, start):
+    machine = start("--ask", "--tool", "curl")
+    client = ask(machine, "curl -sS 'https://api.test/*x'")
+    questions(scant)
+    scant("door", "allow")
+    client.communicate()
+    used = scant.json("reach", "--used", machine.id)
+    assert used["door"] == [] and "/*x" in used["unused"][0]
+
+
+@pytest.mark.once
+def test_a_signal_ends_a_secret_command(scant, network):
+    begun = scant.root / "begun"
+    run = scant.spawn("run", *scant.needs(
+        "--door", f"https://api.test,secret-command=: >{begun}; sleep 20; : >{begun}.late", "true"))
+    wait_until(begun.exists, "the command runs")
+    run.terminate()
+    run.communicate()
+    assert not begun.with_suffix(".late").exists()

@@ -173,6 +173,8 @@ REQUIRED = ["--hide", "*.key", "--timeout", "5m", "--tripwire"]
     (["--workspace", "../home"], "the workspace"),
     (["--apply"], "--apply"),
     (["--root"], "--root"),
+    (["--identity"], "--identity"),
+    (["--continue", "other"], "--continue other"),
     (["--copy", "../home:/tmp/x"], "--copy"),
     (["--tool", "ssh"], "--tool ssh"),
     (["--env", "MODE=other"], "--env MODE"),
@@ -182,6 +184,13 @@ def test_within_fails_for_needs_beyond_the_manifest(scant, needs, excess):
     path = save(scant.root / "allowed.json", ALLOWED)
     found = scant.json("reach", *REQUIRED, *needs, "--within", path, status=int(bool(excess)))
     assert [excess in line for line in found["exceeds"]] == [True] * bool(excess)
+
+
+def test_a_subfolder_is_within_unless_apply_would_hold_what_is_in_it(scant):
+    path = save(scant.root / "allowed.json", {"workspace": str(scant.workspace), "apply": True})
+    for name, status in (("src", 0), (".git/hooks", 1), ("src/.vscode", 1)):
+        (scant.workspace / name).mkdir(parents=True)
+        scant("reach", "--workspace", name, "--apply", "--within", path, status=status)
 
 
 def test_within_fails_when_a_restriction_is_left_out(scant):
