@@ -221,11 +221,38 @@ static void advance(struct upstream *upstream)
                                                       : curl_easy_strerror(message->data.result));
 }
 
+static int on_interest(CURL *easy, curl_socket_t fd, int interest, void *stopped_reading, void *own)
+{
+    (void)easy, (void)fd, (void)own;
+    *(bool *)stopped_reading = interest == CURL_POLL_OUT;
+    return 0;
+}
+
+/* libcurl does not report that the server has closed for as long as there could be more to send. It
+ * only stops waiting to read, and it says what it waits for when sending is resumed. */
+static void advance_tunnel(struct upstream *upstream)
+{
+    CURLM *multi = upstream->client->multi;
+    bool stopped_reading = false;
+    advance(upstream);
+    bool is_declined = upstream->status && upstream->status != UPSTREAM_SWITCHING;
+    if (upstream->done || !upstream->paused || is_declined)
+        return;
+    curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, on_interest);
+    curl_multi_setopt(multi, CURLMOPT_SOCKETDATA, &stopped_reading);
+    resume(upstream);
+    curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, NULL);
+    if (stopped_reading)
+        upstream_finish(upstream, upstream->status ? NULL : "the server closed the connection");
+    else
+        advance(upstream);
+}
+
 static void advance_until(struct upstream *upstream, bool (*reached)(const struct upstream *))
 {
     upstream->last_progress = 0;
     while (!upstream->done && !reached(upstream)) {
-        advance(upstream);
+        (upstream->upgrades && !upstream->status ? advance_tunnel : advance)(upstream);
         if (upstream->done || reached(upstream))
             break;
         uint64_t now = clock_now();
@@ -330,32 +357,6 @@ size_t upstream_receive(struct upstream *upstream, char *data, size_t capacity)
     memcpy(data, ready, size);
     scrub_take(&upstream->body, size);
     return size;
-}
-
-static int on_interest(CURL *easy, curl_socket_t fd, int interest, void *stopped_reading, void *own)
-{
-    (void)easy, (void)fd, (void)own;
-    *(bool *)stopped_reading = interest == CURL_POLL_OUT;
-    return 0;
-}
-
-/* libcurl does not report that the server has closed for as long as there could be more to send. It
- * only stops waiting to read, and it says what it waits for when sending is resumed. */
-static void advance_tunnel(struct upstream *upstream)
-{
-    CURLM *multi = upstream->client->multi;
-    bool stopped_reading = false;
-    advance(upstream);
-    if (upstream->done || !upstream->paused)
-        return;
-    curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, on_interest);
-    curl_multi_setopt(multi, CURLMOPT_SOCKETDATA, &stopped_reading);
-    resume(upstream);
-    curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, NULL);
-    if (stopped_reading)
-        upstream_finish(upstream, NULL);
-    else
-        advance(upstream);
 }
 
 void upstream_tunnel(struct upstream *upstream, const struct stream *guest, const char *early,

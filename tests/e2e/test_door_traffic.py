@@ -195,6 +195,17 @@ def test_websocket_is_carried_only_where_the_door_says_so(open_doors, pki):
     assert [reply["status"] for reply in doors.log("door_response")] == [101, 101]
 
 
+@pytest.mark.parametrize("said", [b"", b"HTTP/1.1 101 Swi"])
+def test_a_server_that_hangs_up_on_an_upgrade_is_not_waited_for(open_doors, server, said):
+    def hang_up(handler):
+        handler.wfile.write(said)
+        handler.close_connection = True
+
+    server.RequestHandlerClass = type("Rude", (server.RequestHandlerClass,), {"serve_ok": hang_up})
+    doors = open_doors(f"https://api.test,websocket,idle=30s,{server.keys}")
+    assert doors.ask("GET", "/", None, {"Upgrade": "websocket"}).status == 502
+
+
 def test_a_server_may_decline_an_upgrade(open_doors, server):
     doors = open_doors(f"https://api.test,websocket,{server.keys}")
     connection = doors.connect()

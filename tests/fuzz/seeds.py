@@ -74,6 +74,7 @@ def door_server():
            "Transfer-Encoding: chunked\r\n\r\n4\r\nabab\r\nc\r\n-secret-abab\r\n0\r\n\r\n")
     yield (name + ask("GET /v1", "Upgrade: websocket", "Connection: Upgrade", body="early")
            + f"\1HTTP/1.1 101 A\r\nUpgrade: websocket\r\n\r\n{secret}")
+    yield name + ask("GET /v1", "Upgrade: websocket", "Connection: Upgrade") + "\1HTTP/1.1 101"
     yield name + ask("PUT /v2", "Content-Length: 1", body="a") + ask("GET /v1") + "\1nonsense"
     yield "other.test\n" + ask("GET /v1") + "GET /v1 HTTP/1.1\r\nbroken"
     hello = ssl.MemoryBIO()
