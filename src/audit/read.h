@@ -5,6 +5,7 @@
 
 #define READ_DEPTH_MAX 64
 #define READ_OPENINGS_MAX 64
+#define READ_OPENING_SIZE_MAX MIB /* recipes.sh sends one byte more */
 
 /* read_yaml.c: YAML, or JSON. Each scalar is a string, and each value's `valueint` is its line. Of
  * two keys that are the same, the later holds. Several documents are merged. */
@@ -21,7 +22,7 @@ struct locked {
 #define READ_ELSEWHERE "It does not come from a registry, so it was not audited"
 
 /* read_lockfile.c: a list of {"subject", "line", "hash", "content", "problem"}. */
-cJSON *read_lockfile(char *text, struct error *err);
+cJSON *read_lockfile(char *text, bool is_pips, struct error *err);
 void read_add_locked(cJSON *list, struct locked entry);
 /* `hash` and `url` may be NULL. */
 void read_add_npm(cJSON *list, const char *name, const char *version, int line, const char *hash,

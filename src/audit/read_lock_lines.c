@@ -148,11 +148,13 @@ int read_old_yarn(char *text, cJSON *list, struct error *err)
 {
     struct package package = {0};
     int number = 0;
+    bool is_in_list = false;
     for (char *line; number++, (line = strsep(&text, "\n"));) {
         size_t indent = strspn(line, " ");
         remove_all(line = trim(line), "\"");
-        if (!*line || *line == '#' || indent >= 4)
+        if (!*line || *line == '#' || (indent >= 4 && is_in_list))
             continue;
+        is_in_list = indent == 2 && matches("*:", line);
         if (indent == 0 ? !matches("*:", line) : indent != 2 || !package.name)
             return refuse_line(number, err);
         if (indent == 0) {
@@ -178,7 +180,9 @@ static int add_requirement(cJSON *list, char *line, int number, struct error *er
     sha256_init(&package.files);
     note_hashes(&package, line);
     size_t length = isalnum((unsigned char)*line) ? strspn(line, NAME_LETTERS) : 0;
-    if (matches("--@(hash|require-hashes|pre|prefer-binary|only-binary|no-binary)*", line) ||
+    if (matches("--@(require-hashes|pre|prefer-binary)", line) ||
+        (matches("--@(hash|only-binary|no-binary)[ =]*", line) &&
+         !strpbrk(trim(line + strcspn(line, " =") + 1), GAPS)) ||
         matches("?(@(-e|--editable)+([ =])).?(/)?([[]*[]])", line))
         return 0;
     if (matches("@([-./]*|*://*|*.@(whl|tar.gz|zip))", line)) {
@@ -206,6 +210,21 @@ static int add_requirement(cJSON *list, char *line, int number, struct error *er
     return 0;
 }
 
+static bool names_other_encoding(const char *comment)
+{
+    for (const char *at = comment; (at = strstr(at, "coding"));) {
+        at += strlen("coding");
+        if (*at != ':' && *at != '=')
+            continue;
+        char name[8];
+        at += 1 + strspn(at + 1, GAPS);
+        text_copy(name, min_u64(sizeof name, strspn(at, NAME_LETTERS) + 1), at);
+        if (fnmatch("@(utf?([-_])8|ascii)", name, FNM_EXTMATCH | FNM_CASEFOLD) != 0)
+            return true;
+    }
+    return false;
+}
+
 int read_requirements(char *text, cJSON *list, struct error *err)
 {
     AUTO_BUFFER struct buffer whole = {0};
@@ -214,6 +233,9 @@ int read_requirements(char *text, cJSON *list, struct error *err)
         strstr(text, "\xe2\x80\xa8") || strstr(text, "\xe2\x80\xa9"))
         return fail(err, "it has an unseen character at which pip ends a line. Remove that");
     for (char *line; number++, (line = strsep(&text, "\n"));) {
+        if (number <= 2 && *line == '#' && names_other_encoding(line))
+            return fail(err, "line %d has pip read it in another encoding than UTF-8. Remove that",
+                        number);
         for (char *at = line; *at; at += *at != '\0')
             if (*at == '#' && (at == line || strchr(GAPS, at[-1])))
                 *at = '\0';

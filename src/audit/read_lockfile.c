@@ -8,6 +8,17 @@
 #include "base/text.h"
 
 #define MODULES "node_modules/"
+#define HASH "sha(1|256|384|512)-[A-Za-z0-9+/]+=*"
+
+static bool has_line(const char *text, const char *pattern)
+{
+    regex_t compiled;
+    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NEWLINE | REG_NOSUB) != 0)
+        return false;
+    bool found = regexec(&compiled, text, 0, NULL, 0) == 0;
+    regfree(&compiled);
+    return found;
+}
 
 void read_add_locked(cJSON *list, struct locked entry)
 {
@@ -22,24 +33,38 @@ void read_add_locked(cJSON *list, struct locked entry)
     cJSON_AddItemToArray(list, item);
 }
 
+/* npm takes a file that has any of the strongest hashes, and passes over one that it cannot read.
+ * So only a single sound one pins a package. Returns that, or NULL. */
+static char *find_pin(const char *hashes)
+{
+    static const char *const kinds[] = {"sha512-", "sha384-", "sha256-", "sha1-"};
+    if (strchr(hashes, '\n') || !has_line(hashes, "^" HASH "( " HASH ")*$"))
+        return NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+        const char *at = strstr(hashes, kinds[i]);
+        if (at)
+            return strstr(at + 1, kinds[i]) ? NULL : strndup(at, strcspn(at, " "));
+    }
+    return NULL;
+}
+
 /* With a hash, it does not matter which mirror the file names. */
 void read_add_npm(cJSON *list, const char *name, const char *version, int line, const char *hash,
                   const char *url)
 {
     AUTO_BUFFER struct buffer at = {0};
-    hash = hash && *hash ? hash : NULL;
-    const char *strong = hash ? strstr(hash, "sha512-") : NULL, *best = strong ? strong : hash;
-    AUTO_FREE char *own = best ? strndup(best, strcspn(best, " ")) : NULL;
+    AUTO_FREE char *pin = hash ? find_pin(hash) : NULL;
     buffer_printf(&at, "@%s", version);
-    bool is_elsewhere = strpbrk(version, ":/") ||
-                        (url && fnmatch("http?(s)://*/@(-|download)/*", url, FNM_EXTMATCH) != 0);
+    const char *problem = NULL;
+    if (strpbrk(version, ":/") ||
+        (url && fnmatch("http?(s)://*/@(-|download)/*", url, FNM_EXTMATCH) != 0))
+        problem = READ_ELSEWHERE;
+    else if (hash && *hash && !pin)
+        problem = "The lockfile's hash does not pin it to one file, so it was not audited";
+    else if (url && !pin)
+        problem = "The lockfile has an address for it and no hash, so it was not audited";
     read_add_locked(
-        list,
-        (struct locked){
-            "npm", name, buffer_text(&at), line, own, own ? NULL : url,
-            is_elsewhere  ? READ_ELSEWHERE
-            : url && !own ? "The lockfile has an address for it and no hash, so it was not audited"
-                          : NULL});
+        list, (struct locked){"npm", name, buffer_text(&at), line, pin, pin ? NULL : url, problem});
 }
 
 /* Splits NAME@REST. */
@@ -57,9 +82,9 @@ static void add_npm_entry(cJSON *list, const char *name, const cJSON *entry)
     const char *version = json_text(entry, "version", ""),
                *url = json_text(entry, "resolved", NULL);
     const char *hash = json_text(entry, "integrity", NULL);
-    bool is_bundled = read_member(entry, "inBundle") || read_member(entry, "bundled");
-    if (strcmp(json_text(entry, "link", ""), "true") == 0 || (is_bundled && !url && !hash) ||
-        (text_starts_with(version, "file:") && !hash))
+    /* One that is marked as bundled is listed too: npm fetches it if that is not true. */
+    if (strcmp(json_text(entry, "link", ""), "true") == 0 ||
+        (text_starts_with(version, "file:") && !hash && (!url || text_starts_with(url, "file:"))))
         return;
     if (text_starts_with(version, "npm:") && (alias = strdup(version + strlen("npm:")))) {
         name = alias;
@@ -85,7 +110,7 @@ static void add_npm(cJSON *list, const cJSON *top)
     if (!read_member(top, "packages"))
         add_npm_tree(list, top);
     cJSON_ArrayForEach (entry, read_member(top, "packages")) {
-        const char *name = NULL;
+        const char *name = read_member(entry, "resolved") ? entry->string : NULL;
         for (const char *at = entry->string; at && (at = strstr(at, MODULES));)
             name = at += strlen(MODULES);
         if (name)
@@ -142,6 +167,9 @@ static int read_tree(const char *text, bool is_json, cJSON *list, struct error *
         add_yarn(list, top);
     else if (!read_member(top, "lockfileVersion") || read_member(top, "workspaces"))
         return fail(err, "it is no lockfile that scant knows. For npm, name package-lock.json");
+    else if (is_json && read_member(top, "packages") &&
+             !cJSON_IsObject(read_member(top, "packages")))
+        return fail(err, "its \"packages\" is not as npm writes it. Have npm write the file again");
     else if (is_json)
         add_npm(list, top);
     else
@@ -149,24 +177,17 @@ static int read_tree(const char *text, bool is_json, cJSON *list, struct error *
     return 0;
 }
 
-static bool has_line(const char *text, const char *pattern)
-{
-    regex_t compiled;
-    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NEWLINE | REG_NOSUB) != 0)
-        return false;
-    bool found = regexec(&compiled, text, 0, NULL, 0) == 0;
-    regfree(&compiled);
-    return found;
-}
-
-/* By its content, since an older version has any name, or comes through a pipe. */
-static int read_any(char *text, cJSON *list, struct error *err)
+/* By its content, since an older version has any name, or comes through a pipe. But pip takes lines
+ * that would make its file pass for another kind, so there the name counts. */
+static int read_any(char *text, bool is_pips, cJSON *list, struct error *err)
 {
     for (char *at = text; (at = strchr(at, '\r')); at++)
         *at = at[1] == '\n' ? '\r' : '\n';
     bool is_json = text[strspn(text, " \t\r\n")] == '{';
     if (has_line(text, "^(<<<<<<<|>>>>>>>) "))
         return fail(err, "it has the marks of a merge conflict. Settle that first");
+    if (is_pips && !is_json)
+        return read_requirements(text, list, err);
     if (is_json || has_line(text, "^ *['\"]?(lockfileVersion|__metadata)['\"]? *:"))
         return read_tree(text, is_json, list, err);
     if (has_line(text, "^[ \t]*(\\[|version *= *[0-9])"))
@@ -176,8 +197,8 @@ static int read_any(char *text, cJSON *list, struct error *err)
                : read_requirements(text, list, err);
 }
 
-cJSON *read_lockfile(char *text, struct error *err)
+cJSON *read_lockfile(char *text, bool is_pips, struct error *err)
 {
     AUTO_JSON cJSON *list = cJSON_CreateArray();
-    return read_any(text, list, err) < 0 ? NULL : take_pointer(&list);
+    return read_any(text, is_pips, list, err) < 0 ? NULL : take_pointer(&list);
 }

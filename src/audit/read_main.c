@@ -25,9 +25,10 @@ int main(int argc, char **argv)
         return EXIT_REFUSED;
     }
     buffer_resize(&input, (size_t)size);
+    bool is_pips = strcmp(argv[1], SURVEY_REQUIREMENTS) == 0;
     AUTO_JSON cJSON *result = jail_enter(&jail_filter_review, NULL, 0, &err) < 0 ? NULL
-                              : strcmp(argv[1], SURVEY_LOCKFILE) == 0
-                                  ? read_lockfile(input.data, &err)
+                              : strcmp(argv[1], SURVEY_OPENING) != 0
+                                  ? read_lockfile(input.data, is_pips, &err)
                                   : read_openings(input.data, input.size);
     if (!result)
         result = json_bytes(err.text, strlen(err.text));

@@ -151,6 +151,9 @@ static void take_json(const struct reader *reader, char *text)
 {
     json_blank_extras(text);
     AUTO_JSON cJSON *json = cJSON_Parse(text);
+    json_drop_shadowed(json);
+    if (strstr(text, "\\u0000"))
+        add_problem(reader, "a text has a NUL in it");
     const cJSON *hooks[] = {read_member(read_member(json, "husky"), "hooks"),
                             read_member(json, "simple-git-hooks"), read_member(json, "gitHooks")};
     bool is_package = matches("package.json", reader->file);
@@ -169,6 +172,10 @@ static void take_json(const struct reader *reader, char *text)
 static void take_file(const struct reader *reader, char *text)
 {
     struct error err;
+    if (strlen(text) > READ_OPENING_SIZE_MAX) {
+        add_problem(reader, "it is larger than 1 MiB");
+        return;
+    }
     if (!text[strspn(text, " \t\r\n")])
         return;
     if (matches("@(*.json|.huskyrc)", reader->file)) {

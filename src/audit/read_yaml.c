@@ -48,6 +48,8 @@ static int take(struct tree *tree, const yaml_event_t *event, struct error *err)
     int line = (int)event->start_mark.line + 1;
     switch (event->type) {
     case YAML_SCALAR_EVENT:
+        if (strlen((const char *)event->data.scalar.value) != event->data.scalar.length)
+            return fail(err, "a text has a NUL in it");
         return attach(tree, cJSON_CreateString((const char *)event->data.scalar.value), line, err);
     case YAML_ALIAS_EVENT:
         return fail(err, "scant follows no alias. Write the value out");

@@ -22,7 +22,7 @@ folder_list() {
         .git/hooks/* .husky/* .githooks/* .git-hooks/* .huskyrc .huskyrc.json package.json \
         .pre-commit-config.yaml lefthook.yml .lefthook.yml; do
         case $file in *.sample) continue ;; esac
-        [ ! -f "$file" ] || { printf '%s\0' "$file" && head -c 1048576 "$file" | tr -d '\0' && printf '\0'; }
+        [ ! -f "$file" ] || { printf '%s\0' "$file" && tr -d '\0' <"$file" | head -c 1048577 && printf '\0'; }
     done
 }
 
@@ -51,12 +51,12 @@ npm_() {
 # --force takes packages that are meant for other systems too.
 npm_fetch() {
     if [ -z "$spec" ]; then
-        ! grep -qi 'dependencies' package.json || npm_ install --ignore-scripts --no-save --omit=dev
+        ! grep -qiE 'dependencies|\\u00' package.json || npm_ install --ignore-scripts --no-save --omit=dev
         return
     fi
     npm_ install --ignore-scripts --no-save --force -- "$spec" || return
     [ -z "$hash" ] || grep -F -A 4 "\"node_modules/$name\": {" node_modules/.package-lock.json |
-        grep -qF -- "\"$hash\"" || {
+        grep -qF -- "\"integrity\": \"$hash\"" || {
         echo "error: the lockfile's hash is not that of the registry's package" >&2
         return 1
     }
@@ -72,10 +72,10 @@ npm_install() {
 
 npm_build() {
     [ -z "$spec" ] && [ -z "${SCANT_PACKED:-}" ] || return 0
-    if grep -qE '"(devDependencies|prepare|preprepare|postprepare|prepublish)"' package.json; then
+    if grep -qE '"(devDependencies|prepare|preprepare|postprepare|prepublish)"|\\u00' package.json; then
         npm_ install --ignore-scripts=false --no-save --foreground-scripts || return
     fi
-    ! grep -q '"build"' package.json || npm_ run build --if-present --ignore-scripts=false
+    ! grep -qE '"build"|\\u00' package.json || npm_ run build --if-present --ignore-scripts=false
 }
 
 # A package can have one entry for import and another for require, or none.

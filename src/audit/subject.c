@@ -79,7 +79,9 @@ static cJSON *read_locked(const char *path, bool may_be_empty, struct error *err
         error_set(err, "%s is empty. Check the command that made it", path);
         return NULL;
     }
-    cJSON *list = survey(SURVEY_LOCKFILE, buffer_text(&file.text), file.text.size, err);
+    bool is_pips = fnmatch("*@(requirements|constraints)*.@(txt|in)", path, FNM_EXTMATCH) == 0;
+    cJSON *list = survey(is_pips ? SURVEY_REQUIREMENTS : SURVEY_LOCKFILE, buffer_text(&file.text),
+                         file.text.size, err);
     if (!list)
         error_prefix(err, "%s", path);
     return list;

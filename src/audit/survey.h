@@ -6,6 +6,7 @@
 
 #define SURVEY_PROGRAM "scant-survey"
 #define SURVEY_LOCKFILE "lockfile"
+#define SURVEY_REQUIREMENTS "requirements"
 #define SURVEY_OPENING "opening"
 #define SURVEY_SIZE_MAX (64 * MIB)
 

@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include <nettle/base64.h>
+#include <search.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -180,6 +181,31 @@ int json_write_file(int dir, const char *name, const cJSON *json, struct error *
     json_format(&text, json);
     buffer_add_text(&text, "\n");
     return text.failed ? fail_memory(err) : file_replace(dir, name, text.data, text.size, err);
+}
+
+static int compare_names(const void *one, const void *other)
+{
+    return strcmp(((const cJSON *)one)->string, ((const cJSON *)other)->string);
+}
+
+static void keep(void *item)
+{
+    (void)item;
+}
+
+void json_drop_shadowed(cJSON *json)
+{
+    void *names = NULL;
+    cJSON *first = json ? json->child : NULL;
+    for (cJSON *before, *item = first ? first->prev : NULL; item; item = before) {
+        before = item == first ? NULL : item->prev;
+        cJSON **found = item->string ? tsearch(item, &names, compare_names) : NULL;
+        if (found && *found != item)
+            cJSON_Delete(cJSON_DetachItemViaPointer(json, item));
+        else
+            json_drop_shadowed(item);
+    }
+    tdestroy(names, keep);
 }
 
 void json_blank_extras(char *text)

@@ -36,6 +36,8 @@ bool json_set_words(cJSON *object, const char *key, char *const *words);
 /* Copies the member that has the exact bytes of `key`, if there is one of at most `most` bytes. */
 bool json_copy_exact(cJSON *to, const cJSON *from, const char *key, size_t most);
 
+/* Of members with one name, leaves only the last, at every depth, as other readers of JSON do. */
+void json_drop_shadowed(cJSON *json);
 /* Makes JSON of JSON with comments. Those, and the commas after last items, become spaces. */
 void json_blank_extras(char *text);
 

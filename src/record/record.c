@@ -292,9 +292,9 @@ int record_adopt(int folder, const char *id, const char *fleet, double task, str
     if (runs < 0 || record_set_id(&record, id, err) < 0 ||
         (record.dir = folder_make(folder, id, err)) < 0 || load(&record, err) < 0)
         return -1;
+    json_drop_shadowed(record.json);
     for (size_t i = 0; i < ARRAY_SIZE(foreign); i++)
-        while (cJSON_GetObjectItemCaseSensitive(record.json, foreign[i]))
-            cJSON_DeleteItemFromObjectCaseSensitive(record.json, foreign[i]);
+        cJSON_DeleteItemFromObjectCaseSensitive(record.json, foreign[i]);
     for (size_t i = 0; i < 3; i++)
         json_set_text(record.json, foreign[i], NULL);
     const cJSON *stream;

@@ -21,8 +21,7 @@ static cJSON *make_finding(struct draft *draft, const struct sighting *sighting)
     const struct rule *rule = &rules[sighting->rule];
     AUTO_JSON cJSON *subject = draft_text(sighting->subject, SUBJECT_MAX);
     AUTO_BUFFER struct buffer title = {0};
-    buffer_printf(&title, "%s%s%s", rule->title, sighting->subject[0] ? " " : "",
-                  subject ? subject->valuestring : "");
+    buffer_printf(&title, "%s%s%s", rule->title, sighting->subject[0] ? " " : "", text_of(subject));
     cJSON *finding = cJSON_CreateObject();
     draft->failed |= !cJSON_AddItemToArray(member(draft->report, "findings"), finding) ||
                      !json_set_text(finding, "rule", rule->name) ||
@@ -64,8 +63,7 @@ void findings_add(struct draft *draft, struct sighting sighting, const char *for
     va_end(list);
     AUTO_JSON cJSON *line = draft_text(text, REPORT_TEXT_MAX);
     AUTO_BUFFER struct buffer act = {0};
-    report_add_once(member(memo->row, "evidence"), line ? line->valuestring : "",
-                    REPORT_EVIDENCE_MAX);
+    report_add_once(member(memo->row, "evidence"), text_of(line), REPORT_EVIDENCE_MAX);
     if (!sighting.act)
         report_add_steady(&act, sighting.subject);
     if (!report_add_once(member(memo->row, "acts"), sighting.act ? sighting.act : buffer_text(&act),
@@ -81,7 +79,7 @@ void findings_add(struct draft *draft, struct sighting sighting, const char *for
 static void remove_text(cJSON *list, const char *text)
 {
     cJSON *item = list->child;
-    while (item && strcmp(item->valuestring, text) != 0)
+    while (item && strcmp(text_of(item), text) != 0)
         item = item->next;
     cJSON_Delete(cJSON_DetachItemViaPointer(list, item));
 }

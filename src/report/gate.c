@@ -31,7 +31,7 @@ static void set_fingerprint(cJSON *finding)
     AUTO_STRINGS struct strings acts = {0};
     AUTO_BUFFER struct buffer all = {0};
     EACH (act, finding, "acts")
-        strings_add(&acts, act->valuestring);
+        strings_add(&acts, text_of(act));
     strings_sort(&acts);
     for (size_t i = 0; i < acts.count; i++)
         buffer_printf(&all, "%s%s", i ? "\n" : "", acts.items[i]);
@@ -77,7 +77,7 @@ void gate_rank(cJSON *report)
 {
     cJSON *findings = member(report, "findings"), *ranked = cJSON_CreateArray();
     for (size_t turn = 0; ranked && turn < (size_t)LEVEL_COUNT * RULE_COUNT; turn++) {
-        for (cJSON *next, *finding = findings->child; finding; finding = next) {
+        for (cJSON *next, *finding = first_of(report, "findings"); finding; finding = next) {
             next = finding->next;
             if (!member_is(finding, "level", level_names[turn / RULE_COUNT]) ||
                 !member_is(finding, "rule", rules[turn % RULE_COUNT].name))
@@ -86,6 +86,9 @@ void gate_rank(cJSON *report)
             cJSON_AddItemToArray(ranked, cJSON_DetachItemViaPointer(findings, finding));
         }
     }
+    if (first_of(report, "findings"))
+        report_add_once(member(report, "incomplete"),
+                        "It has findings of a kind that this scant does not know", SIZE_MAX);
     if (ranked)
         json_set(report, "findings", ranked);
     judge_all(report);
@@ -131,7 +134,7 @@ static cJSON *read_accepted(const char *path, struct error *err)
 
 static const cJSON *find_entry(const cJSON *file, const cJSON *finding, const cJSON *act)
 {
-    struct digest fingerprint = fingerprint_of(finding, act->valuestring);
+    struct digest fingerprint = fingerprint_of(finding, text_of(act));
     EACH (entry, file, "accepted")
         if (member_is(entry, "fingerprint", fingerprint.hex))
             return entry;
@@ -187,10 +190,10 @@ static bool add_entries(cJSON *file, const cJSON *finding, const char *reason)
         if (find_entry(file, finding, act))
             continue;
         cJSON *entry = cJSON_CreateObject();
-        json_set_text(entry, "fingerprint", fingerprint_of(finding, act->valuestring).hex);
+        json_set_text(entry, "fingerprint", fingerprint_of(finding, text_of(act)).hex);
         json_set_text(entry, "package", json_text(finding, "package", NULL));
         json_set_text(entry, "rule", json_text(finding, "rule", ""));
-        json_set_text(entry, "act", act->valuestring);
+        json_set_text(entry, "act", text_of(act));
         json_set_text(entry, "reason", reason);
         is_new |= cJSON_AddItemToArray(member(file, "accepted"), entry);
     }

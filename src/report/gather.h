@@ -33,6 +33,12 @@ static inline cJSON *first_of(const cJSON *object, const char *key)
     return member(object, key) ? member(object, key)->child : NULL;
 }
 
+/* What comes from a fleet may be forged, so no item of a list is taken to be text. */
+static inline const char *text_of(const cJSON *item)
+{
+    return cJSON_IsString(item) ? item->valuestring : "";
+}
+
 #define EACH(item, object, key)                                                                    \
     for (cJSON *item = first_of(object, key); item; item = item->next) // NOLINT(*-parentheses)
 

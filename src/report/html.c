@@ -94,7 +94,7 @@ static void put_fact(const char *label, const char *text)
 static void put_facts(const char *label, const cJSON *object, const char *key)
 {
     for (const cJSON *item = first_of(object, key); item; item = item->next, label = "")
-        put_fact(label, item->valuestring);
+        put_fact(label, text_of(item));
 }
 
 static void put_head(const cJSON *report)
@@ -128,7 +128,7 @@ static void put_head(const cJSON *report)
         put("<p class=\"note\">" REPORT_CAVEAT "</p>");
     for (const cJSON *note = first_of(report, "notes"); note; note = note->next) {
         put("<p class=\"note\">");
-        put_text(note->valuestring);
+        put_text(text_of(note));
         put("</p>");
     }
     put("</header>\n");
@@ -327,7 +327,7 @@ static void put_subjects(const cJSON *report)
         put_text(json_text(subject, "recipes", ""));
         put("</td><td class=\"side\">");
         EACH (script, subject, "scripts")
-            put_code(script->valuestring);
+            put_code(text_of(script));
         put("</td></tr>\n");
     }
     put("</table></section>\n");

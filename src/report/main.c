@@ -39,7 +39,13 @@ static cJSON *load(const char *run, const struct arguments *arguments, struct er
         return NULL;
     if (arguments_has(arguments, "run") || faccessat(record.dir, RECORD_AUDIT, F_OK, 0) < 0)
         return report_make(&record, arguments_has(arguments, "html"), err);
-    return json_read_file(record.dir, RECORD_AUDIT, AUDIT_FILE_MAX, err);
+    /* It may have come from a fleet, where it can be forged. */
+    cJSON *report = json_read_file(record.dir, RECORD_AUDIT, AUDIT_FILE_MAX, err);
+    json_drop_shadowed(report);
+    cJSON_DeleteItemFromObjectCaseSensitive(report, "accepted");
+    if (report)
+        gate_rank(report);
+    return report;
 }
 
 static int accept_findings(char **argv, struct error *err)

@@ -14,7 +14,7 @@
 static bool has_text(const cJSON *list, const char *text)
 {
     for (const cJSON *item = list ? list->child : NULL; item; item = item->next)
-        if (strcmp(item->valuestring, text) == 0)
+        if (strcmp(text_of(item), text) == 0)
             return true;
     return false;
 }
@@ -65,7 +65,7 @@ static cJSON *novelties(const cJSON *part, const cJSON *old_part)
     for (cJSON *list = new ? new->child : NULL; list; list = list->next) {
         for (cJSON *next, *item = list->child; item; item = next) {
             next = item->next;
-            if (has_text(member(old, list->string), item->valuestring))
+            if (has_text(member(old, list->string), text_of(item)))
                 cJSON_Delete(cJSON_DetachItemViaPointer(list, item));
         }
     }
@@ -88,7 +88,7 @@ static bool is_told(const cJSON *finding, const cJSON *first, const cJSON *end)
 {
     EACH (act, finding, "acts") {
         const cJSON *report = first;
-        while (report != end && !is_among(finding, act->valuestring, report))
+        while (report != end && !is_among(finding, text_of(act), report))
             report = report->next;
         if (report == end)
             return false;
@@ -132,9 +132,9 @@ static void take_gaps(cJSON *subject, const cJSON *part)
     cJSON *gaps = cJSON_AddArrayToObject(subject, "incomplete");
     EACH (report, part, "reports")
         EACH (gap, report, "incomplete")
-            report_add_once(gaps, gap->valuestring, REPORT_EVIDENCE_MAX);
+            report_add_once(gaps, text_of(gap), REPORT_EVIDENCE_MAX);
     EACH (gap, part, "incomplete")
-        report_add_once(gaps, gap->valuestring, REPORT_EVIDENCE_MAX + 2);
+        report_add_once(gaps, text_of(gap), REPORT_EVIDENCE_MAX + 2);
 }
 
 static void list_runs(cJSON *subject, const char *key, const cJSON *part)
@@ -157,8 +157,7 @@ static void take_subject(cJSON *whole, cJSON *subject, const cJSON *part, const 
     take_findings(whole, subject, part, old);
     EACH (gap, subject, "incomplete") {
         AUTO_BUFFER struct buffer text = {0};
-        buffer_printf(&text, "%s%s%s", is_alone ? "" : name, is_alone ? "" : ": ",
-                      gap->valuestring);
+        buffer_printf(&text, "%s%s%s", is_alone ? "" : name, is_alone ? "" : ": ", text_of(gap));
         cJSON_AddItemToArray(member(whole, "incomplete"), cJSON_CreateString(buffer_text(&text)));
     }
     if (!old)
@@ -178,10 +177,10 @@ static void take_subject(cJSON *whole, cJSON *subject, const cJSON *part, const 
 static void take_detail(cJSON *whole, const cJSON *report)
 {
     for (const cJSON *item = report ? report->child : NULL; item; item = item->next)
-        if (!member(whole, item->string))
+        if (item->string && !member(whole, item->string) && strcmp(item->string, "accepted") != 0)
             json_copy(whole, report, item->string);
     EACH (item, report, "notes")
-        report_add_once(member(whole, "notes"), item->valuestring, REPORT_ROWS_MAX);
+        report_add_once(member(whole, "notes"), text_of(item), REPORT_ROWS_MAX);
 }
 
 static cJSON *read_part(int folder, size_t number, struct error *err)

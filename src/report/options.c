@@ -30,13 +30,16 @@ int report_fail_on(const struct arguments *arguments, struct fail_on *out, struc
         if (strcmp(arguments->options[i].spec->name, "fail-on") != 0)
             continue;
         const char *at = arguments->options[i].value;
+        enum level level = LEVEL_HIGH;
         do {
             char word[32];
             at += strspn(at, " ");
             text_copy(word, min_u64(sizeof word, strcspn(at, ", ") + 1), at);
             if (strcmp(word, "incomplete") == 0)
                 out->incomplete = true;
-            else if ((out->level = level_named(word)) == LEVEL_COUNT)
+            else if (level_named(word) < LEVEL_COUNT)
+                out->level = level = level_named(word) > level ? level_named(word) : level;
+            else
                 return fail(
                     err, "--fail-on: '%s' is not a level. Use low, medium or high, or incomplete",
                     word);

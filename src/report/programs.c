@@ -80,7 +80,7 @@ void report_add_command(struct buffer *out, const cJSON *arguments)
 {
     for (const cJSON *item = arguments ? arguments->child : NULL; item; item = item->next) {
         buffer_add_text(out, item == arguments->child ? "" : " ");
-        text_add_shell_word(out, cJSON_IsString(item) ? item->valuestring : "");
+        text_add_shell_word(out, text_of(item));
     }
 }
 
@@ -91,7 +91,7 @@ static bool copy_arguments(cJSON *row, const cJSON *event)
     size_t room = REPORT_TEXT_MAX, count = 0;
     json_copy_exact(row, event, "arguments", 2 * REPORT_TEXT_MAX);
     for (const cJSON *item = first_of(event, "arguments"); item; item = item->next) {
-        const char *word = cJSON_IsString(item) ? item->valuestring : "";
+        const char *word = text_of(item);
         if (++count > ARGUMENTS_MAX)
             return false;
         cJSON_AddItemToArray(arguments, draft_text(word, room));

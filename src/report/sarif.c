@@ -54,7 +54,7 @@ static void describe(struct buffer *out, const cJSON *finding)
     }
     for (const cJSON *item = first_of(finding, "evidence"); item; item = item->next) {
         buffer_add_text(out, "\nEvidence: ");
-        add_inert(out, item->valuestring);
+        add_inert(out, text_of(item));
     }
 }
 
@@ -144,7 +144,7 @@ static bool add_invocation(cJSON *run, const cJSON *report)
         EACH (note, report, i ? "notes" : "incomplete") {
             AUTO_BUFFER struct buffer text = {0};
             cJSON *item = append_object(list);
-            add_inert(&text, note->valuestring);
+            add_inert(&text, text_of(note));
             whole = whole && set_message(item, "message", buffer_text(&text)) &&
                     json_set_text(item, "level", i ? "note" : "error");
         }

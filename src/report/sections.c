@@ -76,7 +76,7 @@ void report_add_package(struct buffer *out, const cJSON *row)
     buffer_printf(out, "%s%s%s", text(row, "package"), *text(row, "package_version") ? "@" : "",
                   text(row, "package_version"));
     EACH (above, row, "brought_in_by")
-        buffer_printf(out, ", from %s", above->valuestring);
+        buffer_printf(out, ", from %s", text_of(above));
 }
 
 void report_describe_script(struct buffer *out, const cJSON *row)
@@ -101,7 +101,7 @@ const char *report_id(const cJSON *report)
 {
     EACH (subject, report, "subjects")
         if (first_of(subject, "runs"))
-            return first_of(subject, "runs")->valuestring;
+            return text_of(first_of(subject, "runs"));
     return text(member(report, "run"), "id");
 }
 

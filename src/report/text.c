@@ -74,12 +74,12 @@ static void print_finding(const cJSON *finding, bool brief)
         line(TONE_PLAIN, INDENT "by     %s",
              json_text(finding, "command", "a program that is not known"));
     EACH (above, finding, "started_by")
-        if (!strstr(above->valuestring, RECIPE_MARK) && (!brief || shown++ < STARTERS_SHOWN))
-            line(TONE_PLAIN, INDENT "under  %s", above->valuestring);
+        if (!strstr(text_of(above), RECIPE_MARK) && (!brief || shown++ < STARTERS_SHOWN))
+            line(TONE_PLAIN, INDENT "under  %s", text_of(above));
     shown = 0;
     EACH (item, finding, "evidence")
         if (shown++ < (brief ? EVIDENCE_SHOWN : REPORT_EVIDENCE_MAX))
-            line(TONE_PLAIN, INDENT "%-7s%s", shown == 1 ? "saw" : "", item->valuestring);
+            line(TONE_PLAIN, INDENT "%-7s%s", shown == 1 ? "saw" : "", text_of(item));
     if (shown == REPORT_EVIDENCE_MAX || (brief && shown > EVIDENCE_SHOWN))
         line(TONE_PLAIN, INDENT "       %.0f events in all", json_number(finding, "count", 0));
     line(TONE_PLAIN, INDENT "id     %s", json_text(finding, "fingerprint", ""));
@@ -162,8 +162,7 @@ static void print_comparison(const cJSON *subject)
     line(TONE_HEADER, "New since %s:", json_text(subject, "against", ""));
     EACH (list, subject, "new")
         EACH (item, member(subject, "new"), list->string) {
-            line(TONE_ADDED, "  %-9s %s", item == list->child ? list->string : "",
-                 item->valuestring);
+            line(TONE_ADDED, "  %-9s %s", item == list->child ? list->string : "", text_of(item));
             differs = true;
         }
     if (!differs)
@@ -182,9 +181,9 @@ static void print_head(const cJSON *report, const char *id)
     if (!first_of(report, "findings") && !first_of(report, "incomplete"))
         line(TONE_PLAIN, REPORT_CAVEAT);
     EACH (gap, report, "incomplete")
-        line(TONE_WARNING, "  %s", gap->valuestring);
+        line(TONE_WARNING, "  %s", text_of(gap));
     EACH (note, report, "notes")
-        line(TONE_PLAIN, "%s", note->valuestring);
+        line(TONE_PLAIN, "%s", text_of(note));
     if (first_of(report, "accepted"))
         line(TONE_PLAIN, "Findings that were accepted are left out: %d",
              cJSON_GetArraySize(member(report, "accepted")));

@@ -114,6 +114,7 @@ def test_a_file_of_accepted_findings_as_people_edit_it(scant):
     path = scant.workspace / "accepted.json"
     scant("accept", path, only(report, "startup-write")["fingerprint"], "--reason", "déjà vu")
     text = path.read_text()
+    scant("report", "--accept", path, "--fail-on", "low,high", status=123)
     for data in (text.encode(), text.replace("\n", "\r\n").encode("utf-8-sig"),
                  text.encode("utf-16"), ("// ours\n" + text.replace("}\n]", "},\n]")).encode()):
         path.write_bytes(data)
@@ -127,6 +128,32 @@ def test_a_file_of_accepted_findings_as_people_edit_it(scant):
         assert said in scant("accept", path, "--reason", "x", status=125).stderr
         assert path.read_bytes() == data
     assert len(scant.records()) == 1
+
+
+def forgeries(value):
+    """Each copy of a document in which one value is something else."""
+    yield from (1, "<forged>", [1], {"a": "<forged>"})
+    keys = value if isinstance(value, dict) else range(len(value[:1])) if isinstance(
+        value, list) else ()
+    for key in keys:
+        for forged in forgeries(value[key]):
+            yield {**value, key: forged} if isinstance(value, dict) else [forged]
+
+
+@pytest.mark.once
+def test_a_forged_audit_stays_text(scant, network):
+    """A fleet's results come from whoever may write to the cluster."""
+    write(scant.workspace, {".envrc": ask("a")})
+    report = gate(scant).report
+    report["accepted"] = report["findings"]
+    path = next(scant.state.glob("runs/*/audit.json"))
+    for number, forged in enumerate(forgeries(report)):
+        path.write_text(json.dumps(forged))
+        assert "<forged>" not in scant("report", "--html", path.parent.name).stdout, forged
+        scant("report", path.parent.name, *["--sarif"] * (number % 2))
+    report["findings"][0]["rule"] = "of-a-later-scant"
+    path.write_text(json.dumps(report))
+    scant("report", path.parent.name, "--fail-on", "incomplete", status=123)
 
 
 HASH = "sha512-" + "A" * 86 + "=="
@@ -194,6 +221,15 @@ def test_a_lockfile_cannot_slip_a_package_past(scant):
     for text, said in ((npm(integrity=HASH.replace("A", "B")), "not on PATH"),
                        (npm(resolved="git+ssh://git.test/a"), "not come from a registry"),
                        (npm(resolved="https://b.test/a/-/a.tgz", integrity=""), "no hash"),
+                       (npm(integrity=f"{HASH} {HASH.replace('A', 'B')}"), "does not pin it"),
+                       (npm(integrity="version"), "does not pin it"),
+                       (npm(integrity=f"sha1-AA== {HASH}", version="2.0.0"), "not on PATH"),
+                       (npm(integrity="", inBundle=True).replace('"integrity"', '"x"'), "PATH"),
+                       (npm(version="file:a", resolved="https://b.test/a.tgz").replace(
+                           '"integrity"', '"x"'), "not come from a registry"),
+                       ("--prefer-binary -r other.txt", "only the lines that name a package"),
+                       ("--no-binary a -r other.txt", "only the lines that name a package"),
+                       ("# -*- coding: UTF-8 -*-\n--no-binary :all:\na==1", "not on PATH"),
                        (npm(name="--prefix=/"), "no package's name"),
                        ("-i https://b.test/simple", "only the lines that name a package")):
         write(scant.workspace, {"new": text})
@@ -204,9 +240,15 @@ def test_a_lockfile_cannot_slip_a_package_past(scant):
                        ("<<<<<<< ours\n", "merge conflict"), (npm()[:-9], "line "),
                        ("version = 1\npackage = [{name = 'a'}]\n", "line 2"),
                        ("lockfileVersion: &a 9\npackages: *a\n", "alias"),
+                       ('{"lockfileVersion": 1, "packages": null}', "not as npm writes it"),
+                       (npm().replace("/a", "/a\\u0000"), "NUL"),
+                       ("# yarn lockfile v1\n    a==1\n", "line 2"),
+                       ("# coding: utf-7\n# +AAo-a==1\n", "another encoding"),
                        ("{\"a\":" * 99, "deep")):
         write(scant.workspace, {"new": text})
         assert said in scant("audit", "--lockfile", "new", status=125).stderr
+    write(scant.workspace, {"requirements.txt": "a\\\n[package]==1\n"})
+    assert list(locked(scant, "requirements.txt")) == ["pypi:a[package]==1"]
 
 
 @pytest.mark.once

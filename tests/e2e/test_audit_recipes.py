@@ -90,6 +90,26 @@ def test_what_runs_when_a_folder_is_opened(scant, network):
     assert findings(report, "left-running") and report["incomplete"] == []
 
 
+@pytest.mark.once
+def test_a_folder_cannot_hide_what_runs_on_opening(scant):
+    task = '{"command": "true", "runOptions": {"runOn": "folderOpen"}}'
+    write(scant.workspace, {
+        ".vscode/tasks.json": f'{{"tasks": [], "tasks": [{task}]}}',
+        ".mcp.json": '{"a": {"command": "true", "command\\u0000": ""}}',
+        ".envrc": "\0" * 9 + " " * (1 << 20) + "true"})
+    report = gate(scant).report
+    assert only(report, "runs-on-open")["file"] == ".vscode/tasks.json"
+    assert [gap.rpartition(": ")[2] for gap in report["incomplete"]] == [
+        "a text has a NUL in it", "it is larger than 1 MiB"]
+
+
+@pytest.mark.once
+@pytest.mark.slow
+def test_an_escape_does_not_hide_a_script(scant, site):
+    write(scant.workspace, {"package.json": f'{{"scripts": {{"b\\u0075ild": "{ASK}"}}}}'})
+    assert set(requests(gate(scant, *use_npm_mirror(scant, site)).report)) == {"built"}
+
+
 ASK = "busybox wget -qO /dev/null http://built.example.test/"
 BUILDS = {
     "make": ("make", {"Makefile": f"all:\n\t{ASK}\n"}),

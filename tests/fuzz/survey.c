@@ -12,7 +12,7 @@ void fuzz_one(struct input *in)
     if (!text.data)
         return;
     bool is_lockfile = strlen(text.data) == text.size;
-    AUTO_JSON cJSON *list =
-        is_lockfile ? read_lockfile(text.data, &err) : read_openings(text.data, text.size);
+    AUTO_JSON cJSON *list = is_lockfile ? read_lockfile(text.data, text.size % 8 == 7, &err)
+                                        : read_openings(text.data, text.size);
     require(list ? cJSON_IsArray(list) : err.text[0]);
 }
