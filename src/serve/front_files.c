@@ -1,6 +1,7 @@
 /* Files. init's tools do the work, so no path here is ever opened on the host. */
 #include "serve/front.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -12,6 +13,7 @@
 #include "base/text.h"
 
 #define STEP (64 * KIB)
+#define ENTRIES_MAX 100000
 #define UPLOAD_FILES_MAX 10000
 #define GZIP_ONLY (16 + MAX_WBITS)
 
@@ -73,8 +75,13 @@ static int ask(struct exchange *exchange, const char *const *words, const char *
     const char *at = buffer_text(&output), *end = at + output.size;
     exchange->result = cJSON_CreateObject();
     cJSON *list = text_same(key, "entries") ? cJSON_AddArrayToObject(exchange->result, key) : NULL;
-    for (cJSON *entry; list && (entry = take_entry(&at, end));)
+    size_t count = 0;
+    for (cJSON *entry; list && (entry = take_entry(&at, end));) {
         cJSON_AddItemToArray(list, entry);
+        if (++count > ENTRIES_MAX)
+            return refuse(err, 400, "a listing has at most %d entries. Give a smaller depth",
+                          ENTRIES_MAX);
+    }
     return list || !key || json_set(exchange->result, key, take_entry(&at, end))
                ? 0
                : fail(err, "the sandbox gave no entry");
@@ -142,7 +149,8 @@ static int end_file(struct exchange *exchange, struct error *err)
     const char *at = buffer_text(&output);
     AUTO_JSON cJSON *entry = take_entry(&at, at + output.size);
     command_close(&upload->command);
-    cJSON *written = entry ? cJSON_CreateObject() : NULL;
+    bool is_sound = entry && strlen(json_text(entry, "path", "")) < 4 * PATH_MAX; /* escaped */
+    cJSON *written = is_sound ? cJSON_CreateObject() : NULL;
     json_set_text(written, "name", json_text(entry, "name", ""));
     json_set_text(written, "type", "file");
     json_set_text(written, "path", json_text(entry, "path", ""));

@@ -53,7 +53,7 @@ cJSON *frame_parse(const char *data, size_t size, struct error *err)
     for (size_t at = 0; at < size; at++) {
         has_nul |= size - at >= 6 && memcmp(data + at, "\\u0000", 6) == 0;
         is_quoted ^= data[at] == '"';
-        values += !is_quoted && data[at] == ',';
+        values += !is_quoted && (data[at] == ',' || data[at] == '[' || data[at] == '{');
         at += data[at] == '\\';
     }
     AUTO_JSON cJSON *json = has_nul || values > VALUES_MAX ? NULL

@@ -10,6 +10,8 @@
 #include "base/fd.h"
 #include "base/text.h"
 
+#define TAG_MAX 4096
+
 static int read_window(const cJSON *json, struct guest_window *window, struct error *err)
 {
     const cJSON *size = front_member(front_member(json, "pty"), "size");
@@ -33,6 +35,8 @@ static int start(struct exchange *exchange, struct error *err)
         .timeout =
             min_u64(strtoull(front_header(exchange, "Connect-Timeout-Ms"), NULL, 10), UINT32_MAX) *
             MILLISECOND};
+    if (strlen(json_text(json, "tag", "")) > TAG_MAX)
+        return refuse(err, 400, "a tag has at most %d bytes", TAG_MAX);
     strings_add(&words, json_text(config, "cwd", ""));
     strings_add(&words, json_text(config, "cmd", ""));
     cJSON_ArrayForEach (word, front_member(config, "args")) {
@@ -49,7 +53,12 @@ static int start(struct exchange *exchange, struct error *err)
     if (!has_terminal && cJSON_IsFalse(front_member(json, "stdin")))
         close_fd(&command.streams[0]);
     cJSON *about = cJSON_CreateObject();
-    json_set(about, "config", cJSON_Duplicate(config, true));
+    cJSON *kept = cJSON_AddObjectToObject(about, "config");
+    for (const char *const *key = (const char *[]){"cmd", "cwd", NULL}; *key; key++)
+        if (json_text(config, *key, NULL))
+            json_copy(kept, config, *key);
+    json_copy(kept, config, "args");
+    json_copy(kept, config, "envs");
     if (json_text(json, "tag", NULL))
         json_set_text(about, "tag", json_text(json, "tag", ""));
     cJSON_AddBoolToObject(about, "terminal", has_terminal);

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <nettle/base64.h>
 #include <poll.h>
 #include <stdio.h>
@@ -85,7 +86,7 @@ static void add_changes(struct buffer *out, struct task *task)
     for (size_t size; (size = strlen(at)) < (size_t)(end - at); at += size + 1) {
         const char *letter = size ? strchr(letters, *at) : NULL;
         char type[32];
-        if (!letter)
+        if (!letter || size > PATH_MAX)
             continue;
         cJSON *event = cJSON_CreateObject();
         snprintf(type, sizeof type, "EVENT_TYPE_%s", types[letter - letters]);

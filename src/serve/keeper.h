@@ -25,7 +25,7 @@ struct keeper {
     int folder;
     bool is_draining, is_over;
     size_t leaving; /* entries whose runs are being ended */
-    uint64_t next_request[SERVE_KEYS_MAX];
+    uint64_t next_request[2][SERVE_KEYS_MAX];
     uint64_t requests, refusals, created, from_pool;
 };
 

@@ -107,15 +107,15 @@ static int count_all(struct call *call, struct error *err)
     return (call->result = cJSON_CreateString(buffer_text(&text))) ? 0 : fail_memory(err);
 }
 
-/* A key may make a second's worth of requests at once. */
-static int count_request(size_t key, struct error *err)
+/* A key may make a second's worth of requests at once. Its ports may be public, so they are
+ * counted apart. */
+static int count_request(uint64_t *due, struct error *err)
 {
-    uint64_t now = clock_now(),
-             next = max_u64(keeper.next_request[key], now) + SECOND / keeper.settings->rate;
+    uint64_t now = clock_now(), next = max_u64(*due, now) + SECOND / keeper.settings->rate;
     if (next > now + SECOND)
         return refuse(err, 429, "a key makes at most %" PRIu64 " requests a second",
                       keeper.settings->rate);
-    keeper.next_request[key] = next;
+    *due = next;
     return 0;
 }
 
@@ -186,7 +186,7 @@ static int admit(struct call *call, const struct kind *kind, char *const *words,
         return refuse(err, 401, "that is none of the server's keys");
     call->owner = settings->keys[key].hex;
     if (header->type == CALL_ADMIT)
-        return count_request(key, err);
+        return count_request(&keeper.next_request[for_port][key], err);
     if (!by_token && kind->subject != NO_SANDBOX)
         call->entry = kind->subject == A_SNAPSHOT
                           ? sandbox_find_snapshot(call, words[CALL_ID])

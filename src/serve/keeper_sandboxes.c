@@ -83,7 +83,9 @@ static int narrow(const struct call *call, cJSON *entry, struct error *err)
 {
     const struct door_list *doors = entry_template(entry)->plan->doors;
     const cJSON *before = cJSON_GetObjectItem(entry, "hosts"), *item;
-    struct strings hosts = {(char **)call->words + 3, call->header->number};
+    AUTO_STRINGS struct strings hosts = {0};
+    for (size_t i = 0; i < call->header->number; i++)
+        strings_add(&hosts, call->words[3 + i]);
     for (size_t i = 0; i < hosts.count; i++) {
         bool has_door = false;
         for (size_t j = 0; doors && j < doors->count && !cJSON_IsArray(before); j++)
@@ -96,7 +98,7 @@ static int narrow(const struct call *call, cJSON *entry, struct error *err)
                           "the template has no door to %.200s, and a client can only narrow it",
                           hosts.items[i]);
     }
-    return json_set_strings(entry, "hosts", &hosts) ? 0 : fail_memory(err);
+    return !hosts.failed && json_set_strings(entry, "hosts", &hosts) ? 0 : fail_memory(err);
 }
 
 static cJSON *take_from_pool(const char *template)

@@ -83,7 +83,10 @@ def test_a_client_has_only_its_own_sandboxes_and_no_more_than_the_template(scant
     served = serve(env={"TOKEN": SECRET}, manifest={"timeout": "1h", "door": [
         f"https://api.test,secret=TOKEN,{server.keys}", f"https://other.test,{server.keys}"]})
     wide = served.create()
-    narrow = served.create(network={"denyOut": ["0.0.0.0/0"], "allowOut": ["other.test"]})
+    narrow = served.create(network={"denyOut": ["0.0.0.0/0"], "allowOut": ["other.test"]},
+                           envVars={"A": "b"})
+    (stored,) = scant.state.glob(f"served/*/{narrow.id}")
+    assert json.loads(stored.read_text())["hosts"] == ["other.test"]
     assert [[door["origin"] for door in json.loads(
         scant("log", "--json", box.id).stdout.splitlines()[0])["plan"]["doors"]]
         for box in (wide, narrow)] == [["https://api.test", "https://other.test"],
@@ -124,6 +127,8 @@ def test_no_page_drives_it_and_its_limits_refuse_at_once(scant, serve):
     served.api("GET", "/sandboxes", status=403, Origin=served.url)
     served.api("POST", "/sandboxes", b" " * (5 << 20), 413)
     assert "values" in served.api("POST", "/sandboxes", {"a": [0] * 200000}, 400)["message"]
+    nested = b'{"a": [' + b",".join([b"[" * 500 + b"]" * 500] * 500) + b"]}"
+    assert "values" in served.api("POST", "/sandboxes", nested, 400)["message"]
     slow = socket.create_connection(("127.0.0.1", served.port), PATIENCE)
     slow.send(b"GET /health HTTP/1.1\r\n")
     box = served.create()
@@ -150,6 +155,16 @@ def test_no_page_drives_it_and_its_limits_refuse_at_once(scant, serve):
     served = serve("--rate", "1", manifest={})
     assert 429 in [served.open("GET", "/sandboxes", X_API_Key=KEY).status for _ in range(20)]
     served.api("GET", "/sandboxes", key=OTHER_KEY)
+
+
+@pytest.mark.once
+def test_strangers_at_a_port_do_not_lock_out_its_owner(serve):
+    served = serve("--rate", "3", manifest={})
+    box = served.create(network={"allowPublicTraffic": True})
+    wait_until(lambda: 429 in [served.open("GET", "/", E2b_Sandbox_Id=box.id,
+                                           E2b_Sandbox_Port="80").status for _ in range(9)],
+               "the ports' rate is spent")
+    served.api("DELETE", f"/sandboxes/{box.id}", status=204)
 
 
 def test_sandboxes_outlive_the_server_until_their_timeouts(scant, serve):
