@@ -109,7 +109,7 @@ struct muster {
 static int look_at_pod(void *context, cJSON *pod, struct error *err)
 {
     struct muster *muster = context;
-    const cJSON *container = first_of(member(pod, "status"), "containerStatuses");
+    const cJSON *container = status_of_container(pod);
     const char *trouble = status_of_pod(pod);
     muster->pods++;
     if (json_flag(container, "ready"))

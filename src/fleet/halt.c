@@ -75,7 +75,7 @@ static int change_all_work(struct change *change, struct error *err)
 /* Adds "POD NODE UID RESTARTS", unless its container is known to have ended. */
 static int note_living(void *context, cJSON *pod, struct error *err)
 {
-    const cJSON *container = cJSON_GetArrayItem(kube_at(pod, "status.containerStatuses"), 0);
+    const cJSON *container = status_of_container(pod);
     struct strings *living = context;
     if (!kube_at(container, "state.terminated") &&
         !(kube_at(container, "state.waiting") && kube_at(container, "lastState.terminated")))

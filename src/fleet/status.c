@@ -24,9 +24,17 @@ const char *status_of_work(const cJSON *work)
                : "running";
 }
 
+const cJSON *status_of_container(const cJSON *pod)
+{
+    EACH (container, member(pod, "status"), "containerStatuses")
+        if (member_is(container, "name", "scant"))
+            return container;
+    return NULL;
+}
+
 const char *status_of_pod(const cJSON *pod)
 {
-    const cJSON *container = first_of(member(pod, "status"), "containerStatuses");
+    const cJSON *container = status_of_container(pod);
     const char *texts[] = {json_text(condition(pod, "PodScheduled", "False"), "message", ""),
                            kube_text(pod, "status.message"),
                            kube_text(container, "state.terminated.message"),

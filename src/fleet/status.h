@@ -30,3 +30,5 @@ const char *status_trouble(const struct status *status, const struct task_status
 const char *status_of_work(const cJSON *work);
 /* Why a pod does not run, or "". */
 const char *status_of_pod(const cJSON *pod);
+/* That of scant's container, which need not be the pod's first. NULL if there is none yet. */
+const cJSON *status_of_container(const cJSON *pod);

@@ -243,6 +243,18 @@ def test_a_halt_stops_the_guest_keeps_its_log_and_refuses_more_until_it_is_lifte
     assert pod.wait() == 76 and stop_reason(pod) == "lease"
 
 
+@pytest.mark.once
+def test_the_end_of_another_container_confirms_no_halt(api):
+    api.launch([FOREVER])
+    api.objects["pods"] = {"pod": {
+        "metadata": {"name": "pod", "uid": "1", "labels": {"scant/fleet": "own",
+                                                           "scant/part": "pod"}},
+        "spec": {"nodeName": "node"},
+        "status": {"containerStatuses": [{"name": "helper", "state": {"terminated": {}}},
+                                         {"name": "scant", "state": {"running": {}}}]}}}
+    assert "not confirmed: pod" in api.fleet("halt", "--deadline", "1s", status=1).stderr
+
+
 def test_a_pod_that_is_cut_off_stops_by_itself(api):
     api.launch([FOREVER], "--pod-lease", "20s" if IN_RIG else "5s")
     pod = start_forever(api)
@@ -307,6 +319,8 @@ def test_a_forged_result_is_not_taken_or_names_no_file_here(scant, api):
         assert said in report_with(changes)[0] and not scant.records()
     record = {**json.loads(files[f"{name}/record.json"]), "workspace": str(scant.workspace),
               "name": "mine", "repository": str(scant.home)}
-    assert report_with({f"{name}/record.json": json.dumps(record).encode()}) == []
+    text = json.dumps(record)[:-1] + ', "output": {"stdout": {"path": "/yours"}}}'
+    assert report_with({f"{name}/record.json": text.encode()}) == []
+    assert "/yours" not in scant("ps", "-a", "--json").stdout
     (record,) = scant.records()
     assert (record["workspace"], record["name"], record.get("repository")) == (None, None, None)
