@@ -78,6 +78,8 @@ struct scant_vm *machine_get(const char *fork, struct error *err)
 int machine_fork(struct scant_vm *vm, const char *snapshot, struct scant_vm **forks, size_t count,
                  struct error *err)
 {
+    if (machine.plan->tripwire)
+        return fail(err, "there are no forks under --tripwire, since it would stop only the fork");
     int outcome = scant_fork(vm, snapshot, 0, forks, count, PUBLIC(err));
     if (outcome < 0)
         return -1;

@@ -275,3 +275,8 @@ def test_a_client_reaches_its_own_forks_and_no_other_run(scant):
     wait_until(lambda: not supervisors(scant), "the family is gone")
     scant("apply", fork)
     assert (scant.workspace / "file").read_text() == "two"
+
+
+@pytest.mark.once
+def test_a_tripwire_cannot_be_tried_in_a_fork(scant):
+    assert "no forks under --tripwire" in Client(scant, "--tripwire").call("fork", True)
