@@ -114,7 +114,6 @@ def test_a_file_of_accepted_findings_as_people_edit_it(scant):
     path = scant.workspace / "accepted.json"
     scant("accept", path, only(report, "startup-write")["fingerprint"], "--reason", "déjà vu")
     text = path.read_text()
-    scant("report", "--accept", path, "--fail-on", "low,high", status=123)
     for data in (text.encode(), text.replace("\n", "\r\n").encode("utf-8-sig"),
                  text.encode("utf-16"), ("// ours\n" + text.replace("}\n]", "},\n]")).encode()):
         path.write_bytes(data)
@@ -145,6 +144,8 @@ def test_a_forged_audit_stays_text(scant, network):
     """A fleet's results come from whoever may write to the cluster."""
     write(scant.workspace, {".envrc": ask("a")})
     report = gate(scant).report
+    for levels, status in (("high", 0), ("medium,high", 123)):
+        scant("report", "--fail-on", levels, status=status)
     report["accepted"] = report["findings"]
     path = next(scant.state.glob("runs/*/audit.json"))
     for number, forged in enumerate(forgeries(report)):

@@ -1,7 +1,6 @@
 /* Ways round --hide and the caps that need a guest which chooses its requests. */
 #include "client.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -9,37 +8,26 @@
 
 #include "stage/journal.h"
 
-static bool ignores_case;
+static struct strings looked_up;
 
-/* Stands in for a file system that ignores case, on which all names are in small letters. */
 int fstatat(int folder, const char *restrict path, struct stat *restrict status, int flags)
 {
-    char name[PATH_MAX] = "";
-    for (size_t i = 0; path[i] && i < sizeof name - 1; i++)
-        name[i] = (char)(ignores_case ? tolower(path[i]) : path[i]);
-    return (int)syscall(SYS_newfstatat, folder, name, status, flags);
+    strings_add(&looked_up, path);
+    return (int)syscall(SYS_newfstatat, folder, path, status, flags);
 }
 
-static void sync_host(struct client *client)
-{
-    assert_int_equal(fuse_server_sync(client->server, -1, false, &(struct error){0}), 0);
-}
-
-static void a_name_in_another_case_finds_no_hidden_folder(void **state)
+/* Where the host's file system ignores case, it would find the hidden folder. */
+static void a_spelling_that_only_the_guest_has_is_not_looked_up(void **state)
 {
     struct client *client = *state;
-    client_shell(client, "mkdir vault; echo SECRET >vault/key");
+    client_shell(client, "mkdir vault");
     strings_add(&client->view.hide, "vault");
     client_start(client);
     assert_true(client_make(client, "VAULT", S_IFDIR | 0755, NULL) > 0);
     assert_true(client_make(client, "shared", S_IFDIR | 0755, NULL) > 0);
     client_shell(client, "mkdir shared; : >shared/theirs");
-    ignores_case = true;
-    sync_host(client);
-    ignores_case = false;
-    /* From here on a rename does what such a file system would. */
-    client_shell(client, "mv vault VAULT");
-    assert_true(client_find(client, "VAULT/key") <= 0);
+    assert_int_equal(fuse_server_sync(client->server, -1, false, &(struct error){0}), 0);
+    assert_true(strings_has(&looked_up, "shared") && !strings_has(&looked_up, "VAULT"));
     assert_true(client_find(client, "shared/theirs") > 0);
 }
 
@@ -92,7 +80,7 @@ static void a_branch_may_be_named_like_a_temporary_object(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        CLIENT_TEST(a_name_in_another_case_finds_no_hidden_folder),
+        CLIENT_TEST(a_spelling_that_only_the_guest_has_is_not_looked_up),
         CLIENT_TEST(an_open_file_that_is_moved_out_of_sight_does_not_grow),
         CLIENT_TEST(a_save_keeps_only_the_files_that_it_has),
         CLIENT_TEST(a_branch_may_be_named_like_a_temporary_object),
