@@ -6,7 +6,7 @@
 #include "audit/read.h"
 #include "audit/survey.h"
 #include "base/fd.h"
-#include "base/process.h"
+#include "base/rlimit.h"
 #include "jail/jail.h"
 
 #define MEMORY_MAX (2 * GIB)
@@ -17,8 +17,8 @@ int main(int argc, char **argv)
     struct error err;
     AUTO_BUFFER struct buffer input = {0};
     off_t size = lseek(STDIN_FILENO, 0, SEEK_END);
-    process_lower_limit(RLIMIT_DATA, MEMORY_MAX);
-    process_lower_limit(RLIMIT_CPU, CPU_SECONDS_MAX);
+    rlimit_lower(RLIMIT_DATA, MEMORY_MAX);
+    rlimit_lower(RLIMIT_CPU, CPU_SECONDS_MAX);
     if (argc != 2 || size < 0 || !buffer_reserve(&input, (size_t)size + 1) ||
         pread_full(STDIN_FILENO, input.data, (size_t)size, 0) != size) {
         say(SURVEY_PROGRAM " is started by scant, not by hand");

@@ -4,7 +4,8 @@ base_plain_sources = files('buffer.c', 'error.c', 'fd.c', 'file.c', 'loop.c', 's
 base_lib = static_library(
   'base',
   base_plain_sources,
-  files('digest.c', 'json.c', 'message.c', 'options.c', 'paths.c', 'process.c', 'shared.c', 'thread.c'),
+  files('digest.c', 'json.c', 'message.c', 'options.c', 'paths.c', 'process.c', 'rlimit.c'),
+  files('shared.c', 'thread.c'),
   c_args: '-DSCANT_LIBEXEC_FROM_BIN="../@0@"'.format(libexec_dir),
   include_directories: includes,
   dependencies: [cjson, nettle, threads],

@@ -190,22 +190,6 @@ static void collect(int fd, struct buffer *output)
     }
 }
 
-int process_lower_limit(int resource, uint64_t most)
-{
-    struct rlimit limit;
-    if (getrlimit((unsigned)resource, &limit) < 0)
-        return -1;
-    limit.rlim_cur = limit.rlim_max = min_u64(limit.rlim_cur, most);
-    return setrlimit((unsigned)resource, &limit);
-}
-
-void process_allow_all_descriptors(void)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-}
-
 int process_run_helper(char *const *argv, struct buffer *output, struct error *err)
 {
     AUTO_FREE char *path = paths_libexec(argv[0], err);

@@ -3,7 +3,6 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/resource.h>
 #include <sys/types.h>
 
 #include "base/buffer.h"
@@ -58,10 +57,6 @@ struct process_facts {
 int process_describe(pid_t pid, struct process_facts *out, struct error *err);
 /* The CPU time of all its threads, time in a guest included, or 0 if it is gone. */
 uint64_t process_cpu_time(pid_t pid);
-/* Lowers one of this process's limits for good, unless it is lower already. Sets errno. */
-int process_lower_limit(int resource, uint64_t most);
-/* Lets this process open as many files as its hard limit allows. */
-void process_allow_all_descriptors(void);
 /* Runs the libexec program argv[0] to its end with this process's stdin and stderr. Its stdout goes
  * to `output`, or to this process's if that is NULL. Returns as process_wait does. */
 int process_run_helper(char *const *argv, struct buffer *output, struct error *err);

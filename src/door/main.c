@@ -7,7 +7,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/message.h"
-#include "base/process.h"
+#include "base/rlimit.h"
 #include "door/authority.h"
 #include "door/control.h"
 #include "door/raw.h"
@@ -39,7 +39,7 @@ static int enter_jail(struct error *err)
 
 static int start(struct error *err)
 {
-    process_allow_all_descriptors();
+    rlimit_allow_all_files();
     signal(SIGPIPE, SIG_IGN);
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return fail(err, "libcurl did not start");

@@ -9,7 +9,7 @@
 
 #include "base/fd.h"
 #include "guest_protocol.h"
-#include "stage/outside.h"
+#include "stage/tracked.h"
 
 _Static_assert(FUSE_TICKET_IDLE == STAGE_TICKET_WANTED, "only that request waits for no work");
 _Static_assert(1 + FUSE_SHARES_MAX <= NEWS_STAGES_MAX, "the news serve every share");
@@ -76,7 +76,7 @@ static int open_share(struct share *share, const struct fuse_share *spec,
         view->index = tracked_open_inner_index(spec->top, "");
         break;
     case SHARE_GIT:
-        outside_add_git_names(&view->only);
+        view_add_git_names(&view->only);
         share->server->git_folder = spec->top;
         share->server->index = spec->detail;
         break;

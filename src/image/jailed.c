@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/paths.h"
-#include "base/process.h"
+#include "base/rlimit.h"
 #include "base/text.h"
 #include "guest_protocol.h"
 #include "image/bundle.h"
@@ -20,10 +20,10 @@
 static int shut_in(const char *folder, struct error *err)
 {
 #ifndef __SANITIZE_ADDRESS__ /* which reserves terabytes of addresses */
-    if (process_lower_limit(RLIMIT_AS, JAILED_MEMORY_MAX) < 0)
+    if (rlimit_lower(RLIMIT_AS, JAILED_MEMORY_MAX) < 0)
         return fail_errno(err, "limit the image helper's memory");
 #endif
-    if (process_lower_limit(RLIMIT_CPU, JAILED_CPU_SECONDS_MAX) < 0)
+    if (rlimit_lower(RLIMIT_CPU, JAILED_CPU_SECONDS_MAX) < 0)
         return fail_errno(err, "limit the image helper's time");
     struct jail_mount input = {folder, INPUT_FOLDER, JAIL_READ};
     return jail_enter(&jail_filter_image, &input, folder ? 1 : 0, err);

@@ -14,7 +14,6 @@
 #include "review/resolve.h"
 #include "stage/glob.h"
 #include "stage/journal.h"
-#include "stage/outside.h"
 
 void review_close(struct review *review)
 {
@@ -146,7 +145,7 @@ static int open_part(struct review *part, const struct review *whole, const char
         return errno == ENOENT ? 0 : fail_errno(err, "open the stage in %s", record->path);
     part->workspace = top ? top : record->path;
     if (top) {
-        outside_add_git_names(&part->view.only);
+        view_add_git_names(&part->view.only);
         return review_open_workspace(part, err);
     }
     /* The record's folder stands in, and shows nothing. */

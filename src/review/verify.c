@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/process.h"
+#include "base/rlimit.h"
 #include "base/text.h"
 #include "jail/jail.h"
 #include "stage/host.h"
@@ -165,9 +165,9 @@ int objects_verify(const char *quarantine, const char *host, const char *tip, st
     const struct jail_mount mounts[] = {{quarantine, "/guest", JAIL_READ},
                                         {host, "/host", JAIL_READ}};
     git_start();
-    if (process_lower_limit(RLIMIT_DATA, MEMORY_MAX) < 0 ||
-        process_lower_limit(RLIMIT_CPU, CPU_SECONDS_MAX) < 0 ||
-        process_lower_limit(RLIMIT_FSIZE, 2 * OBJECTS_TOTAL_MAX) < 0)
+    if (rlimit_lower(RLIMIT_DATA, MEMORY_MAX) < 0 ||
+        rlimit_lower(RLIMIT_CPU, CPU_SECONDS_MAX) < 0 ||
+        rlimit_lower(RLIMIT_FSIZE, 2 * OBJECTS_TOTAL_MAX) < 0)
         return fail_errno(err, "set the limits of the check");
     if (jail_enter(&jail_filter_review, mounts, ARRAY_SIZE(mounts), err) < 0)
         return -1;

@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/paths.h"
 #include "base/process.h"
+#include "base/rlimit.h"
 #include "base/thread.h"
 #include "jail/jail.h"
 
@@ -178,7 +179,7 @@ int serve_run(const struct serve_settings *settings, struct error *err)
     pthread_t thread;
     sigset_t stops;
     keeper.settings = settings;
-    process_allow_all_descriptors();
+    rlimit_allow_all_files();
     AUTO_CLOSE int link = entries_load(err) < 0 ? -1 : start_front(settings, &front, err);
     signal(SIGPIPE, SIG_IGN);
     sigemptyset(&stops);

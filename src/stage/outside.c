@@ -13,35 +13,6 @@
 #define SETTINGS_MAX MIB
 #define WORK_TREE_KEY "\n\tworktree = "
 
-void outside_add_git_names(struct strings *only)
-{
-    static const char *const names[] = {"HEAD",
-                                        "*_HEAD",
-                                        "MERGE_*",
-                                        "BISECT_*",
-                                        "COMMIT_EDITMSG",
-                                        "config",
-                                        "config.worktree",
-                                        "index",
-                                        "objects",
-                                        "refs",
-                                        "reftable",
-                                        "packed-refs",
-                                        "logs",
-                                        "info",
-                                        "hooks",
-                                        "shallow",
-                                        "lfs",
-                                        "modules",
-                                        "worktrees",
-                                        "sharedindex.*",
-                                        "rr-cache",
-                                        "rebase-*",
-                                        "sequencer"};
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        strings_printf(only, "/%s", names[i]);
-}
-
 static bool has(const char *folder, const char *name, mode_t type)
 {
     char path[PATH_MAX];

@@ -12,5 +12,3 @@ struct outside {
 };
 
 int outside_for_plan(const struct plan *plan, struct outside *out, struct error *err);
-/* The --only patterns for a git folder: git's own names, and none of what else may lie there. */
-void outside_add_git_names(struct strings *only);

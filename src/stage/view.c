@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/fd.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "stage/glob.h"
 #include "stage/host.h"
@@ -150,4 +151,33 @@ bool view_shows(const struct view *view, const char *path, bool is_folder)
             *slash = '\0';
     }
     return true;
+}
+
+void view_add_git_names(struct strings *only)
+{
+    static const char *const names[] = {"HEAD",
+                                        "*_HEAD",
+                                        "MERGE_*",
+                                        "BISECT_*",
+                                        "COMMIT_EDITMSG",
+                                        "config",
+                                        "config.worktree",
+                                        "index",
+                                        "objects",
+                                        "refs",
+                                        "reftable",
+                                        "packed-refs",
+                                        "logs",
+                                        "info",
+                                        "hooks",
+                                        "shallow",
+                                        "lfs",
+                                        "modules",
+                                        "worktrees",
+                                        "sharedindex.*",
+                                        "rr-cache",
+                                        "rebase-*",
+                                        "sequencer"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        strings_printf(only, "/%s", names[i]);
 }

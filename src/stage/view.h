@@ -34,3 +34,6 @@ int view_unpack(struct view *view, const char *packed, size_t capacity, struct e
 enum view_verdict view_judge(const struct view *view, const char *path, bool is_folder);
 /* Judges each folder on the way as well. */
 bool view_shows(const struct view *view, const char *path, bool is_folder);
+
+/* The --only patterns for a git folder: git's own names, and none of what else may lie there. */
+void view_add_git_names(struct strings *only);

@@ -8,7 +8,7 @@
 
 #include "base/memory.h"
 #include "base/paths.h"
-#include "base/process.h"
+#include "base/rlimit.h"
 #include "base/text.h"
 #include "vmm/vmm.h"
 
@@ -88,10 +88,9 @@ static int enter_jail(const char *qemu, const char *kernel, const char *initramf
 /* The guest's memory is a file, and the largest that QEMU has. */
 static int bound_memory(const struct vmm_config *config, struct error *err)
 {
-    if (process_lower_limit(RLIMIT_STACK, STACK_SIZE) < 0 ||
-        process_lower_limit(RLIMIT_FSIZE, config->memory) < 0 ||
-        process_lower_limit(RLIMIT_AS,
-                            config->memory + OWN_MEMORY + 2 * STACK_SIZE * config->cpus) < 0)
+    if (rlimit_lower(RLIMIT_STACK, STACK_SIZE) < 0 ||
+        rlimit_lower(RLIMIT_FSIZE, config->memory) < 0 ||
+        rlimit_lower(RLIMIT_AS, config->memory + OWN_MEMORY + 2 * STACK_SIZE * config->cpus) < 0)
         return fail_errno(err, "bound QEMU's memory");
     return 0;
 }

@@ -18,6 +18,17 @@ AS_NOBODY = ["setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups"
 JOB = """cd "$(mktemp -d -p "$0")"; export HOME=$PWD/home; mkdir home work; cd work
     printf 'answer:\\n\\techo $$((6 * 7)) >answer\\n' >Makefile
     scant run --quiet --engine qemu --tool make --apply -- make -s; cat answer"""
+OTHER_JOBS = """
+    mkdir ~/bin; printf '#!/bin/sh\\necho mended >notes\\n' >~/bin/claude; chmod +x ~/bin/claude
+    PATH=~/bin:$PATH ANTHROPIC_API_KEY=made-up-key scant agent claude --engine qemu --memory 256M \\
+        --quiet --apply -- -p mend; cat notes
+    scant audit --engine qemu --discard -- sh -c 'cat ~/.aws/credentials >/dev/null'
+    scant report --brief | grep -c decoy
+    key=e2b_$(printf %040d 1); echo $key >~/key; mkfifo ~/url
+    scant serve --engine qemu --key-file ~/key --listen 0 >~/url & read url <~/url; trap "kill $!" 0
+    curl -sS -o /dev/null -H "X-API-Key: $key" -d {} $url/sandboxes
+    scant exec "$(scant ps | grep -o 'sbx[0-9a-f]*')" -- echo served; scant kill --all"""
+ALL_DONE = "42\nmended\n1\nserved\n"
 
 
 def call(*words, **options):
@@ -35,9 +46,10 @@ def public():
         yield Path(folder)
 
 
-def run_job(public, programs, before=()):
+def run_job(public, programs, before=(), job=JOB + OTHER_JOBS):
     user = AS_NOBODY if os.geteuid() == 0 else []
-    return call(*before, *user, "sh", "-ec", JOB, public, env={"PATH": f"{programs}:/usr/bin:/bin"})
+    return call(*before, *user, "sh", "-ec", job, public,
+                env={"PATH": f"{programs}:/usr/bin:/bin"})
 
 
 def test_an_installation_is_whole_and_can_be_moved(public):
@@ -50,7 +62,7 @@ def test_an_installation_is_whole_and_can_be_moved(public):
                     "share/scant/images/apt", "share/doc/scant/images.md",
                     "share/doc/scant/copyright", "share/scant/kernel/common.config"):
         assert list(prefix.glob(pattern)), pattern
-    assert run_job(public, prefix / "bin") == "42\n"
+    assert run_job(public, prefix / "bin", job=JOB) == "42\n"
 
 
 @pytest.mark.slow
@@ -63,7 +75,7 @@ def test_a_clone_gives_a_package_and_a_prefix_that_outlive_it(public, tmp_path):
     call("meson", "configure", clone / "build-package", "--prefix", public / "prefix")
     call("meson", "install", "-C", clone / "build-package", timeout=None)
     shutil.rmtree(clone)
-    assert run_job(public, public / "prefix/bin") == "42\n"
+    assert run_job(public, public / "prefix/bin") == ALL_DONE
 
     fields = call("dpkg-deb", "--field", package)
     assert re.search(r"^Depends: .*libext2fs", fields, re.M) and "busybox (= " in fields
@@ -87,7 +99,7 @@ def test_a_clone_gives_a_package_and_a_prefix_that_outlive_it(public, tmp_path):
         PATH=/usr/sbin:$PATH dpkg --purge scant >&2
         find /usr/bin /usr/libexec /etc/apparmor.d -name 'scant*' """
     private = ["unshare", "--mount", "sh", "-ec", script, "sh"]
-    assert run_job(public, "/usr/bin", private) == "1\n42\n"
+    assert run_job(public, "/usr/bin", private) == "1\n" + ALL_DONE
 
 
 def help_options(scant):
