@@ -1,6 +1,7 @@
 #include "audit/job.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "audit/archive.h"
@@ -148,16 +149,24 @@ static int make_plan(struct work *work, const struct plan *own, struct error *er
     return work->plan ? 0 : -1;
 }
 
+/* What follows the word for an error, or NULL. npm before version 10 has a word of its own. */
+static const char *after_error(const char *line)
+{
+    const char *word = strcasestr(line, "error"), *old = strstr(line, "ERR!");
+    return old ? old + strlen("ERR!") : word ? word + strlen("error") : NULL;
+}
+
 /* The first line that speaks of an error and says more than its code, or else the last. */
 static void note_complaint(struct work *work, const char *const *words, char *text)
 {
     const char *best = "";
     struct error gap;
-    for (const char *line; (line = strsep(&text, "\n"));)
-        if (*line && !strcasestr(best, "error") && !strstr(line, "error code") &&
-            !strstr(line, "error path") && !strstr(line, "error command") &&
-            !strstr(line, "error syscall") && !strstr(line, "configure error"))
+    for (const char *line; !after_error(best) && (line = strsep(&text, "\n"));) {
+        const char *rest = after_error(line);
+        if (*line && !strstr(line, "configure error") &&
+            !(rest && fnmatch(" @(code|path|command|syscall)*", rest, FNM_EXTMATCH) == 0))
             best = line;
+    }
     error_set(&gap, "The %s phase said: %.300s", words[4], best);
     if (*best)
         note_gap(work, gap.text);
