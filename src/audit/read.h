@@ -32,6 +32,8 @@ void read_add_npm(cJSON *list, const char *name, const char *version, int line, 
 int read_toml_lock(char *text, cJSON *list, struct error *err);
 int read_old_yarn(char *text, cJSON *list, struct error *err);
 int read_requirements(char *text, cJSON *list, struct error *err);
+/* Fails if a comment would have pip read other text than scant does. */
+int read_check_encoding(const char *text, struct error *err);
 
 /* read_opening.c: takes names and contents, each with a NUL, and gives a list of {"file",
  * "command", "is_script"} or {"problem"}. */

@@ -144,6 +144,22 @@ static void add_yarn_package(cJSON *list, struct package *package)
     *package = (struct package){0};
 }
 
+/* Yarn reads on after a value, and a later pair would take the place of an earlier one. */
+static size_t count_words(const char *line)
+{
+    size_t count = 0;
+    for (; *(line += strspn(line, ":," GAPS)); count++) {
+        if (*line != '"') {
+            line += strcspn(line, ":,\"" GAPS);
+            continue;
+        }
+        for (line++; *line && *line != '"'; line++)
+            line += *line == '\\' && line[1];
+        line += *line == '"';
+    }
+    return count;
+}
+
 int read_old_yarn(char *text, cJSON *list, struct error *err)
 {
     struct package package = {0};
@@ -151,7 +167,10 @@ int read_old_yarn(char *text, cJSON *list, struct error *err)
     bool is_in_list = false;
     for (char *line; number++, (line = strsep(&text, "\n"));) {
         size_t indent = strspn(line, " ");
-        remove_all(line = trim(line), "\"");
+        line = trim(line);
+        if (indent > 0 && *line != '#' && count_words(line) > 2)
+            return refuse_line(number, err);
+        remove_all(line, "\"");
         if (!*line || *line == '#' || (indent >= 4 && is_in_list))
             continue;
         is_in_list = indent == 2 && matches("*:", line);
@@ -225,6 +244,20 @@ static bool names_other_encoding(const char *comment)
     return false;
 }
 
+int read_check_encoding(const char *text, struct error *err)
+{
+    for (int number = 1; number <= 2 && *text; number++) {
+        AUTO_FREE char *line = strndup(text, strcspn(text, "\n"));
+        if (!line)
+            return fail_memory(err);
+        if (*line == '#' && names_other_encoding(line))
+            return fail(err, "line %d has pip read it in another encoding than UTF-8. Remove that",
+                        number);
+        text += strlen(line) + (text[strlen(line)] == '\n');
+    }
+    return 0;
+}
+
 int read_requirements(char *text, cJSON *list, struct error *err)
 {
     AUTO_BUFFER struct buffer whole = {0};
@@ -233,14 +266,17 @@ int read_requirements(char *text, cJSON *list, struct error *err)
         strstr(text, "\xe2\x80\xa8") || strstr(text, "\xe2\x80\xa9"))
         return fail(err, "it has an unseen character at which pip ends a line. Remove that");
     for (char *line; number++, (line = strsep(&text, "\n"));) {
-        if (number <= 2 && *line == '#' && names_other_encoding(line))
-            return fail(err, "line %d has pip read it in another encoding than UTF-8. Remove that",
-                        number);
+        bool goes_on = text && matches("*\\\\?(\r)", line);
         for (char *at = line; *at; at += *at != '\0')
             if (*at == '#' && (at == line || strchr(GAPS, at[-1])))
                 *at = '\0';
         line = trim(line);
-        bool goes_on = text && matches("*\\\\", line);
+        /* pip joins lines before it looks for comments and spaces at their ends. */
+        if (text && *line && goes_on != matches("*\\\\", line))
+            return fail(err,
+                        "line %d has a backslash with a space or a comment beside it. Remove one",
+                        number);
+        goes_on &= *line != '\0';
         first = whole.size ? first : number;
         buffer_printf(&whole, "%.*s ", (int)(strlen(line) - matches("*\\\\", line)), line);
         if (whole.failed)

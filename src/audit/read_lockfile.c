@@ -76,22 +76,23 @@ static char *split_name(char *text)
     return at;
 }
 
-static void add_npm_entry(cJSON *list, const char *name, const cJSON *entry)
+/* In version 1, npm passes over "link" and "name". */
+static void add_npm_entry(cJSON *list, const char *name, const cJSON *entry, bool is_old)
 {
     AUTO_FREE char *alias = NULL;
     const char *version = json_text(entry, "version", ""),
                *url = json_text(entry, "resolved", NULL);
     const char *hash = json_text(entry, "integrity", NULL);
     /* One that is marked as bundled is listed too: npm fetches it if that is not true. */
-    if (strcmp(json_text(entry, "link", ""), "true") == 0 ||
+    if ((!is_old && strcmp(json_text(entry, "link", ""), "true") == 0) ||
         (text_starts_with(version, "file:") && !hash && (!url || text_starts_with(url, "file:"))))
         return;
     if (text_starts_with(version, "npm:") && (alias = strdup(version + strlen("npm:")))) {
         name = alias;
         version = split_name(alias);
     }
-    read_add_npm(list, json_text(entry, "name", name), version, entry->valueint, hash,
-                 url && strcmp(url, "false") != 0 ? url : NULL);
+    read_add_npm(list, is_old ? name : json_text(entry, "name", name), version, entry->valueint,
+                 hash, url && strcmp(url, "false") != 0 ? url : NULL);
 }
 
 static void add_npm_tree(cJSON *list, const cJSON *parent)
@@ -99,7 +100,7 @@ static void add_npm_tree(cJSON *list, const cJSON *parent)
     const cJSON *entry;
     cJSON_ArrayForEach (entry, read_member(parent, "dependencies")) {
         if (entry->string)
-            add_npm_entry(list, entry->string, entry);
+            add_npm_entry(list, entry->string, entry, true);
         add_npm_tree(list, entry);
     }
 }
@@ -114,7 +115,7 @@ static void add_npm(cJSON *list, const cJSON *top)
         for (const char *at = entry->string; at && (at = strstr(at, MODULES));)
             name = at += strlen(MODULES);
         if (name)
-            add_npm_entry(list, name, entry);
+            add_npm_entry(list, name, entry, false);
     }
 }
 
@@ -158,22 +159,24 @@ static void add_yarn(cJSON *list, const cJSON *top)
     }
 }
 
+/* JSON is YAML too, and each tool passes over the others' keys. So a file must have the marks of
+ * just one of them. */
 static int read_tree(const char *text, bool is_json, cJSON *list, struct error *err)
 {
     AUTO_JSON cJSON *top = read_yaml(text, err);
     if (!top)
         return -1;
-    if (read_member(top, "__metadata"))
-        add_yarn(list, top);
-    else if (!read_member(top, "lockfileVersion") || read_member(top, "workspaces"))
+    const char *version = json_text(top, "lockfileVersion", NULL);
+    const cJSON *packages = read_member(top, "packages"), *entry;
+    bool is_yarn = read_member(top, "__metadata"), is_pnpm = read_member(top, "importers");
+    cJSON_ArrayForEach (entry, packages)
+        is_pnpm |= read_member(entry, "resolution") != NULL;
+    if ((!is_yarn && !version) || read_member(top, "workspaces"))
         return fail(err, "it is no lockfile that scant knows. For npm, name package-lock.json");
-    else if (is_json && read_member(top, "packages") &&
-             !cJSON_IsObject(read_member(top, "packages")))
-        return fail(err, "its \"packages\" is not as npm writes it. Have npm write the file again");
-    else if (is_json)
-        add_npm(list, top);
-    else
-        add_pnpm(list, top);
+    if (is_yarn ? is_json || read_member(top, "lockfileVersion") || packages
+                : is_json && (is_pnpm || (packages && !cJSON_IsObject(packages))))
+        return fail(err, "it is not as its tool writes it. Have the tool write the file again");
+    (is_yarn ? add_yarn : is_json ? add_npm : add_pnpm)(list, top);
     return 0;
 }
 
@@ -181,6 +184,8 @@ static int read_tree(const char *text, bool is_json, cJSON *list, struct error *
  * that would make its file pass for another kind, so there the name counts. */
 static int read_any(char *text, bool is_pips, cJSON *list, struct error *err)
 {
+    if (read_check_encoding(text, err) < 0)
+        return -1;
     for (char *at = text; (at = strchr(at, '\r')); at++)
         *at = at[1] == '\n' ? '\r' : '\n';
     bool is_json = text[strspn(text, " \t\r\n")] == '{';

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -42,7 +43,10 @@ void interpreter_advise(struct buffer *flags, const char *workspace, const char 
             return;
         names_workspace |= path_is_within(path.text, workspace);
     }
-    if (steps == 0 || steps == STEPS_MAX || access(path.text, X_OK) < 0)
+    /* The workspace chose this path, and --tool would take a whole folder. */
+    struct stat status;
+    if (steps == 0 || steps == STEPS_MAX || stat(path.text, &status) < 0 ||
+        !S_ISREG(status.st_mode) || access(path.text, X_OK) < 0)
         return;
     buffer_add_text(flags,
                     names_workspace && lacks_same_path ? " --same-path --tool " : " --tool ");

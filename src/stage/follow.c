@@ -336,6 +336,23 @@ static void take_away(struct stage *stage, struct entry *entry)
         claim_vacate(stage, entry);
 }
 
+void follow_hide(struct stage *stage)
+{
+    char path[PATH_MAX];
+    for (struct folder *own = STAILQ_FIRST(&stage->folders); own; own = STAILQ_NEXT(own, later)) {
+        for (size_t i = 0; i < own->slot_count; i++) {
+            struct entry *entry = own->slots[i].entry;
+            if (!entry || !entry->node || !is_hosts(entry) ||
+                !node_path_of_name(own->node, entry->name, path) ||
+                view_judge(stage->setup.view, path, entry->node->folder) == VIEW_SHOWN)
+                continue;
+            take_away(stage, entry);
+            if (!entry->node)
+                folder_drop(stage, entry);
+        }
+    }
+}
+
 static __attribute__((noinline)) bool is_replaced(struct stage *stage, const struct entry *entry)
 {
     struct sight sight = {stage, entry->folder, entry->name};

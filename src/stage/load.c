@@ -224,8 +224,10 @@ static void finish_nodes(struct loading *in)
         node_settle(stage, loaded->node);
 }
 
-/* This run may hide more than the one that was saved. What is in its place and unchanged goes with
- * the first look at the host, but the rest would stay a window on what is hidden. */
+/* This run may hide more than the one that was saved. What is in its place and unchanged can be
+ * taken away, but the rest would stay a window on what is hidden. An .env file is no reason to
+ * refuse: it is hidden as soon as git stops tracking it, and the guest is shown no later version.
+ */
 static int check_hidden(const struct loading *in, struct error *err)
 {
     const struct loaded *first = (const void *)in->nodes.data, *end = first + in->head.node_count;
@@ -235,7 +237,8 @@ static int check_hidden(const struct loading *in, struct error *err)
         bool has_name = node->folder ? node->folder->parent != NULL : node->attributes.links > 0;
         if (node->origin && node->in_journal && has_name && !node->orphan &&
             node_host_path(node, path) == 0 &&
-            !view_shows(in->stage->setup.view, path, node->folder))
+            !view_shows(in->stage->setup.view, path, node->folder) &&
+            view_judge(in->stage->setup.view, path, node->folder) != VIEW_SECRET)
             return fail(err, "the snapshot has changes to %s, which this run hides. Show it", path);
     }
     return 0;
@@ -280,6 +283,8 @@ int load_stage(struct stage *stage, struct error *err)
         stage->base_bytes = head->base_bytes;
         stage->base_files = head->base_files;
         finish_nodes(&in);
+        if (setup->is_cold)
+            follow_hide(stage);
         follow_pass(stage);
         stage_flush(stage);
     }

@@ -225,6 +225,8 @@ void base_catch_up(struct stage *stage, struct node *node);
 void follow_name(struct node *folder, const char *name, uint32_t heard);
 /* Looks at the folders that are due. */
 void follow_pass(struct stage *stage);
+/* Takes away at once all that the view does not show. The guest must have nothing cached. */
+void follow_hide(struct stage *stage);
 /* Brings an entry in doubt in line with the host, now that the guest asks for it. */
 void follow_settle(struct stage *stage, struct entry *entry);
 

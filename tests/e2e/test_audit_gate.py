@@ -228,6 +228,8 @@ def test_a_lockfile_cannot_slip_a_package_past(scant):
                        (npm(integrity="", inBundle=True).replace('"integrity"', '"x"'), "PATH"),
                        (npm(version="file:a", resolved="https://b.test/a.tgz").replace(
                            '"integrity"', '"x"'), "not come from a registry"),
+                       ('{"lockfileVersion": 1, "dependencies": {"b": {"version": "1.0.0", '
+                        f'"link": true, "name": "a", "integrity": "{HASH}"}}}}}}', "not on PATH"),
                        ("--prefer-binary -r other.txt", "only the lines that name a package"),
                        ("--no-binary a -r other.txt", "only the lines that name a package"),
                        ("# -*- coding: UTF-8 -*-\n--no-binary :all:\na==1", "not on PATH"),
@@ -241,7 +243,12 @@ def test_a_lockfile_cannot_slip_a_package_past(scant):
                        ("<<<<<<< ours\n", "merge conflict"), (npm()[:-9], "line "),
                        ("version = 1\npackage = [{name = 'a'}]\n", "line 2"),
                        ("lockfileVersion: &a 9\npackages: *a\n", "alias"),
-                       ('{"lockfileVersion": 1, "packages": null}', "not as npm writes it"),
+                       ('{"lockfileVersion": 1, "packages": null}', "not as its tool writes"),
+                       (npm()[:-1] + ', "__metadata": {}}', "not as its tool writes"),
+                       (npm(resolution={}), "not as its tool writes"),
+                       ('"a@1":\n  version "1"\n  uid "x" resolved "y"\n', "line 3"),
+                       ("a==1 --pre \\ \nb==1\n", "backslash"),
+                       ("#\r#\r# coding: utf-7\na==1\n", "another encoding"),
                        (npm().replace("/a", "/a\\u0000"), "NUL"),
                        ("# yarn lockfile v1\n    a==1\n", "line 2"),
                        ("# coding: utf-7\n# +AAo-a==1\n", "another encoding"),

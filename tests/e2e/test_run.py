@@ -116,6 +116,13 @@ def test_a_command_that_cannot_start(scant, program, status, message):
     assert message in scant.run(program, status=status).stderr
 
 
+@pytest.mark.once
+def test_a_script_cannot_have_a_folder_advised_as_its_tool(scant):
+    (scant.workspace / "script").write_text(f"#!{scant.home}\n")
+    (scant.workspace / "script").chmod(0o755)
+    assert str(scant.home) not in scant.run("./script", status=126).stderr
+
+
 def test_root_cpus_and_no_workspace(scant):
     result = scant.sh("id -u; pwd; nproc; grep -c virtiofs /proc/mounts || true; "
                       "for cpu in 0 1 2; do taskset -c $cpu true; done",

@@ -12,7 +12,7 @@ from agent_support import Machine, run_processes, supervisors
 from disks import PrivateDisk
 from harness import ENGINE, PATIENCE, wait_until
 from processes import Orphanage, assert_nothing_left, files_under
-from trees import write
+from trees import git, repository, write
 
 pytest_plugins = ["agent_support"]
 
@@ -97,6 +97,17 @@ def test_a_folder_that_was_moved_or_written_in_cannot_be_hidden_later(scant, sta
     for name in ("moved", "written"):
         assert f"changes to {name}, which this run hides" in scant.run(
             "--from", "ready", "--hide", name, "true", status=125).stderr
+
+
+@pytest.mark.once
+def test_a_rollback_outlasts_an_env_file_that_git_has_dropped(scant, start):
+    repository(scant.workspace, {".env.example": "old\n"})
+    vm = start()
+    vm.sh("echo new >>.env.example")
+    vm.save("ready")
+    git(scant.workspace, "rm", "-q", "--cached", ".env.example")
+    scant("rollback", vm.id, "ready")
+    assert vm.sh("cat .env.example").stdout == "old\nnew\n"
 
 
 @pytest.mark.once

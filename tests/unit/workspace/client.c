@@ -66,8 +66,15 @@ void client_start(struct client *client)
     json_set_strings(client->record.json, "hide", &client->view.hide);
     json_set_strings(client->record.json, "only", &client->view.only);
     assert_int_equal(record_save(&client->record, &err), 0);
-    struct fuse_setup setup = {settings,    client->top,      client->stage,    -1,
-                               take_notice, &client->notices, client->workspace};
+    struct fuse_setup setup = {settings,
+                               client->top,
+                               client->stage,
+                               -1,
+                               take_notice,
+                               &client->notices,
+                               client->workspace,
+                               .saved = client->saved,
+                               .is_cold = client->saved};
     assert_non_null(client->server = fuse_server_open(&setup, &err));
     struct fuse_init_in in = {FUSE_KERNEL_VERSION, FUSE_KERNEL_MINOR_VERSION, 0, UINT32_MAX};
     assert_true(client_call(client, FUSE_INIT, 0, &in, sizeof in, NULL, 0) > 0);

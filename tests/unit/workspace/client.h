@@ -26,8 +26,9 @@ struct client {
     struct view view;
     struct fuse_settings settings;
     struct fuse_server *server;
-    struct buffer notices; /* a line "KIND TEXT" for each */
-    struct buffer held;    /* the id of each node that a reply has given */
+    struct buffer notices;      /* a line "KIND TEXT" for each */
+    struct buffer held;         /* the id of each node that a reply has given */
+    const struct buffer *saved; /* to boot from, or NULL */
     uint64_t random;
     bool live; /* for client_review */
     _Alignas(uint64_t) char reply[CLIENT_DATA_MAX];

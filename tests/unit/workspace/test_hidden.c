@@ -66,6 +66,31 @@ static void a_save_keeps_only_the_files_that_it_has(void **state)
     assert_int_equal(faccessat(client->stage, journal_content_name(1).text, F_OK, 0), -1);
 }
 
+static void what_a_snapshot_showed_cannot_be_had_by_its_number_once_it_is_hidden(void **state)
+{
+    struct client *client = *state;
+    AUTO_BUFFER struct buffer saved = {0}, bounds = {0};
+    client_shell(client,
+                 "mkdir vault; echo SECRET >vault/key; echo SECRET >key; echo plain >plain");
+    client_start(client);
+    int64_t folder = client_find(client, "vault"), key = client_find(client, "key"),
+            plain = client_find(client, "plain");
+    assert_true(client_read(client, key, 0, 9) > 0 && client_read(client, plain, 0, 9) > 0);
+    assert_int_equal(fuse_server_save(client->server, &saved, &bounds, &(struct error){0}), 0);
+    fuse_server_close(client->server);
+    strings_add(&client->view.hide, "/vault");
+    strings_add(&client->view.hide, "/key");
+    client->saved = &saved;
+    client_start(client);
+    assert_true(client_read(client, key, 0, 9) < 0 && client_read(client, plain, 0, 9) > 0);
+    assert_true(client_call_named(client, FUSE_RENAME, FUSE_ROOT_ID,
+                                  &(struct fuse_rename_in){FUSE_ROOT_ID},
+                                  sizeof(struct fuse_rename_in), "vault", "open") < 0);
+    AUTO_STRINGS struct strings names = {0};
+    client_list(client, folder, &(uint64_t){0}, 4096, 1, &names);
+    assert_false(strings_has(&names, "key"));
+}
+
 static void a_branch_may_be_named_like_a_temporary_object(void **state)
 {
     struct client *client = *state;
@@ -83,6 +108,7 @@ int main(void)
         CLIENT_TEST(a_spelling_that_only_the_guest_has_is_not_looked_up),
         CLIENT_TEST(an_open_file_that_is_moved_out_of_sight_does_not_grow),
         CLIENT_TEST(a_save_keeps_only_the_files_that_it_has),
+        CLIENT_TEST(what_a_snapshot_showed_cannot_be_had_by_its_number_once_it_is_hidden),
         CLIENT_TEST(a_branch_may_be_named_like_a_temporary_object),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
