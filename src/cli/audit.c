@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "audit/archive.h"
@@ -221,6 +222,16 @@ static int prepare(struct audit *audit, struct error *err)
     return 0;
 }
 
+/* An empty file would pass for a report in a script that looks only for its name. */
+static void close_report(int *file, const char *path)
+{
+    struct stat own, named;
+    if (*file >= 0 && fstat(*file, &own) == 0 && S_ISREG(own.st_mode) && own.st_size == 0 &&
+        lstat(path, &named) == 0 && named.st_dev == own.st_dev && named.st_ino == own.st_ino)
+        unlink(path);
+    close_fd(file);
+}
+
 static int run(const struct arguments *arguments, struct error *err)
 {
     struct ending ending;
@@ -233,7 +244,7 @@ static int run(const struct arguments *arguments, struct error *err)
                      ? audit_command(&audit, &ending.record, err)
                      : audit_by_recipes(&audit, &ending.record, err);
     for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
-        close_fd(&audit.files[i]);
+        close_report(&audit.files[i], arguments_value(arguments, formats[i]));
     return ending_finish(&ending, status, err);
 }
 

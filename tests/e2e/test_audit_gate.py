@@ -266,3 +266,10 @@ def test_the_guides_job_passes_actionlint(tmp_path):
     (tmp_path / "job.yml").write_text(job)
     subprocess.run([conda_package("actionlint") / "bin/actionlint", tmp_path / "job.yml"],
                    check=True)
+
+
+@pytest.mark.once
+def test_an_audit_that_fails_leaves_no_empty_report(scant):
+    (scant.workspace / "link").symlink_to("/dev/null")
+    scant("audit", "missing", "--json", "out.json", "--html", "link", status=125)
+    assert [path.name for path in scant.workspace.iterdir()] == ["link"]
