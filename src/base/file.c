@@ -48,17 +48,29 @@ int file_read_plain(int dir, const char *path, size_t limit, struct buffer *out,
     return fd < 0 ? fail_errno(err, "open %s", path) : read_to_end(fd, path, limit, out, err);
 }
 
-int file_replace(int dir, const char *name, const void *data, size_t size, struct error *err)
+static int replace(int dir, const char *name, const void *data, size_t size, bool syncs,
+                   struct error *err)
 {
     char temporary[PATH_MAX];
     snprintf(temporary, sizeof temporary, "%s.%d.new", name, gettid());
     AUTO_CLOSE int fd =
         openat(dir, temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
-    if (fd >= 0 && write_full(fd, data, size) == 0 && renameat(dir, temporary, dir, name) == 0)
+    if (fd >= 0 && write_full(fd, data, size) == 0 && (!syncs || fsync(fd) == 0) &&
+        renameat(dir, temporary, dir, name) == 0 && (!syncs || fsync(dir) == 0 || errno == EINVAL))
         return 0;
     error_set_errno(err, "write %s", name);
     unlinkat(dir, temporary, 0);
     return -1;
+}
+
+int file_replace(int dir, const char *name, const void *data, size_t size, struct error *err)
+{
+    return replace(dir, name, data, size, false, err);
+}
+
+int file_replace_synced(int dir, const char *name, const void *data, size_t size, struct error *err)
+{
+    return replace(dir, name, data, size, true, err);
 }
 
 int file_write_setting(int dir, const char *path, const char *text)

@@ -10,6 +10,9 @@ int file_read(int dir, const char *path, size_t limit, struct buffer *out, struc
 int file_read_plain(int dir, const char *path, size_t limit, struct buffer *out, struct error *err);
 /* Replaces `name` in one step, so that a reader sees the old content or the new. */
 int file_replace(int dir, const char *name, const void *data, size_t size, struct error *err);
+/* The same holds after a power cut: it returns once the disk has the new. */
+int file_replace_synced(int dir, const char *name, const void *data, size_t size,
+                        struct error *err);
 /* Writes to a file of the kernel's, as in /proc or a cgroup. Sets errno. */
 int file_write_setting(int dir, const char *path, const char *text);
 /* Opens a folder, making it and its parents, private to the user, if they are missing. */

@@ -20,7 +20,7 @@
 
 static char *link_path(enum record_key kind, const char *text)
 {
-    static const char *const kinds[] = {"name", "place", "apply"};
+    static const char *const kinds[] = {"name", "place", "apply", "stage"};
     char name[64];
     snprintf(name, sizeof name, FOLDER "/%s-%.32s", kinds[kind], digest_of(text, strlen(text)).hex);
     return paths_state(name, &(struct error){0});
@@ -78,4 +78,5 @@ void record_unindex(const struct record *record)
     unindex(record, RECORD_BY_PLACE, record->directory);
     unindex(record, RECORD_BY_PLACE, record->workspace);
     unindex(record, RECORD_BY_APPLY, record->workspace);
+    unindex(record, RECORD_BY_STAGE, record->workspace);
 }

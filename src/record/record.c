@@ -107,6 +107,21 @@ static bool overwrite(const struct record *record)
            write_full(fd, text.data, text.size) == 0;
 }
 
+/* A stage is of no use without its record, so one that stands for work waits for the disk. */
+static int replace(const struct record *record, const struct buffer *text, struct error *err)
+{
+    bool leaves_stage = !record_is_running(record) && record_has_stage(record);
+    if (!leaves_stage && !record->continues && !record->is_persisted)
+        return file_replace(record->dir, FILE_NAME, text->data, text->size, err);
+    if (file_replace_synced(record->dir, FILE_NAME, text->data, text->size, err) < 0)
+        return -1;
+    AUTO_CLOSE int runs = openat(record->dir, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (runs >= 0)
+        fsync(runs);
+    record_index(record, RECORD_BY_STAGE, leaves_stage ? record->workspace : NULL);
+    return 0;
+}
+
 int record_save(struct record *record, struct error *err)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -115,7 +130,7 @@ int record_save(struct record *record, struct error *err)
     pad_line(&text, record_is_running(record) ? text.size + END_ROOM : 0);
     if (text.failed)
         return fail_memory(err);
-    if (file_replace(record->dir, FILE_NAME, text.data, text.size, err) == 0 ||
+    if (replace(record, &text, err) == 0 ||
         (record->state == RECORD_ENDED && (err->code == ENOSPC || err->code == EDQUOT) &&
          overwrite(record)))
         return 0;
@@ -356,20 +371,6 @@ int records_read(struct records *records, struct error *err)
     if (records_settle(&running, err) < 0 || records_list(&ids, err) < 0)
         return -1;
     return records_open(records, &ids, err);
-}
-
-int records_read_staged(struct records *records, struct error *err)
-{
-    *records = (struct records){0};
-    AUTO_STRINGS struct strings ids = {0}, staged = {0};
-    if (records_list(&ids, err) < 0)
-        return -1;
-    for (size_t i = 0; i < ids.count; i++) {
-        AUTO_RECORD struct record record = RECORD_NONE;
-        if (record_set_id(&record, ids.items[i], err) == 0 && record_has_stage_in(&record, "."))
-            strings_add(&staged, ids.items[i]);
-    }
-    return records_open(records, &staged, err);
 }
 
 void records_free(struct records *records)

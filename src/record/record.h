@@ -40,6 +40,7 @@ struct record {
     char *path;
     int dir;
     cJSON *json; /* all of it, to print. Only src/record changes it */
+    bool is_persisted;
 
     /* As it was last read or saved. The texts point into `json`. */
     enum record_state state;
@@ -102,6 +103,8 @@ struct record_id record_new_id(void);
 int record_create(struct record *record, struct marker *marker, const struct record_start *start,
                   struct error *err);
 int record_publish(struct record *record, struct marker *marker, bool serves, struct error *err);
+/* Puts it on the disk, now and whenever it is saved. */
+void record_persist(struct record *record);
 /* The members that the record and the log share, or NULL. */
 cJSON *record_describe_start(const struct record_start *start);
 cJSON *record_describe_stop(const struct record_stop *stop);
@@ -118,9 +121,11 @@ enum record_key {
     RECORD_BY_NAME,
     RECORD_BY_PLACE, /* its workspace, or where it was started */
     RECORD_BY_APPLY, /* the workspace that it was applied to */
+    RECORD_BY_STAGE, /* its workspace, if it ended with changes */
 };
 /* index.c: makes this the latest run of that key. `text` may be NULL. */
 void record_index(const struct record *record, enum record_key kind, const char *text);
+bool record_open_indexed(struct record *record, enum record_key kind, const char *text);
 
 /* record.c */
 const char *record_state_text(enum record_state state);
@@ -165,7 +170,5 @@ struct records {
 /* The records of these ids, or of all runs. */
 int records_open(struct records *records, const struct strings *ids, struct error *err);
 int records_read(struct records *records, struct error *err);
-/* Only those that have a stage of their workspace. */
-int records_read_staged(struct records *records, struct error *err);
 void records_free(struct records *records);
 #define AUTO_RECORDS __attribute__((cleanup(records_free)))

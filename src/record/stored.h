@@ -14,5 +14,4 @@ int record_save(struct record *record, struct error *err);
 int records_list(struct strings *ids, struct error *err);
 
 /* index.c */
-bool record_open_indexed(struct record *record, enum record_key kind, const char *text);
 void record_unindex(const struct record *record);

@@ -87,6 +87,14 @@ int record_publish(struct record *record, struct marker *marker, bool serves, st
     return 0;
 }
 
+void record_persist(struct record *record)
+{
+    bool is_first = !record->is_persisted;
+    record->is_persisted = true;
+    if (is_first)
+        record_save(record, &(struct error){0});
+}
+
 void record_lose_template(struct record *record, const char *why)
 {
     json_set(record->json, "template", cJSON_CreateFalse());

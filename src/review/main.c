@@ -141,9 +141,7 @@ static int check_settled(const struct review *review, struct error *err)
 
 static void say_no_changes(const struct review *review)
 {
-    AUTO_RECORDS struct records all = {0};
-    struct error ignored;
-    const char *other = NULL;
+    AUTO_RECORD struct record other = RECORD_NONE;
     AUTO_BUFFER struct buffer heir = {0};
     if (record_read_heir(&review->record, &heir)) {
         say("run %s has no staged changes, since run %.*s continued it", review_id(review).text,
@@ -155,16 +153,10 @@ static void say_no_changes(const struct review *review)
             review_id(review).text, review_id(review).text);
         return;
     }
-    records_read_staged(&all, &ignored);
-    for (size_t i = 0; review->workspace && i < all.count; i++) {
-        const struct record *record = &all.items[i];
-        if (record->workspace && strcmp(record->workspace, review->workspace) == 0 &&
-            strcmp(record->id, review->record.id) != 0 && !record_is_running(record))
-            other = record->id;
-    }
-    if (other)
+    if (review->workspace && record_open_indexed(&other, RECORD_BY_STAGE, review->workspace) &&
+        strcmp(other.id, review->record.id) != 0 && record_has_stage_in(&other, "."))
         say("run %s has no staged changes. The latest of this workspace that has is %.*s",
-            review_id(review).text, RECORD_SHORT_ID, other);
+            review_id(review).text, RECORD_SHORT_ID, other.id);
     else
         say("run %s has no staged changes", review_id(review).text);
 }

@@ -179,6 +179,8 @@ static int sync_journal(struct stage *stage)
 
 int stage_persist(struct stage *stage, struct node *node)
 {
+    if (stage->setup.folder >= 0)
+        stage_notice(stage, &stage->told_persisted, STAGE_NOTICE_PERSISTED, "");
     if (node->content) {
         int fd = content_open(stage, node);
         if (fd < 0 || fdatasync(fd) < 0)

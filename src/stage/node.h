@@ -124,7 +124,7 @@ struct stage {
     int journal;
     struct buffer unwritten;
     uint64_t journal_size, synced_size;
-    bool broken, told_secret, told_full, told_stale, told_unwatched;
+    bool broken, told_secret, told_full, told_stale, told_unwatched, told_persisted;
 
     TAILQ_HEAD(, recollection) recollections; /* oldest first */
     uint64_t recollected, base_bytes, base_files;

@@ -25,6 +25,7 @@
 #define STAGE_NOTICE_FULL "full"     /* text: the cap that was met, "bytes" or "files", or "disk" */
 #define STAGE_NOTICE_STALE "stale"   /* text: the path of a file that changed on the host */
 #define STAGE_NOTICE_BROKEN "broken" /* text: why no more changes can be recorded */
+#define STAGE_NOTICE_PERSISTED "persisted" /* the guest wants its changes on the disk */
 #define STAGE_NOTICE_UNWATCHED "unwatched" /* text: the first folder that cannot be followed */
 /* With `tells_reads`, once for each host file whose content is taken; text: its path there. */
 #define STAGE_NOTICE_READ "read"

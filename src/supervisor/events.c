@@ -145,6 +145,8 @@ static void on_notice(void *context, const char *kind, const char *text)
         watching_note_read(&run->watching, text);
     } else if (strcmp(kind, STAGE_NOTICE_SYNCED) == 0) {
         server_caught_up(run->server, run->looks_heard = strtoull(text, NULL, 10));
+    } else if (strcmp(kind, STAGE_NOTICE_PERSISTED) == 0) {
+        record_persist(&run->record);
     } else if (run->has_mount && workspace_notice(&run->workspace, run->plan, kind, text)) {
         error_set(&detail, "the stage: %s", text);
         run_stop(run, TRIGGER_STAGE, detail.text);

@@ -62,14 +62,29 @@ def test_a_state_that_fills_during_a_run_loses_nothing_that_was_written(scant):
     assert (scant.workspace / "early").read_text() == "kept\n"
 
 
-def test_a_guests_fsync_puts_the_content_and_then_the_journal_on_the_disk(scant):
+RECORD = ["record.json", "run", "runs"]
+
+
+def synced_by(scant, script, *needs):
+    """The names that a run puts on the disk: those of its stage, and those of its record."""
     trace = scant.root / "trace"
     scant.prefix = ["strace", "-f", "--seccomp-bpf", "-y", "-o", str(trace),
                     "-e", "trace=fsync,fdatasync,syncfs"]
-    scant.sh("echo a > plain; echo b | dd of=synced conv=fsync 2> /dev/null")
+    scant.sh(script, *needs)
     scant.prefix = []
-    synced = re.findall(r"sync\w*\(\d+<[^>]*/([^/>]+)>", trace.read_text())
-    assert synced[:3] == ["2", "stage", "journal"]
+    text = trace.read_text().replace(scant.records()[-1]["id"], "run")
+    paths = re.findall(r"sync\w*\(\d+<([^>]+?)(?:\.\d+\.new)?>", text)
+    names = [Path(path).name for path in paths]
+    return [[name for name in names if (name in RECORD) == wanted] for wanted in (False, True)]
+
+
+def test_what_stands_for_work_is_put_on_the_disk(scant):
+    assert synced_by(scant, "true")[1] == []
+    assert synced_by(scant, "echo a > plain") == [[], RECORD]
+    assert synced_by(scant, "true", "--continue", scant.records()[-1]["id"])[1] == RECORD * 2
+    stage, others = synced_by(
+        scant, "echo a > plain; for n in 1 2; do echo b | dd of=$n conv=fsync 2> /dev/null; done")
+    assert stage[:3] == ["2", "stage", "journal"] and others == RECORD * 2
 
 
 @pytest.mark.once
@@ -99,6 +114,11 @@ def test_many_old_records_are_not_read_to_find_a_run(scant):
     for words in [], ["mine"], [record["id"][:8]]:
         assert "+a" in scant("diff", *words).stdout
         assert (scant.root / "trace").read_text().count("record.json") < 5
+    scant.prefix = []
+    scant.sh("true")
+    scant.prefix = ["strace", "-f", "-o", str(scant.root / "trace"), "-e", "trace=%file"]
+    assert f"of this workspace that has is {record['id'][:8]}" in scant("diff").stderr
+    assert (scant.root / "trace").read_text().count("/runs/") < 50
 
 
 @pytest.mark.once
