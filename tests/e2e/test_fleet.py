@@ -116,7 +116,8 @@ def test_a_task_beyond_the_policy_refuses_the_whole_fleet(scant):
             ({"mount": [f"{ACCOUNT}:/x"]}, "not for a run"), ({"env": ["KEY"]}, "of the pod's"),
             ({"tool": [ACCOUNT]}, "not in the pod's image"), ({"doors": []}, 'Did you mean "door"'),
             ({"tool": [f"/usr/..{ACCOUNT}"]}, "not in the pod's image"),
-            ({"door": [f"https://api.test/v1/,secret-file={ACCOUNT}/token"]}, "secret-file")):
+            ({"door": [f"https://api.test/v1/,secret-file={ACCOUNT}/token"]}, "secret-file"),
+            ({"door": ["https://api.test/v1/,secret-command=true"]}, "a secret-command in a pod")):
         line = task if isinstance(task, str) else json.dumps({"command": "true", "needs": task})
         result = dry_run(scant, f"npm:a\n{line}\n", policy=policy, status=125)
         assert said in result.stderr and "tasks:2" in result.stderr and not result.stdout
@@ -299,8 +300,8 @@ def test_a_forged_result_is_not_taken_or_names_no_file_here(scant, api):
         with tarfile.open(fileobj=packed, mode="w:gz") as tar:
             for path, data in {**files, **changes}.items():
                 entry = tarfile.TarInfo(path)
-                entry.size = len(data)
-                tar.addfile(entry, io.BytesIO(data))
+                entry.size = 3 << 30 if data is None else len(data)
+                tar.addfile(entry, data and io.BytesIO(data))
         piece["binaryData"]["piece"] = base64.b64encode(packed.getvalue()).decode()
         facts = {**json.loads(head["data"]["json"]), "size": len(packed.getvalue())}
         if is_hashed:
@@ -314,6 +315,8 @@ def test_a_forged_result_is_not_taken_or_names_no_file_here(scant, api):
     for changes, said in (({f"{name}/log.jsonl": log.replace(b"true", b"TRUE")}, "edited"),
                           ({f"{name}/log.jsonl": log[:log.rindex(b"\n{") + 1]},
                            "does not end with"),
+                          ({f"{name}/record.json": b'{"state": "lost"}'}, "does not end with"),
+                          ({f"{name}/record.json": None}, "is too large"),
                           ({"../escaped": b""}, "which no result has"),
                           ({f"{name}/stage": b""}, "which no result has")):
         assert said in report_with(changes)[0] and not scant.records()
