@@ -1,5 +1,6 @@
 /* Opening a run. The order matters: all that can be refused comes before the record, and the switch
  * holds every process, and the warden is on watch, before any guest code runs. */
+#include <errno.h>
 #include <linux/magic.h>
 #include <signal.h>
 #include <string.h>
@@ -102,11 +103,12 @@ static int admit(struct run *run, struct error *err)
     const struct plan *plan = run->plan;
     if (raise_descriptor_limit(err) < 0)
         return -1;
+    errno = 0;
     if (plan->kill_file && warden_sees(plan->kill_file))
-        return fail(err,
-                    "the kill file %s is there already, or cannot be looked for. Remove it, or "
-                    "name another",
-                    plan->kill_file);
+        return errno ? fail(err, "cannot look for the kill file %s: %s. Name another",
+                            plan->kill_file, strerror(errno))
+                     : fail(err, "the kill file %s is there already. Remove it, or name another",
+                            plan->kill_file);
     if (check_name(plan->name, err) < 0 || halt_check(err) < 0 ||
         workspace_admit(&run->workspace, plan, err) < 0 || doors_check_secrets(plan, err) < 0 ||
         !(run->engine = engine_choose(plan->engine, err)) || check_drill(run, err) < 0 ||

@@ -125,6 +125,9 @@ def test_a_lease_is_renewed_and_only_a_lease(scant):
 def test_a_kill_file_that_is_there_already_refuses_the_run(scant):
     (scant.root / "stop").symlink_to("nowhere")
     assert "is there already" in scant.run("--kill-file", "../stop", "true", status=125).stderr
+    (scant.root / "loop").symlink_to("loop")
+    assert "levels of symbolic links" in scant.run("--kill-file", "../loop/stop", "true",
+                                                   status=125).stderr
 
 
 def test_a_log_that_cannot_be_written_stops_the_run_before_the_command(scant):
