@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -84,15 +83,18 @@ static int open_folder(struct batch *batch, struct error *err)
     json_format(&facts, described);
     buffer_printf(&facts, "%s " SCANT_VERSION, here ? here : "");
     buffer_printf(&name, "audits/%.32s", digest_of(buffer_text(&facts), facts.size).hex);
-    if (!(batch->path = paths_state(buffer_text(&name), err)) ||
-        (batch->folder = folder_make(AT_FDCWD, batch->path, err)) < 0)
+    batch->path = paths_state(buffer_text(&name), err);
+    AUTO_CLOSE int folder = batch->path ? folder_make(AT_FDCWD, batch->path, err) : -1;
+    if (folder < 0)
         return -1;
-    AUTO_CLOSE int found = take_fd(&batch->folder);
-    batch->folder = openat(found, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (flock(batch->folder, LOCK_EX | LOCK_NB) < 0)
-        return errno == EWOULDBLOCK
+    /* Not flock, which the workers would inherit, and hold for a moment after the batch's death. */
+    AUTO_CLOSE int lock = openat(folder, "lock", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (lock < 0 || lockf(lock, F_TLOCK, 0) < 0)
+        return lock >= 0 && (errno == EAGAIN || errno == EACCES)
                    ? fail(err, "this very audit is running already. Wait for that one")
                    : fail_errno(err, "lock %s", batch->path);
+    batch->folder = take_fd(&folder);
+    batch->lock = take_fd(&lock);
     return make_project(batch->folder, err) < 0
                ? -1
                : json_write_file(batch->folder, AUDIT_LIST, batch->list, err);
@@ -253,9 +255,11 @@ int batch_run(struct batch *batch, struct record *first, struct error *err)
 
 void batch_close(struct batch *batch, bool is_done)
 {
-    if (batch->path && batch->folder >= 0 && flock(batch->folder, LOCK_EX | LOCK_NB) == 0 &&
-        (is_done || cJSON_GetArraySize(member(batch->list, "subjects")) == 1))
-        tree_remove(AT_FDCWD, batch->path, &(struct error){0});
+    if (batch->folder >= 0) {
+        if (is_done || cJSON_GetArraySize(member(batch->list, "subjects")) == 1)
+            tree_remove(AT_FDCWD, batch->path, &(struct error){0});
+        close(batch->lock);
+    }
     close_fd(&batch->folder);
     free(take_pointer(&batch->path));
 }

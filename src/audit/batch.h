@@ -13,8 +13,8 @@ struct batch {
     const cJSON *list; /* "subjects", as subject.h has them, and what else the report is to say */
     const char *against;
     uint64_t jobs;
-    char *path; /* of its folder, which has RECORD_AUDIT in the end */
-    int folder;
+    char *path;                /* of its folder, which has RECORD_AUDIT in the end */
+    int folder, lock;          /* the second is open if the first is */
     const struct plan *policy; /* as a job has it */
 };
 
