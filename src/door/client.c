@@ -12,21 +12,29 @@ static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void client_free(struct client *client)
 {
-    curl_easy_cleanup(client->easy);
     curl_multi_cleanup(client->multi);
     free(client);
 }
 
-struct client *client_take(void)
+static struct client *take_spare_or_new(void)
 {
     pthread_mutex_lock(&spares_lock);
     struct client *client = spare_count > 0 ? spares[--spare_count] : NULL;
     pthread_mutex_unlock(&spares_lock);
     if (client || !(client = malloc(sizeof *client)))
         return client;
-    *client = (struct client){curl_multi_init(), curl_easy_init()};
-    if (client->multi && client->easy &&
+    *client = (struct client){curl_multi_init()};
+    if (client->multi &&
         !curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, CONNECTIONS_PER_CLIENT))
+        return client;
+    client_free(client);
+    return NULL;
+}
+
+struct client *client_take(void)
+{
+    struct client *client = take_spare_or_new();
+    if (!client || (client->easy = curl_easy_init()))
         return client;
     client_free(client);
     return NULL;
@@ -34,7 +42,7 @@ struct client *client_take(void)
 
 void client_return(struct client *client)
 {
-    curl_easy_reset(client->easy);
+    curl_easy_cleanup(client->easy);
     pthread_mutex_lock(&spares_lock);
     bool kept = spare_count < SPARE_CLIENTS_MAX;
     if (kept)

@@ -6,7 +6,7 @@
 
 struct client {
     CURLM *multi;
-    CURL *easy;
+    CURL *easy; /* new for each request: see base/transfer.h */
     struct trust_memory verified;
 };
 

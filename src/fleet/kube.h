@@ -13,7 +13,8 @@
 struct kube {
     char namespace[64];
     const char *context; /* or NULL */
-    void *inside;        /* libcurl's handle, in a pod */
+    void *inside;        /* libcurl's connections, in a pod */
+    bool was_unanswered; /* so those are not to be trusted */
     uint64_t timeout;    /* of one request */
     unsigned retries;
     time_t server_time; /* of the last answer; only in a pod */

@@ -1,5 +1,4 @@
 /* The API server as a pod reaches it. */
-#include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -8,6 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/transfer.h"
 #include "fleet/kube.h"
 
 #define ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount/"
@@ -19,12 +19,8 @@ int kube_inside_open(struct kube *kube, struct error *err)
         return fail_advise(err, "The pod needs its service account");
     if (!*kube->namespace)
         text_copy(kube->namespace, sizeof kube->namespace, buffer_text(&namespace));
-    if (curl_global_init(CURL_GLOBAL_DEFAULT) != 0 || !(kube->inside = curl_easy_init()))
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != 0 || !(kube->inside = transfer_pool()))
         return fail(err, "libcurl cannot start");
-    curl_easy_setopt(kube->inside, CURLOPT_CAINFO, ACCOUNT "ca.crt");
-    curl_easy_setopt(kube->inside, CURLOPT_CAPATH, NULL);
-    curl_easy_setopt(kube->inside, CURLOPT_PROXY, "");
-    curl_easy_setopt(kube->inside, CURLOPT_NOSIGNAL, 1L);
     return 0;
 }
 
@@ -52,7 +48,9 @@ static int explain(long status, const struct buffer *answer, struct error *err)
 /* The token is read each time, since the kubelet renews it. */
 int kube_inside_send(struct kube *kube, const struct kube_request *request, struct error *err)
 {
-    CURL *curl = kube->inside;
+    AUTO_TRANSFER CURL *curl = transfer_open(kube->inside);
+    if (!curl)
+        return fail_memory(err);
     AUTO_BUFFER struct buffer url = {0}, login = {0};
     const char *host = getenv("KUBERNETES_SERVICE_HOST"), *port = getenv("KUBERNETES_SERVICE_PORT");
     host = host ? host : "";
@@ -62,9 +60,13 @@ int kube_inside_send(struct kube *kube, const struct kube_request *request, stru
     if (file_read(AT_FDCWD, ACCOUNT "token", MIB, &login, err) < 0)
         return -1;
     struct curl_slist type = {"Content-Type: application/json"}, headers = {login.data, &type};
+    curl_easy_setopt(curl, CURLOPT_CAINFO, ACCOUNT "ca.crt");
+    curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)kube->was_unanswered);
     curl_easy_setopt(curl, CURLOPT_URL, url.data);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, &headers);
-    curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
     if (request->body)
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->body->data);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
@@ -72,9 +74,8 @@ int kube_inside_send(struct kube *kube, const struct kube_request *request, stru
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_part);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, request->answer);
     CURLcode result = curl_easy_perform(curl);
-    bool is_answered = result == CURLE_OK || (result == CURLE_WRITE_ERROR && !request->answer);
-    curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)!is_answered);
-    if (!is_answered) {
+    kube->was_unanswered = result != CURLE_OK && (result != CURLE_WRITE_ERROR || request->answer);
+    if (kube->was_unanswered) {
         error_set(err, "the API server does not answer: %s", curl_easy_strerror(result));
         err->code = EAGAIN;
         return -1;

@@ -140,7 +140,6 @@ static bool add_header(struct curl_slist **headers, const char *name, const char
 static void set_options(struct transfer *transfer, const char *url)
 {
     CURL *curl = transfer->curl;
-    curl_easy_reset(curl);
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "scant/" SCANT_VERSION);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)HTTP_STALL_SECONDS);
@@ -195,13 +194,16 @@ static int fetch_once(CURL *curl, const struct http_request *request, const char
                 *cause ? cause : curl_easy_strerror(reply->failure));
 }
 
-int http_fetch(CURL *curl, const struct http_request *request, struct http_reply *reply,
+int http_fetch(CURLSH *pool, const struct http_request *request, struct http_reply *reply,
                struct error *err)
 {
     AUTO_BUFFER struct buffer url = {0};
     buffer_add_text(&url, request->url);
     for (int hops = 0; hops <= HTTP_REDIRECTS_MAX; hops++) {
         char *next = NULL;
+        AUTO_TRANSFER CURL *curl = transfer_open(pool);
+        if (!curl)
+            return fail_memory(err);
         if (fetch_once(curl, request, buffer_text(&url), reply, err) < 0)
             return -1;
         curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &next);

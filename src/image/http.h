@@ -1,10 +1,10 @@
 /* One GET or POST to a server that is not trusted, with its redirects. */
 #pragma once
 
-#include <curl/curl.h>
 #include <stdint.h>
 
 #include "base/buffer.h"
+#include "base/transfer.h"
 
 #define HTTP_REDIRECTS_MAX 10
 #define HTTP_STALL_SECONDS 60
@@ -31,7 +31,7 @@ struct http_reply {
 };
 
 /* Returns 0 for any whole reply, whatever its status. */
-int http_fetch(CURL *curl, const struct http_request *request, struct http_reply *reply,
+int http_fetch(CURLSH *pool, const struct http_request *request, struct http_reply *reply,
                struct error *err);
 /* Whether a URL names this machine. */
 bool http_is_loopback(const char *url);

@@ -45,12 +45,12 @@ int registry_open(struct registry *registry, const char *reference, struct error
     *registry = (struct registry){.scheme = "https"};
     if (reference_parse(reference, &registry->reference, err) < 0)
         return -1;
-    return (registry->curl = curl_easy_init()) ? 0 : fail(err, "libcurl cannot start");
+    return (registry->pool = transfer_pool()) ? 0 : fail(err, "libcurl cannot start");
 }
 
 void registry_close(struct registry *registry)
 {
-    curl_easy_cleanup(registry->curl);
+    curl_share_cleanup(registry->pool);
     credentials_free(&registry->credentials);
     buffer_free(&registry->authorization);
 }
@@ -135,7 +135,7 @@ static int fetch_token(struct registry *registry, const char *url, struct http_r
     struct http_request request = {buffer_text(&realm), basic.data,
                                    .form = login->is_token ? query.data : NULL,
                                    .take = registry_take_document, .context = &body};
-    if (http_fetch(registry->curl, &request, reply, err) < 0)
+    if (http_fetch(registry->pool, &request, reply, err) < 0)
         return -1;
     if (reply->status != 200)
         return fail_status(registry, reply, err);
@@ -190,7 +190,7 @@ static int attempt(struct registry *registry, struct download *download, struct 
     request.url = url.text;
     for (bool may_log_in = true;; may_log_in = false) {
         request.authorization = registry->authorization.data;
-        if (http_fetch(registry->curl, &request, reply, err) < 0)
+        if (http_fetch(registry->pool, &request, reply, err) < 0)
             return -1;
         if (reply->status == 200 || reply->status == 206)
             return 0;

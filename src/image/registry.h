@@ -19,7 +19,7 @@ int reference_parse(const char *text, struct reference *reference, struct error 
 
 struct registry {
     struct reference reference;
-    CURL *curl;
+    CURLSH *pool;
     const char *scheme;
     struct credentials credentials;
     bool has_looked_for_credentials;

@@ -206,6 +206,18 @@ def test_a_server_that_hangs_up_on_an_upgrade_is_not_waited_for(open_doors, serv
     assert doors.ask("GET", "/", None, {"Upgrade": "websocket"}).status == 502
 
 
+def test_a_folded_first_header_does_not_continue_the_last_reply(open_doors, server):
+    def fold(handler):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\n folded: 1\r\nContent-Length: 0\r\n\r\n")
+
+    server.RequestHandlerClass = type("Rude", (server.RequestHandlerClass,), {"serve_fold": fold})
+    doors = open_doors(f"https://api.test,{server.keys}")
+    connection = doors.connect()
+    for _ in range(3):
+        assert ask(connection, "GET", "/ok").status == 200
+        assert ask(connection, "GET", "/fold").status == 502
+
+
 def test_a_server_may_decline_an_upgrade(open_doors, server):
     doors = open_doors(f"https://api.test,websocket,{server.keys}")
     connection = doors.connect()

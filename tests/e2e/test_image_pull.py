@@ -1,5 +1,6 @@
 """`scant image pull` against scripted registries. test_image_forms.py has the real one."""
 import base64
+import functools
 import json
 import os
 import select
@@ -171,6 +172,7 @@ MISBEHAVIOUR = {
     "refusing a redirect to file": lambda request: request.reply(302, Location="file:///dev/null"),
     "not safe to use":
         lambda request: request.reply(401, WWW_Authenticate='Bearer realm="file:///dev/null"'),
+    "127.0.0.1: ": lambda request: request.wfile.write(b"HTTP/1.1 200 OK\r\n folded: 1\r\n\r\n"),
     "log in with": lambda request: request.reply(401, WWW_Authenticate='Basic realm="r"'),
     "(\\x1b[2J)": lambda request: request.reply(400, b'{"errors": [{"message": "\\u001b[2J"}]}'),
 }
@@ -181,6 +183,16 @@ def test_a_misbehaving_registry_gets_a_clear_message(scant, cache, words):
     with Server(for_layer(MISBEHAVIOUR[words], Registry())) as server:
         assert words in pull(scant, server, status=125).stderr
     assert list((cache / "images").iterdir()) == []
+
+
+def test_a_pull_keeps_its_connection(scant, cache):
+    def keep_alive(request, registry=Registry()):
+        request.reply = functools.partial(request.reply, Connection="keep-alive")
+        registry(request)
+
+    with Server(keep_alive) as server:
+        pull(scant, server)
+        assert len(server.seen) > 3 and len({seen.client_address for seen in server.seen}) == 1
 
 
 def test_a_token_cannot_add_a_header(scant):

@@ -62,6 +62,9 @@ def answer(status, body="", *fields):
                         body])
 
 
+FOLDED = "\1HTTP/1.1 200 A\r\n folded: 1\r\n\r\n"
+
+
 def door_server():
     def ask(line, *fields, body=""):
         return "\r\n".join([f"{line} HTTP/1.1", "Host: a.b.test:443", *fields, "", body])
@@ -76,6 +79,7 @@ def door_server():
            + f"\1HTTP/1.1 101 A\r\nUpgrade: websocket\r\n\r\n{secret}")
     yield name + ask("GET /v1", "Upgrade: websocket", "Connection: Upgrade") + "\1HTTP/1.1 101"
     yield name + ask("PUT /v2", "Content-Length: 1", body="a") + ask("GET /v1") + "\1nonsense"
+    yield name + ask("GET /v1") * 2 + answer(200, "") + FOLDED
     yield "other.test\n" + ask("GET /v1") + "GET /v1 HTTP/1.1\r\nbroken"
     hello = ssl.MemoryBIO()
     with contextlib.suppress(ssl.SSLWantReadError):
@@ -98,6 +102,7 @@ def registry():
             + answer(200, image) + blobs,
             answer(429, "", "Retry-After: 99") + answer(200, image) + blobs[:-2] + answer(206,
                                                                                           "cd"),
+            answer(200, image) + FOLDED,
             answer(404, '{"errors": [{"message": "a"}]}'),
             answer(401, "", "WWW-Authenticate: Basic"),
             answer(200, '{"manifests": [{"platform": {"os": "a", "architecture": "b"}}]}')):
