@@ -150,7 +150,7 @@ def test_a_real_agent_is_detached_and_worked_beside(scant, installed, mock, term
 
         wait_until(lambda: "+mended" in scant("diff", "mender").stdout, "the agent has written",
                    patience=3 * PATIENCE)
-        assert "claude" in scant("exec", "mender", "ps").stdout
+        assert "claude" in scant("exec", "mender", "--", "ps", "-A").stdout
         scant("apply", "mender")
         assert (scant.workspace / "notes.txt").read_text() == "mended\n"
 

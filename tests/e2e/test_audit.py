@@ -116,7 +116,7 @@ def test_ordinary_work_is_not_alarming(scant, name):
         (scant.workspace / path).write_text(text)
     report = audit_sh(scant, script, *tools(scant, *names), "--memory", "512M", "--tripwire",
                       "--fail-on", "medium").report
-    assert report["verdict"] == ("low" if name in ("git", "npm") else "nothing seen")
+    assert report["verdict"] == ("low" if name == "git" else "nothing seen")
     assert report["changes"] and report["reads"] and len(report["programs"]) > 2
     assert {row["decoy"] for row in report["decoys"]} == ({"~/.npmrc"} if name == "npm" else set())
 
