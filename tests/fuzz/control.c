@@ -1,11 +1,14 @@
 /* The control socket, a written plan, and the parcels of `scant cp`. After a byte that chooses one,
- * the input is a header and its words; or a plan's words, an empty one and its secrets; or parcels.
+ * the input is a header and its words; or edits to a plan; or parcels. An edit is a byte that
+ * counts words to keep, a byte that chooses a new value, a new word, a new secret or a removal, and
+ * a line.
  */
 #include "fuzz.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "plan/door.h"
 #include "plan/draft.h"
 #include "protocol/control.h"
 #include "protocol/parcel.h"
@@ -24,20 +27,44 @@ static void receive(struct input *in)
     require(first.count + secrets.count <= message.words.count);
 }
 
+/* Written afresh, so that the inputs start from a plan that loads whatever its form becomes. */
+static struct strings sound_words, sound_secrets;
+
+void fuzz_setup(void)
+{
+    struct error err;
+    AUTO_PLAN_VALUES struct plan draft = {.image = strdup("base")};
+    strings_add(&draft.environment, "A=b");
+    require(door_list_add(&draft.doors, "GET https://a.test/v1,rate=1/s", NULL, &err) == 0 &&
+            door_list_add(&draft.ask.allowed, "tcp://b.test:1", NULL, &err) == 0 &&
+            plan_write(&draft, &sound_words, &sound_secrets, &err) == 0);
+}
+
 static void load(struct input *in)
 {
     AUTO_STRINGS struct strings words = {0}, secrets = {0};
     AUTO_PLAN_VALUES struct plan copy = {0};
     struct error err;
-    for (struct strings *list = &words; in->size > 0;) {
-        AUTO_FREE char *word = input_text(in, '\n');
-        if (*word)
-            strings_add(list, word);
-        else
-            list = &secrets;
+    bool is_sound = in->size == 0;
+    for (size_t i = 0; i < sound_secrets.count; i++)
+        strings_add(&secrets, sound_secrets.items[i]);
+    size_t next = 0;
+    while (in->size > 0) {
+        for (size_t kept = input_choice(in, 256); kept > 0 && next < sound_words.count; kept--)
+            strings_add(&words, sound_words.items[next++]);
+        size_t edit = input_choice(in, 4);
+        AUTO_FREE char *text = input_text(in, '\n');
+        const char *word = next < sound_words.count ? sound_words.items[next] : "";
+        if (edit == 0)
+            strings_printf(&words, "%.*s=%s", (int)strcspn(word, "="), word, text);
+        else if (edit < 3)
+            strings_add(edit == 1 ? &words : &secrets, text);
+        next += edit == 0 || edit == 3;
     }
+    while (next < sound_words.count)
+        strings_add(&words, sound_words.items[next++]);
     AUTO_PLAN const struct plan *plan = plan_load(&words, &secrets, &err);
-    require(!plan || plan_copy(&copy, plan, &err) == 0);
+    require(plan ? plan_copy(&copy, plan, &err) == 0 : !is_sound);
 }
 
 static void unpack(struct input *in)

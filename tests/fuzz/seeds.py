@@ -212,7 +212,9 @@ def mcp():
 
 def control():
     yield b"\0" + struct.pack("<IIIIQ16xQ", 1, 2, 0, 1, 0, 4) + b"a\0b\0"
-    yield "\1cpus=2\nmemory=268435456\nimage=base\ntools=git\nlasting=1\n\nenvironment=A=b\n"
+    yield "\1"
+    yield "\1\1\1workspace=/w\n\2\1hide=*.pem\n\0\0" "1\n"
+    yield "\1\x38\0" "2\n\0\2secret\n\4\3\n"
     yield b"\2" + struct.pack("<IIQ", 0o100644, 1, 1) + b"ab" + bytes(16)
 
 
