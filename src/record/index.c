@@ -1,5 +1,5 @@
 /* Symlinks from a digest to a run's folder, so that finding a run takes no search. One that is
- * missing or leads nowhere only costs that search. */
+ * missing or leads nowhere only costs that search, or a hint. */
 #include "record/stored.h"
 
 #include <errno.h>
