@@ -27,6 +27,8 @@ MARKS = {
 def pytest_addoption(parser):
     parser.addoption("--claims", metavar="FOLDER",
                      help="share the tests with each other pytest that is given this empty folder")
+    parser.addoption("--worker", metavar="NAME", default="pytest",
+                     help="what this pytest's links in that folder point to")
 
 
 def pytest_configure(config):
@@ -51,11 +53,11 @@ def pytest_collection_modifyitems(items):
     items[:] = [item for item in items if not item.get_closest_marker(other_pass)]
 
 
-def claimed(items, folder):
-    """By mkdir, which is atomic between this machine and emulated hosts too."""
+def claimed(items, option):
+    """By symlink, which is atomic between this machine and emulated hosts too."""
     for number, item in enumerate(items):
         try:
-            os.mkdir(f"{folder}/{number}")
+            os.symlink(option.worker, f"{option.claims}/{number}")
         except FileExistsError:
             continue
         yield item
@@ -65,18 +67,18 @@ def claimed(items, folder):
 def pytest_runtestloop(session):
     if not session.config.option.claims or session.testsfailed:
         return None
-    for item, following in itertools.pairwise(claimed(session.items, session.config.option.claims)):
+    for item, following in itertools.pairwise(claimed(session.items, session.config.option)):
         session.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
     return True
 
 
-@pytest.fixture(autouse=True)
-def watchdog(request):
-    """Fails a test that hangs in a read, so that the others still run."""
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Fails a test that hangs, so that the others still run. The alarm repeats, and is left on,
+    since what cleans up after the test, or after all of them, may wait for the same thing."""
     signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the test hangs"))
-    signal.alarm(0 if request.node.get_closest_marker("slow") else 2 * PATIENCE)
-    yield
-    signal.alarm(0)
+    limit = 0 if item.get_closest_marker("slow") else 2 * PATIENCE
+    signal.setitimer(signal.ITIMER_REAL, limit, PATIENCE / 20)
 
 
 @pytest.fixture

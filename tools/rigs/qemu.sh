@@ -9,7 +9,7 @@ if [ "$arch" = x86_64 ]; then
     # QEMU 7.2 does not tell KVM of a guest's XSETBV, so the guest turns AVX off. Programs that ask
     # CPUID alone would still use AVX2.
     board=q35 model=${model:-max,-avx2}
-    arguments='console=ttyS0 tsc=reliable no_timer_check'
+    arguments='console=ttyS0 tsc=reliable no_timer_check unknown_nmi_panic'
 else
     case $pages in
     4) flavours='cloud-arm64|generic' ;;
@@ -30,9 +30,9 @@ write_mounts() {
 }
 
 write_ports() {
-    cat <<'END'
-until [ -e /dev/vport*p3 ]; do $box sleep 0.05; done
-$box cat /dev/vport*p3 >/dev/null &
+    cat <<END
+until [ -e /dev/vport*p3 ]; do \$box sleep 0.05; done
+while read -rN 8; do echo >$(printf %q "$work/alive"); done </dev/vport*p3 &
 out_port=/dev/vport*p1 err_port=/dev/vport*p2
 END
 }
@@ -66,21 +66,34 @@ share_root() {
     done
 }
 
+# pulse EMULATOR_PID
 # Now and then QEMU 7.2 fails to deliver a timer's interrupt to a host that runs guests. That host
-# then sleeps until another interrupt comes, so this sees to it that one does.
-start_pulse() {
-    mkfifo "$work/pulse"
-    while echo; do sleep 0.25; done >"$work/pulse" 2>/dev/null &
-    children+=($!)
+# then sleeps until another interrupt comes, so this sees to it that one does. The host answers through
+# its shared files, and one that stops answering is ended. The NMI has its kernel say where it was.
+pulse() {
+    local beats_left=$((4 * (patience + 120)))
+    while ((beats_left-- > 0)); do
+        echo || return
+        sleep 0.25
+        if [ -s "$work/alive" ]; then
+            : >"$work/alive"
+            beats_left=$((4 * patience))
+        fi
+    done >"$work/pulse" 2>/dev/null
+    echo "it gave no sign of life for $patience s" >>"$work/emulator.log"
+    echo nmi 1<>"$work/monitor.in"
+    sleep 3
+    kill -9 "$1" 2>/dev/null
 }
 
 run_host() {
     share_root
-    start_pulse
+    mkfifo "$work/pulse" "$work"/monitor.{in,out}
     setpriv --pdeathsig KILL "qemu-system-$machine" -machine "$board,memory-backend=ram" -accel tcg \
         -cpu "$model" -smp "$cpus" -m "$memory" \
         -object "memory-backend-memfd,id=ram,size=${memory}M,share=on" \
         -nodefaults -no-user-config -display none -no-reboot -serial "file:$work/console" \
+        -monitor "pipe:$work/monitor" \
         -chardev "file,id=out,path=$work/out" -chardev "file,id=err,path=$work/err" \
         -device virtio-serial-pci -device virtserialport,chardev=out,nr=1 \
         -device virtserialport,chardev=err,nr=2 \
@@ -89,7 +102,9 @@ run_host() {
         -device vhost-user-fs-pci,chardev=fs,tag=root,queue-size=1024 \
         -kernel "$host/kernel" -initrd "$work/initramfs.cpio" \
         -append "$arguments quiet panic=-1 mitigations=off" \
-        </dev/null >"$work/emulator.log" 2>&1 &
-    children+=($!)
-    wait $! || true
+        </dev/null >>"$work/emulator.log" 2>&1 &
+    local emulator=$!
+    pulse "$emulator" &
+    children+=("$emulator" $!)
+    wait "$emulator" 2>/dev/null || true
 }
