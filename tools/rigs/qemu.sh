@@ -101,7 +101,7 @@ run_host() {
         -chardev "socket,id=fs,path=$work/fs" \
         -device vhost-user-fs-pci,chardev=fs,tag=root,queue-size=1024 \
         -kernel "$host/kernel" -initrd "$work/initramfs.cpio" \
-        -append "$arguments quiet panic=-1 mitigations=off" \
+        -append "$arguments quiet panic=-1 oops=panic hung_task_panic=1 mitigations=off" \
         </dev/null >>"$work/emulator.log" 2>&1 &
     local emulator=$!
     pulse "$emulator" &
