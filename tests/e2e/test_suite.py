@@ -39,6 +39,19 @@ def test_a_test_that_hangs_fails_wherever_it_does(tmp_path):
 
 
 @pytest.mark.slow
+def test_an_emulated_host_reads_more_files_than_its_file_server_may_hold_open(tmp_path):
+    for number in range(40 * 250):
+        folder = tmp_path / str(number % 40)
+        folder.mkdir(exist_ok=True)
+        (folder / str(number)).write_text("x")
+    read = "for folder in *; do cat $folder/*; sleep 0.5; done"
+    result = subprocess.run(["prlimit", "--nofile=4000", "setpriv", "--bounding-set=-sys_resource",
+                             TOP / "tools/rig", "--", "sh", "-ec", read],
+                            cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
+    assert (result.returncode, len(result.stdout)) == (0, 40 * 250), result.stderr[-2000:]
+
+
+@pytest.mark.slow
 def test_an_emulated_host_that_freezes_is_ended():
     freeze = ("sleep 30; echo idle is not frozen; sleep 1; "
               "echo 0 >/proc/sys/kernel/panic; echo c >/proc/sysrq-trigger")

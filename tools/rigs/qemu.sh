@@ -29,10 +29,16 @@ write_mounts() {
     fi
 }
 
+# The third port has the pulse. virtiofsd holds a descriptor for each file that the host remembers,
+# so the host forgets them before those run out.
 write_ports() {
     cat <<END
 until [ -e /dev/vport*p3 ]; do \$box sleep 0.05; done
-while read -rN 8; do echo >$(printf %q "$work/alive"); done </dev/vport*p3 &
+while read -rN 8; do
+    echo >$(printf %q "$work/alive")
+    read -r files _ </sys/kernel/slab/fuse_inode/objects
+    ((files < $(ulimit -Hn) / 2)) || echo 3 >/proc/sys/vm/drop_caches
+done </dev/vport*p3 &
 out_port=/dev/vport*p1 err_port=/dev/vport*p2
 END
 }
