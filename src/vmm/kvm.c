@@ -1,5 +1,6 @@
 /* The two modes that use KVM. The machine is built in the jail, and runs only once the system
  * calls are restricted too. */
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
@@ -120,6 +121,9 @@ static int resume_or_boot(const struct vmm_config *config, struct error *err)
     if (open_machine(config, fill_from_chain, err) < 0)
         return -1;
     *err = filled.err;
+    /* No room for its disk blocks is no fault of the template's, and would stop a cold boot too. */
+    if (filled.result < 0 && (err->code == ENOSPC || err->code == EDQUOT || err->code == EFBIG))
+        return -1;
     int result = filled.result < 0
                      ? -1
                      : vm_restore_machine(&vm, vmm_chain.links[vmm_chain.count - 1].state, err);
