@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from door_support import Handler, Server, run
-from harness import BUILD, wait_until
+from harness import BUILD, IN_RIG, wait_until
 from image_kit import entry, image_archive, shell_entries, symlink, tar
 from trees import write
 
@@ -99,11 +99,14 @@ def serve_apt(folder, files, pki=None):
 def docker():
     """A folder for --tool. Installed, Debian's package would start its daemon on this machine."""
     folder = BUILD / "test-cache/docker"
-    folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "tool").exists():
-            unpack_docker(folder)
+    if not IN_RIG:
+        folder.mkdir(parents=True, exist_ok=True)
+        with open(folder / "lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (folder / "tool").exists():
+                unpack_docker(folder)
+    elif not (folder / "tool").exists():
+        pytest.skip("the rig has no network; the pass on qemu unpacks docker.io")
     return folder / "tool"
 
 

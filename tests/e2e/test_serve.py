@@ -239,7 +239,7 @@ def test_a_key_file_as_people_save_it(scant, serve):
 @pytest.mark.slow
 @pytest.mark.parametrize("at_once, count", [(30, 30), (1, 1000)])
 def test_many_sandboxes_leave_nothing_and_the_servers_memory_is_flat(scant, serve, at_once, count):
-    served = serve(manifest={})
+    served = serve("--total-memory", "8G", manifest={})  # a rig has less, and little is touched
     own = [served.process.pid, *children(served.process.pid)]
 
     def held():
