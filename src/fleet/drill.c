@@ -117,7 +117,9 @@ static int look_at_pod(void *context, cJSON *pod, struct error *err)
     cJSON *row = cJSON_CreateObject();
     json_set_text(row, "pod", kube_text(pod, "metadata.name"));
     json_set_text(row, "node", kube_text(pod, "spec.nodeName"));
-    json_set_text(row, "why", *trouble ? trouble : "its guest was not seen to resist in time");
+    json_set_text(row, "why",
+                  *trouble ? trouble
+                           : "its guest was not seen in time; `kubectl get events` may say why");
     muster->may_come |= !*trouble;
     return cJSON_AddItemToArray(muster->absent, row) ? 0 : fail_memory(err);
 }

@@ -237,8 +237,10 @@ int fleet_rm(struct fleet *fleet, struct error *err)
     AUTO_FREE char *path = folder_path(&status, err);
     AUTO_CLOSE int folder = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (!is_forced && strcmp(status_of_work(status.job), "running") == 0)
-        return fail(err, "the fleet %s is still running. Halt it first, or add --force",
-                    fleet->name);
+        return fail(err,
+                    "the fleet %s is still running. Wait for it with `scant fleet report %s "
+                    "--wait`, or add --force to stop it and lose its results",
+                    fleet->name, fleet->name);
     for (size_t i = 0; !is_forced && i < status.count; i++)
         if (bytes_to_take(folder, &status.tasks[i]))
             return fail(err,

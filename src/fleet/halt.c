@@ -160,7 +160,8 @@ int fleet_show_stop(const struct fleet *fleet, struct halt_outcome *outcome, cJS
         say("not confirmed: %s on %s", json_text(survivor, "pod", ""),
             json_text(survivor, "node", ""));
     if (count)
-        say("a pod that is cut off stops within its --pod-lease. Halt again to look again");
+        say("a pod that is cut off stops within its --pod-lease%s",
+            more ? "" : ". Halt again to look again");
     return status;
 }
 

@@ -119,7 +119,9 @@ static void renew_runs(void)
 static int stop_runs(enum verdict verdict, struct error *err)
 {
     AUTO_STRINGS struct strings ids = {0};
-    halt_set(verdicts[verdict].why, err);
+    struct error by;
+    error_set(&by, "the pod (%s)", verdicts[verdict].why);
+    halt_set(by.text, err);
     return marker_list(&ids, err) < 0 ? -1 : switch_trip_runs(&ids, verdicts[verdict].trigger, err);
 }
 

@@ -281,6 +281,7 @@ def test_the_guide(scant, cluster):
     printed = sorted(Path(record["output"]["stdout"]["path"]).read_text()
                      for record in scant.records())
     assert printed[0] == "5050\n" and printed[1].startswith("git version")
+    assert "5050\n" in output and printed[1] in output
     assert "1 node passed" in output and not cluster.items("jobs")
 
 

@@ -158,7 +158,7 @@ def test_a_result_comes_back_whole_and_once_and_its_guest_saw_nothing_of_the_pod
     api.launch([{"name": "looks around", "command": script}, {"command": "true"}])
     assert "\33" not in api.run_pod(0)
     assert api.run_pod(0) == "" and len(api.maps("result")) == len(api.maps("piece")) == 1
-    assert "--force" in api.fleet("rm", "own", status=125).stderr
+    assert "--force to stop it and lose its results" in api.fleet("rm", "own", status=125).stderr
     report = json.loads(api.fleet("report", "own", "--json", "--fail-on", "incomplete",
                                   status=123).stdout)
     assert report["incomplete"] == ["looks around: The command failed with status 3",
@@ -227,6 +227,8 @@ def test_a_halt_stops_the_guest_keeps_its_log_and_refuses_more_until_it_is_lifte
     assert "no fleet called" in api.fleet("halt", "onw", status=125).stderr
     api.fleet("halt")
     assert pod.wait() == 75 and stop_reason(pod) == "halt"
+    assert "halted, by the pod (the fleet is halted) at" in scant.run(
+        "true", env={"XDG_STATE_HOME": pod.state.parent}, status=125).stderr
     assert api.objects["jobs"]["scant-own"]["spec"]["suspend"]
     assert "no guest was started" in api.run_pod(0, status=75)
     assert "has been halted" in api.launch([FOREVER], "--name", "other", status=125).stderr
