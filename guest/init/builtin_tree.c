@@ -225,10 +225,11 @@ static unsigned long long number_after(const char *path, const char *word, int s
 {
     AUTO_BUFFER struct buffer text = {0};
     file_read(AT_FDCWD, path, MIB, &text, &(struct error){0});
-    char *at = strstr(buffer_text(&text), word);
+    const char *at = strstr(buffer_text(&text), word);
     unsigned long long number = 0;
-    for (at = at ? at + strlen(word) : NULL; at && skipped-- >= 0;)
-        number = strtoull(at, &at, 10);
+    char *end;
+    for (at = at ? at + strlen(word) : NULL; at && skipped-- >= 0; at = end)
+        number = strtoull(at, &end, 10);
     return number;
 }
 
