@@ -30,7 +30,7 @@ def measure(session: Session) -> None:
         about["dist"] = {"tarball": f"{ORIGIN}/p{number}.tgz", "integrity": f"sha512-{digest}"}
         (registry / f"p{number}").write_text(json.dumps({"versions": {"1.0.0": about}}))
     with http.server.ThreadingHTTPServer(
-            ("127.0.0.1", 0), functools.partial(QuietFiles, directory=registry)) as server:
+            ("127.0.0.1", 0), functools.partial(QuietFiles, directory=str(registry))) as server:
         def audit(*numbers: int) -> float:
             return int(subprocess.check_output(
                 ["/usr/bin/python3", "-Sc", PEAK, BUILD / "scant", "audit", "--memory=512M",

@@ -12,6 +12,7 @@ import tarfile
 import threading
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 from .contenders import BUILD, PEERS, Scant
 from .session import Session
@@ -29,7 +30,7 @@ def build_jobs_image() -> None:
                    env={**os.environ, "XDG_CACHE_HOME": str(JOBS_CACHE)}, check=True, stdout=2)
 
 
-def archive(files: Mapping[str, str | bytes], mode: str = "w") -> bytes:
+def archive(files: Mapping[str, str | bytes], mode: Literal["w", "w:gz"] = "w") -> bytes:
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode=mode) as tar:
         for name, text in files.items():
@@ -122,7 +123,7 @@ def jobs(session: Session) -> None:
     usual_cache = os.environ["XDG_CACHE_HOME"]
     os.environ["XDG_CACHE_HOME"] = str(JOBS_CACHE)
     with http.server.ThreadingHTTPServer(
-            ("127.0.0.1", 0), functools.partial(QuietFiles, directory=registry)) as server:
+            ("127.0.0.1", 0), functools.partial(QuietFiles, directory=str(registry))) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         compare(session, Scant(session.engine, "scant", "--memory=768M", f"--image={JOBS_IMAGE}",
                                f"--door={origin},to=127.0.0.1:{server.server_port}"), share, {
