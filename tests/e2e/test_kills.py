@@ -36,11 +36,13 @@ ACTS = {
 }
 
 
-@pytest.mark.parametrize("kills", [pytest.param(len(ACTS), marks=pytest.mark.slow_in_rig),
-                                   pytest.param(5000, marks=pytest.mark.slow)])
-def test_no_kill_at_a_random_moment_leaves_a_survivor(scant, serve, kills):
+# 5,000 kills take hours in the rig, so they come in parts that workers can share.
+@pytest.mark.parametrize("kills, seed", [
+    pytest.param(len(ACTS), 0, marks=pytest.mark.slow_in_rig),
+    *(pytest.param(250, seed, marks=pytest.mark.slow) for seed in range(1, 21))])
+def test_no_kill_at_a_random_moment_leaves_a_survivor(scant, serve, kills, seed):
     """Each act is first timed whole. Only a halt stops a run that is yet to begin."""
-    served, chance, spans = serve(manifest={"tool": []}), random.Random(kills), {}
+    served, chance, spans = serve(manifest={"tool": []}), random.Random(seed), {}
     with Orphanage() as orphans, ThreadPoolExecutor(1) as pool:
         for number in range(-len(ACTS), kills):
             act, victims = list(ACTS)[number % len(ACTS)], ["halt"]
