@@ -3,7 +3,7 @@ import os
 import subprocess
 from pathlib import Path
 
-PAGE = 4096
+PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
 class PrivateDisk:
