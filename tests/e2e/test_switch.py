@@ -202,4 +202,6 @@ def test_starts_killed_at_random_moments_leave_nothing(scant, starts):
             if trigger == "halt":
                 scant("resume")
     assert_nothing_left(scant)
-    assert len({record.get("stop", {}).get("reason") for record in scant.records()}) > 4
+    # A trigger that is tried only once may well come before the run or after it.
+    hits = {record.get("stop", {}).get("reason") for record in scant.records()} - {None, "exit"}
+    assert len(hits) >= (1 if starts == len(TRIGGERS) else 4), hits
