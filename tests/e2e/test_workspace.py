@@ -41,11 +41,11 @@ def test_reading_a_small_file_takes_little_more_than_one_request(scant):
 
 @pytest.mark.kvm
 def test_a_new_file_is_not_in_the_guests_future(scant):
-    """The wait is for the tick by which the guest's own disk stamps its files."""
-    result = scant.sh("mkfifo /tmp/idle; echo > first; read -t 0.02 <> /tmp/idle || :; "
-                      "echo > /tmp/second; stat -c %y first /tmp/second")
-    first, second = result.stdout.splitlines()
-    assert first < second
+    """The guest's own disk is no measure, since its stamps can lag by more than two ticks."""
+    now, seconds, stamp = scant.sh(
+        "echo > new; echo $EPOCHREALTIME; stat -c '%Y\n%y' new").stdout.splitlines()
+    fraction = stamp.partition(".")[2].split()[0]
+    assert float(f"{seconds}.{fraction}") < float(now) + 0.001
 
 
 @pytest.mark.slow_in_rig
