@@ -17,8 +17,10 @@ def write(folder, files):
 
 
 def git(folder, *words, **options):
+    """Its maintenance is off, or it would go on changing the repository in the background."""
     environment = {"PATH": "/usr/bin:/bin", "GIT_CONFIG_NOSYSTEM": "1"}
-    return subprocess.run(["git", *GIT_IDENTITY, *words], cwd=folder, env=environment, check=True,
+    command = ["git", *GIT_IDENTITY, "-c", "maintenance.auto=false", *words]
+    return subprocess.run(command, cwd=folder, env=environment, check=True,
                           stdout=subprocess.PIPE, **options).stdout.decode(errors="surrogateescape")
 
 
