@@ -2,6 +2,7 @@
  * fail takes a `struct error *` last and returns -1 (or NULL). Only a program's main prints it. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 
 #define ERROR_TEXT_MAX 1024
@@ -25,6 +26,11 @@ void error_set(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 void error_set_errno(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 void error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 void error_append(struct error *err, const char *format, ...) PRINTF_LIKE(2);
+
+static inline bool means_full_disk(int code)
+{
+    return code == ENOSPC || code == EDQUOT;
+}
 
 static inline int error_result(void)
 {

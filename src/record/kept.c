@@ -125,7 +125,7 @@ int kept_save(const struct record *record, const char *name, struct kept_files f
     int result = to < 0 ? -1 : fill(to, from, files, err);
     if (faccessat(from, SNAPSHOT_ABOUT, F_OK, 0) < 0)
         result = fail(err, "the snapshot was removed before its copy was whole");
-    else if (result < 0 && (err->code == ENOSPC || err->code == EDQUOT))
+    else if (result < 0 && means_full_disk(err->code))
         error_append(err, "Make room in scant's state folder");
     if (result == 0 && still_lives(context) &&
         (renameat2(live, draft, store, name, RENAME_NOREPLACE) < 0 || fsync(store) < 0))

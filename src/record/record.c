@@ -131,8 +131,7 @@ int record_save(struct record *record, struct error *err)
     if (text.failed)
         return fail_memory(err);
     if (replace(record, &text, err) == 0 ||
-        (record->state == RECORD_ENDED && (err->code == ENOSPC || err->code == EDQUOT) &&
-         overwrite(record)))
+        (record->state == RECORD_ENDED && means_full_disk(err->code) && overwrite(record)))
         return 0;
     return fail_within(err, "%s", record->path);
 }

@@ -89,7 +89,7 @@ int command_finish_tool(struct command *command, struct buffer *output, struct e
     return refuse(err,
                   code == ENOENT || code == ENOTDIR                  ? 404
                   : code == EEXIST                                   ? 409
-                  : code == ENOSPC || code == EDQUOT                 ? 507
+                  : means_full_disk(code)                            ? 507
                   : code == EACCES || code == EPERM || code == EROFS ? 403
                   : code < EXIT_TRIPPED                              ? 400
                                                                      : 500,

@@ -60,7 +60,7 @@ static int host_failure(void)
 /* Passes on the failure of a write to the stage. The guest alone would see a full disk. */
 static int write_failure(struct stage *stage, int result)
 {
-    if (result == -ENOSPC || result == -EDQUOT)
+    if (means_full_disk(-result))
         stage_notice(stage, &stage->told_full, STAGE_NOTICE_FULL, "disk");
     return result;
 }

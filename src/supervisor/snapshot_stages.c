@@ -59,7 +59,7 @@ static int for_each_stage(struct run *run, int folder, const struct buffer *boun
                                                                                   : act(&pair, err);
         strings_free(&pair.names);
         if (result < 0)
-            return err->code == ENOSPC || err->code == EDQUOT
+            return means_full_disk(err->code)
                        ? fail_advise(err, "Make room in scant's state folder")
                        : -1;
     }

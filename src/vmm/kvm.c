@@ -122,7 +122,7 @@ static int resume_or_boot(const struct vmm_config *config, struct error *err)
         return -1;
     *err = filled.err;
     /* No room for its disk blocks is no fault of the template's, and would stop a cold boot too. */
-    if (filled.result < 0 && (err->code == ENOSPC || err->code == EDQUOT || err->code == EFBIG))
+    if (filled.result < 0 && (means_full_disk(err->code) || err->code == EFBIG))
         return -1;
     int result = filled.result < 0
                      ? -1
