@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Literal
 
 from .contenders import BUILD, PEERS, Scant
+from .counts import POSSIBLE
 from .session import Session
 
 PLACES = {"on the mount": "/workspace/job", "on the disk": "/tmp/job"}
@@ -50,7 +51,7 @@ def compare(session: Session, scant: Scant, share: Path, steps: Mapping[str, str
              f"{{ {step}; }} > /dev/null; echo $began $EPOCHREALTIME"]).split()
         return 1000 * (float(ended) - float(began))
 
-    for number in range(-counts, rounds):
+    for number in range(-1 if counts and POSSIBLE else 0, rounds):
         for name, place in list(PLACES.items())[::-1 if number % 2 else 1]:
             with scant.lasting(share) as execute:
                 for work, step in steps.items():
