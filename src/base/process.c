@@ -190,6 +190,19 @@ static void collect(int fd, struct buffer *output)
     }
 }
 
+sigset_t process_put_off_stops(void)
+{
+    sigset_t stops;
+    struct sigaction hang_up;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+        sigaddset(&stops, SIGHUP);
+    sigprocmask(SIG_BLOCK, &stops, NULL);
+    return stops;
+}
+
 int process_run_helper(char *const *argv, struct buffer *output, struct error *err)
 {
     AUTO_FREE char *path = paths_libexec(argv[0], err);

@@ -1,6 +1,7 @@
 /* Child processes, held by pidfd so that a reused process id can never be signalled. */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -57,6 +58,8 @@ struct process_facts {
 int process_describe(pid_t pid, struct process_facts *out, struct error *err);
 /* The CPU time of all its threads, time in a guest included, or 0 if it is gone. */
 uint64_t process_cpu_time(pid_t pid);
+/* Blocks SIGINT, SIGTERM and, but under nohup, SIGHUP in this process. Returns those. */
+sigset_t process_put_off_stops(void);
 /* Runs the libexec program argv[0] to its end with this process's stdin and stderr. Its stdout goes
  * to `output`, or to this process's if that is NULL. Returns as process_wait does. */
 int process_run_helper(char *const *argv, struct buffer *output, struct error *err);

@@ -20,8 +20,9 @@ const struct command command_fleet = {
                "  drill                      halt a resisting guest on each node, and time it\n"
                "  serve [NEEDS]              run `scant serve` behind a Service\n"
                "  rm FLEET                   remove it and its results from the cluster\n\n"
-               "--name and --lease are the whole fleet's. halt and drill exit with 1 if a pod was "
-               "not\nconfirmed dead in time.",
+               "Only run and serve take the needs below, and not those that would reach into the\n"
+               "pod, such as --mount and --copy. --name and --lease are the whole fleet's.\n"
+               "halt and drill exit with 1 if a pod was not confirmed dead in time.",
     .options = fleet_options,
     .takes_needs = true,
     .words_max = ANY_WORDS,

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/process.h"
 #include "record/record.h"
 #include "switch/switch.h"
 #include "terminal/notice.h"
@@ -63,14 +64,7 @@ static void on_signal(struct watch *watch, uint32_t events)
  * the command. */
 static int catch_signals(void)
 {
-    sigset_t set;
-    struct sigaction hang_up;
-    sigemptyset(&set);
-    sigaddset(&set, SIGINT);
-    sigaddset(&set, SIGTERM);
-    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
-        sigaddset(&set, SIGHUP);
-    sigprocmask(SIG_BLOCK, &set, NULL);
+    sigset_t set = process_put_off_stops();
     return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "drill/scenarios.h"
 #include "fleet/objects.h"
@@ -88,7 +89,7 @@ static int add_cron_job(cJSON *objects, const struct fleet *fleet, struct error 
     objects_add_rule(rules, "apps", "'daemonsets'", verbs);
     objects_add_rule(rules, "", "'serviceaccounts'", verbs);
     objects_add_rule(rules, "rbac.authorization.k8s.io", "'roles', 'rolebindings'", verbs);
-    objects_add_rule(rules, "", "'pods'", "'list'");
+    objects_add_rule(rules, "", "'pods', 'events'", "'list'");
     objects_add_rule(rules, "apps", "'statefulsets'", "'list'");
     objects_add_rule(rules, "batch", "'jobs'", "'list'");
     cJSON *job = objects_add(objects, fleet, "CronJob", fleet_own_name(fleet).text, "schedule",
@@ -125,9 +126,11 @@ static int look_at_pod(void *context, cJSON *pod, struct error *err)
 }
 
 /* Sets the result's "nodes", and lists those that have no resisting guest as "not_drilled". */
-static int await_guests(struct fleet *fleet, cJSON *result, struct error *err)
+static int await_guests(struct fleet *fleet, const sigset_t *stops, cJSON *result,
+                        struct error *err)
 {
-    for (uint64_t end = clock_now() + START_PATIENCE;; clock_sleep(SECOND)) {
+    struct error obstacle = {0};
+    for (uint64_t end = clock_now() + START_PATIENCE;;) {
         AUTO_JSON cJSON *set = kube_get(&fleet->kube, "DaemonSet", fleet_own_name(fleet).text, err);
         struct muster muster = {cJSON_CreateArray()};
         double nodes = kube_number(set, "status.desiredNumberScheduled");
@@ -144,14 +147,22 @@ static int await_guests(struct fleet *fleet, cJSON *result, struct error *err)
             return (double)muster.pods >= nodes && nodes > 0
                        ? 0
                        : fail(err, "the drill's pods were not made. Look at `kubectl get events`");
+        if ((double)muster.pods < nodes)
+            status_tell_obstacle(fleet, set, &obstacle);
+        int stop = sigtimedwait(stops, NULL, &(struct timespec){.tv_sec = 1});
+        if (stop > 0) {
+            raise(stop); /* for when the drill's objects are gone */
+            return fail(err, "the drill was interrupted");
+        }
     }
 }
 
-static int play(struct fleet *fleet, cJSON *objects, uint64_t deadline, struct error *err)
+static int play(struct fleet *fleet, cJSON *objects, uint64_t deadline, const sigset_t *stops,
+                struct error *err)
 {
     AUTO_JSON cJSON *result = cJSON_CreateObject();
     struct halt_outcome outcome;
-    if (objects_send(fleet, objects, err) < 0 || await_guests(fleet, result, err) < 0 ||
+    if (objects_send(fleet, objects, err) < 0 || await_guests(fleet, stops, result, err) < 0 ||
         fleet_stop(fleet, deadline, &outcome, err) < 0)
         return -1;
     bool passed =
@@ -185,11 +196,14 @@ int fleet_drill(struct fleet *fleet, struct error *err)
         return -1;
     if (is_scheduled || is_printed)
         return objects_send(fleet, objects, err);
-    int status = play(fleet, objects, deadline, err);
+    sigset_t stops = process_put_off_stops();
+    int status = play(fleet, objects, deadline, &stops, err);
     struct error problem;
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         if (kube_delete(&fleet->kube, kinds[i], fleet_query(fleet, NULL).text, &problem) < 0)
             say("%s. Remove what is left with `scant fleet rm --force %s`", problem.text,
                 fleet->name);
+    fflush(stdout);
+    sigprocmask(SIG_UNBLOCK, &stops, NULL);
     return status;
 }

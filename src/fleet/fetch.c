@@ -164,6 +164,7 @@ static int write_list(const struct fetch *fetch, struct error *err)
 
 static int await_end(struct fleet *fleet, struct error *err)
 {
+    struct error obstacle = {0};
     for (double told = -1;; clock_sleep(WAIT_STEP)) {
         AUTO_JSON cJSON *job = kube_get(&fleet->kube, "Job", fleet_own_name(fleet).text, err);
         if (!job || strcmp(status_of_work(job), "running") != 0)
@@ -171,6 +172,7 @@ static int await_end(struct fleet *fleet, struct error *err)
         if (told != kube_number(job, "status.succeeded"))
             say("%.0f of %.0f done", told = kube_number(job, "status.succeeded"),
                 kube_number(job, "spec.completions"));
+        status_tell_obstacle(fleet, job, &obstacle);
     }
 }
 

@@ -160,8 +160,7 @@ int fleet_show_stop(const struct fleet *fleet, struct halt_outcome *outcome, cJS
         say("not confirmed: %s on %s", json_text(survivor, "pod", ""),
             json_text(survivor, "node", ""));
     if (count)
-        say("a pod that is cut off stops within its --pod-lease%s",
-            more ? "" : ". Halt again to look again");
+        say("a pod that is cut off stops within its --pod-lease");
     return status;
 }
 
@@ -186,9 +185,9 @@ int fleet_halt(struct fleet *fleet, struct error *err)
         return -1;
     int status = fleet_show_stop(fleet, &outcome, NULL, err);
     if (!arguments_has(fleet->arguments, "json"))
-        say("nothing of %s %s will start until `scant fleet resume%s%s`",
+        say("nothing of %s %s will start until `scant fleet resume%s%s`%s",
             lease ? "the fleet" : "the namespace", lease ? fleet->name : fleet->kube.namespace,
-            lease ? " " : "", fleet->name);
+            lease ? " " : "", fleet->name, status > 0 ? ". Halt again to look again" : "");
     return status;
 }
 

@@ -18,6 +18,7 @@ static const struct kind {
     {"ConfigMap", "v1", "configmaps"},
     {"CronJob", "batch/v1", "cronjobs"},
     {"DaemonSet", "apps/v1", "daemonsets"},
+    {"Event", "v1", "events"},
     {"Job", "batch/v1", "jobs"},
     {"Lease", "coordination.k8s.io/v1", "leases"},
     {"Node", "v1", "nodes"},

@@ -42,8 +42,14 @@ static int print_rows(const struct fleet *fleet, const cJSON *rows, const char *
     return table_print(&table, err);
 }
 
+struct listing {
+    struct fleet *fleet;
+    cJSON *rows;
+};
+
 static int add_fleet(void *context, cJSON *work, struct error *err)
 {
+    struct listing *listing = context;
     cJSON *row = cJSON_CreateObject();
     bool is_job = member_is(work, "kind", "Job");
     const char *state = status_of_work(work);
@@ -58,7 +64,8 @@ static int add_fleet(void *context, cJSON *work, struct error *err)
         json_set_number(row, "failures", kube_number(work, "status.failed"));
     }
     json_set_text(row, "started", kube_text(work, "metadata.creationTimestamp"));
-    return cJSON_AddItemToArray(context, row) ? 0 : fail_memory(err);
+    status_tell_obstacle(listing->fleet, work, &(struct error){0});
+    return cJSON_AddItemToArray(listing->rows, row) ? 0 : fail_memory(err);
 }
 
 static int list_fleets(struct fleet *fleet, cJSON *rows, struct error *err)
@@ -66,8 +73,9 @@ static int list_fleets(struct fleet *fleet, cJSON *rows, struct error *err)
     static const char *const columns[] = {"fleet",   "state",    "tasks",   "done",
                                           "running", "failures", "started", NULL};
     struct fleet_text query = fleet_query(fleet, "work");
-    if (kube_each(&fleet->kube, "Job", query.text, add_fleet, rows, err) < 0 ||
-        kube_each(&fleet->kube, "StatefulSet", query.text, add_fleet, rows, err) < 0)
+    struct listing listing = {fleet, rows};
+    if (kube_each(&fleet->kube, "Job", query.text, add_fleet, &listing, err) < 0 ||
+        kube_each(&fleet->kube, "StatefulSet", query.text, add_fleet, &listing, err) < 0)
         return -1;
     return print_rows(fleet, rows, columns, err);
 }
@@ -106,6 +114,7 @@ static int list_tasks(struct fleet *fleet, cJSON *rows, struct error *err)
     fflush(stdout);
     if (!arguments_has(fleet->arguments, "json"))
         say("%zu of %zu done; the fleet is %s", done, status.count, status_of_work(status.job));
+    status_tell_obstacle(fleet, status.job, &(struct error){0});
     return 0;
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 static const cJSON *condition(const cJSON *object, const char *type, const char *value)
 {
@@ -47,6 +48,46 @@ const char *status_of_pod(const cJSON *pod)
         if (*texts[i])
             return texts[i];
     return "";
+}
+
+/* A pod that a quota or an admission rule refuses leaves no trace but an event. */
+static void find_refusal(struct kube *kube, const cJSON *work, struct error *why)
+{
+    AUTO_BUFFER struct buffer query = {0};
+    buffer_printf(&query, "fieldSelector=reason%%3DFailedCreate,involvedObject.uid%%3D%s",
+                  kube_text(work, "metadata.uid"));
+    AUTO_JSON cJSON *events = kube_list(kube, "Event", buffer_text(&query), &(struct error){0});
+    const cJSON *latest = NULL;
+    EACH (event, events, "items")
+        if (strcmp(kube_text(event, "lastTimestamp"), kube_text(latest, "lastTimestamp")) >= 0)
+            latest = event;
+    if (latest)
+        error_set(why, "the cluster refused a pod at %s: %s", kube_text(latest, "lastTimestamp"),
+                  kube_text(latest, "message"));
+}
+
+void status_tell_obstacle(struct fleet *fleet, const cJSON *work, struct error *told)
+{
+    /* A drill's DaemonSet has neither count, and needs all of its pods. */
+    if (strcmp(status_of_work(work), "running") != 0 || kube_number(work, "status.ready") > 0 ||
+        kube_number(work, "status.readyReplicas") > 0)
+        return;
+    struct fleet whose = {0};
+    struct error why = {0};
+    AUTO_BUFFER struct buffer query = {0};
+    text_copy(whose.name, sizeof whose.name, kube_text(work, "metadata.labels." LABEL_FLEET));
+    buffer_printf(&query, "%s&fieldSelector=status.phase%%3DPending&limit=10",
+                  fleet_query(&whose, "pod").text);
+    AUTO_JSON cJSON *pods = kube_list(&fleet->kube, "Pod", buffer_text(&query), &(struct error){0});
+    EACH (pod, pods, "items")
+        if (*status_of_pod(pod))
+            error_set(&why, "a pod cannot start: %s", status_of_pod(pod));
+    if (!first_of(pods, "items"))
+        find_refusal(&fleet->kube, work, &why);
+    if (*why.text && strcmp(why.text, told->text) != 0) {
+        say("%s is waiting, since %s", whose.name, why.text);
+        *told = why;
+    }
 }
 
 const char *status_of_task(const struct task_status *task)

@@ -30,5 +30,8 @@ const char *status_trouble(const struct status *status, const struct task_status
 const char *status_of_work(const cJSON *work);
 /* Why a pod does not run, or "". */
 const char *status_of_pod(const cJSON *pod);
+/* If a Job, a server or a drill has no pod at work and the cluster says why, this tells the user,
+ * unless `told` has that already. */
+void status_tell_obstacle(struct fleet *fleet, const cJSON *work, struct error *told);
 /* That of scant's container, which need not be the pod's first. NULL if there is none yet. */
 const cJSON *status_of_container(const cJSON *pod);

@@ -120,7 +120,8 @@ static void put_head(const cJSON *report)
     put_fact("Lockfile", json_text(report, "lockfile", NULL));
     put_fact("Since", json_text(report, "since", NULL));
     put_fact("Against", json_text(first_of(report, "subjects"), "against", NULL));
-    put_fact("Run", report_id(report));
+    put_fact("Fleet", json_text(report, "fleet", NULL));
+    put_fact("Run", run || !member(report, "fleet") ? report_id(report) : NULL);
     put_fact("Started", run ? outcome.data : NULL);
     put_facts("Incomplete", report, "incomplete");
     put("</dl>");

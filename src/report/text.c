@@ -176,8 +176,11 @@ static void print_head(const cJSON *report, const char *id)
 {
     AUTO_BUFFER struct buffer verdict = {0};
     report_add_verdict(&verdict, report);
-    line(TONE_HEADER, "%s %.*s: %s", member(report, "subjects") ? "Audit" : "Run", RECORD_SHORT_ID,
-         id, buffer_text(&verdict));
+    if (member(report, "fleet"))
+        line(TONE_HEADER, "Fleet %s: %s", json_text(report, "fleet", ""), buffer_text(&verdict));
+    else
+        line(TONE_HEADER, "%s %.*s: %s", member(report, "subjects") ? "Audit" : "Run",
+             RECORD_SHORT_ID, id, buffer_text(&verdict));
     if (!first_of(report, "findings") && !first_of(report, "incomplete"))
         line(TONE_PLAIN, REPORT_CAVEAT);
     EACH (gap, report, "incomplete")
@@ -211,7 +214,10 @@ void format_text(const cJSON *report, bool brief, const char *colour)
     blank_line();
     if (first_of(report, "findings"))
         line(TONE_PLAIN, "Which program did a thing is always guest-reported.");
-    if (*id)
+    if (member(report, "fleet"))
+        line(TONE_PLAIN, "More: scant report RUN, or scant fleet report %s --html > report.html",
+             json_text(report, "fleet", ""));
+    else if (*id)
         line(TONE_PLAIN, "More: scant report %.*s %s", RECORD_SHORT_ID, id,
              brief ? "[--html | --json | --sarif]" : "--html > report.html");
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -11,6 +10,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "review/loosen.h"
 #include "review/swap.h"
@@ -286,17 +286,6 @@ static int swap_all(struct review *review, struct changes *steps, struct error *
     return 0;
 }
 
-/* From the first rename on, it is quicker to finish than to be interrupted. */
-static void put_off_signals(void)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGHUP);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-}
-
 int transaction_run(struct review *review, struct error *err)
 {
     AUTO_CHANGES struct changes steps = {0};
@@ -310,7 +299,8 @@ int transaction_run(struct review *review, struct error *err)
         return -1;
     record_index(&review->record, RECORD_BY_APPLY, review->record.workspace);
     int result = prepare_all(review, &steps, err);
-    put_off_signals();
+    /* From the first rename on, it is quicker to finish than to be interrupted. */
+    process_put_off_stops();
     if (result < 0 || swap_all(review, &steps, err) < 0) {
         struct error second;
         if (undo(review, &steps, &second) == 0)

@@ -238,6 +238,23 @@ def test_the_drill_passes_misses_a_deadline_of_nothing_and_runs_as_a_cron_job(sc
     scant("fleet", "rm", "drill")
 
 
+def test_a_full_quota_is_named_and_an_interrupted_drill_leaves_nothing(scant, cluster):
+    cluster.kubectl("create", "quota", "none", "--hard=pods=0")
+    wait_until(lambda: cluster.items("quota")[0]["status"].get("used"), "the quota holds")
+    drill = scant.spawn("fleet", "drill", *cluster.pod)
+    assert b"exceeded quota: none" in drill.stderr.readline()
+    drill.send_signal(signal.SIGINT)
+    assert drill.wait() == -signal.SIGINT
+    assert not cluster.kubectl("get", "daemonsets,leases,roles", "-l", "scant/fleet")
+    cluster.launch([{"command": "true"}])
+    wait_until(lambda: "exceeded quota" in scant("fleet", "ps").stderr, "ps says why")
+    cluster.kubectl("delete", "quota", "none")
+    assert cluster.report()["subjects"][0]["status"] == 0
+    cluster.launch([{"command": "true"}], "--name", "other", "--kvm-resource", "example.test/kvm")
+    wait_until(lambda: "other is waiting, since a pod cannot start" in scant("fleet", "ps").stderr,
+               "ps says why")
+
+
 def test_the_first_example_of_e2b_runs_against_a_pod_which_drains_and_halts(scant, cluster):
     node, modules = e2b_client()
     (scant.workspace / "node_modules").symlink_to(modules)

@@ -105,11 +105,12 @@ class Api(http.server.ThreadingHTTPServer):
     def handle_error(self, *_):
         """Pods hang up on their watches."""
 
-    def fleet(self, *words, **options):
+    def fleet(self, *words, spawn=False, **options):
         """With no kubectl in sight, which might know of a real cluster."""
         self.scant.prefix = ["unshare", "--mount", *self.inside, "env", "PATH=/nowhere"]
         try:
-            return self.scant("fleet", *words, env=self.env, **options)
+            return (self.scant.spawn if spawn else self.scant)("fleet", *words, env=self.env,
+                                                               **options)
         finally:
             self.scant.prefix = []
 

@@ -163,6 +163,8 @@ def test_a_result_comes_back_whole_and_once_and_its_guest_saw_nothing_of_the_pod
                                   status=123).stdout)
     assert report["incomplete"] == ["looks around: The command failed with status 3",
                                     "task 1: It is not done yet"]
+    text = api.fleet("report", "own").stdout
+    assert text.startswith("Fleet own: incomplete") and "scant fleet report own --html" in text
     (record,) = scant.records()
     assert (record["fleet"], record["task"], record["status"]) == ("own", 0, 3)
     assert record["id"] == report["subjects"][0]["runs"][0] == scant.json("report",
