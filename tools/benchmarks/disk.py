@@ -1,21 +1,13 @@
 """The same work on the mount and on the guest's own disk, in one guest, by the guest's clock."""
-import base64
-import contextlib
-import functools
-import hashlib
-import http.server
-import io
 import json
 import os
 import subprocess
-import tarfile
-import threading
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
 
 from .contenders import BUILD, PEERS, Scant
 from .counts import POSSIBLE
+from .registry import ORIGIN, archive, publish, serving
 from .session import Session
 
 PLACES = {"on the mount": "/workspace/job", "on the disk": "/tmp/job"}
@@ -29,16 +21,6 @@ def build_jobs_image() -> None:
                     "--no-workspace",
                     *(f"--tool={name}" for name in ("bash", "node", "npm", "gcc", "make")), "true"],
                    env={**os.environ, "XDG_CACHE_HOME": str(JOBS_CACHE)}, check=True, stdout=2)
-
-
-def archive(files: Mapping[str, str | bytes], mode: Literal["w", "w:gz"] = "w") -> bytes:
-    data = io.BytesIO()
-    with tarfile.open(fileobj=data, mode=mode) as tar:
-        for name, text in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(text)
-            tar.addfile(member, io.BytesIO(text.encode() if isinstance(text, str) else text))
-    return data.getvalue()
 
 
 def compare(session: Session, scant: Scant, share: Path, steps: Mapping[str, str],
@@ -77,7 +59,7 @@ def small_files(session: Session) -> None:
     }, session.rounds or 5, True)
 
 
-def write_packages(folder: Path, origin: str) -> dict[str, object]:
+def write_packages(folder: Path) -> dict[str, object]:
     """Each has 12 files in 3 folders, which is about the middle of npm's. Gives their lockfile."""
     locked: dict[str, object] = {}
     for number in range(300):
@@ -85,11 +67,8 @@ def write_packages(folder: Path, origin: str) -> dict[str, object]:
         files = {f"package/{('.', 'lib', 'lib/parts')[n % 3]}/part{n}.js":
                  f"exports.value{n} = '{name}';\n" * 20 * (n + 1) for n in range(11)}
         files["package/package.json"] = json.dumps({"name": name, "version": "1.0.0"})
-        data = archive(files, "w:gz")
-        (folder / f"{name}.tgz").write_bytes(data)
-        locked[f"node_modules/{name}"] = {
-            "version": "1.0.0", "resolved": f"{origin}/{name}.tgz",
-            "integrity": "sha512-" + base64.b64encode(hashlib.sha512(data).digest()).decode()}
+        url, digest = publish(folder, name, files)
+        locked[f"node_modules/{name}"] = {"version": "1.0.0", "resolved": url, "integrity": digest}
     return locked
 
 
@@ -106,34 +85,19 @@ def write_projects(folder: Path, locked: Mapping[str, object]) -> None:
     (folder / "project.tar").write_bytes(archive(files))
 
 
-class QuietFiles(http.server.SimpleHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def handle(self) -> None:
-        with contextlib.suppress(ConnectionResetError):
-            super().handle()
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
-
-
 def jobs(session: Session) -> None:
     share, registry = session.new_folder("jobs"), session.new_folder("registry")
-    origin = "http://registry.test"
-    write_projects(share, write_packages(registry, origin))
+    write_projects(share, write_packages(registry))
     usual_cache = os.environ["XDG_CACHE_HOME"]
     os.environ["XDG_CACHE_HOME"] = str(JOBS_CACHE)
-    with http.server.ThreadingHTTPServer(
-            ("127.0.0.1", 0), functools.partial(QuietFiles, directory=str(registry))) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with serving(registry) as address:
         compare(session, Scant(session.engine, "scant", "--memory=768M", f"--image={JOBS_IMAGE}",
-                               f"--door={origin},to=127.0.0.1:{server.server_port}"), share, {
+                               f"--door={ORIGIN},to={address}"), share, {
             ".fetch": "tar -xf /workspace/project.tar",
             # Or else the first guest alone would wait for the host to read the tools from its disk.
             ".warm": "npm --version; gcc -O1 main.c part0.c -o /dev/null",
             "npm ci of 300 packages":
-                f"npm ci --registry={origin} --no-audit --no-fund --no-update-notifier",
+                f"npm ci --registry={ORIGIN} --no-audit --no-fund --no-update-notifier",
             "make of 40 C files": "make",
         }, 1, False)
-        server.shutdown()
     os.environ["XDG_CACHE_HOME"] = usual_cache

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 from .contenders import BUILD, MEMORY_MIB, Job, Microsandbox, Scant
-from .disk import archive
 from .life import children, private_mib
+from .registry import archive
 from .session import Session
 
 SCANT = str(BUILD / "scant")
