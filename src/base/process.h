@@ -58,7 +58,7 @@ struct process_facts {
 int process_describe(pid_t pid, struct process_facts *out, struct error *err);
 /* The CPU time of all its threads, time in a guest included, or 0 if it is gone. */
 uint64_t process_cpu_time(pid_t pid);
-/* Blocks SIGINT, SIGTERM and, but under nohup, SIGHUP in this process. Returns those. */
+/* Blocks SIGINT and SIGTERM, and SIGHUP unless it is ignored, as under nohup. Returns those. */
 sigset_t process_put_off_stops(void);
 /* Runs the libexec program argv[0] to its end with this process's stdin and stderr. Its stdout goes
  * to `output`, or to this process's if that is NULL. Returns as process_wait does. */

@@ -203,7 +203,6 @@ int fleet_drill(struct fleet *fleet, struct error *err)
         if (kube_delete(&fleet->kube, kinds[i], fleet_query(fleet, NULL).text, &problem) < 0)
             say("%s. Remove what is left with `scant fleet rm --force %s`", problem.text,
                 fleet->name);
-    fflush(stdout);
     sigprocmask(SIG_UNBLOCK, &stops, NULL);
     return status;
 }
